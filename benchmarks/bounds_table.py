@@ -14,13 +14,13 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from treevote.ensemble.bounds import linear_program_bound
-from treevote.ensemble.certificate import Certificate
+from treevote.ensemble.certificates.bounds import linear_program_bound
+from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array
+from treevote.ensemble.distances.metrics import METRICS
+from treevote.ensemble.distances.pairwise import distance_matrix
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
-from treevote.ensemble.metrics import METRICS
-from treevote.ensemble.pairwise import distance_matrix
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
 

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from treevote.ensemble.clustering import Array, canonical
+from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.matching import cross_count
-from treevote.ensemble.truth import Score, score
 
 Case = Callable[[np.random.Generator], tuple[Array, Array]]
 N_OBJECTS = 22_632
 
 
-def scored(labels: Array, truth: Array) -> Score:
+def scored(labels: Array, truth: Array) -> TruthScore:
     return score(canonical(labels + 1), canonical(truth + 1))
 
 

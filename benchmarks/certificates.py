@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from treevote.ensemble.bounds import linear_program_bound
-from treevote.ensemble.certificate import certify
+from treevote.ensemble.certificates.bounds import linear_program_bound
+from treevote.ensemble.certificates.certificate import certify
+from treevote.ensemble.distances.metrics import METRICS
+from treevote.ensemble.distances.pairwise import distance_matrix
 from treevote.ensemble.labels import to_clustering
-from treevote.ensemble.metrics import METRICS
-from treevote.ensemble.pairwise import distance_matrix
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.synthetic import benchmark_ensemble

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from treevote.coordinator.operator import request_run, request_status
-from treevote.coordinator.topology import Topology
+from treevote.coordinator.client import request_run, request_status
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
-from treevote.node.folder import is_healthy
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
+from treevote.runtime.state_folder import is_healthy
 
 COORDINATOR = "coordinator"
 

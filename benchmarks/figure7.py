@@ -19,11 +19,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from benchmarks.figure7_plot import draw
-from treevote.coordinator.topology import Topology, plan
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.ensemble.clustering import Clustering, canonical
+from treevote.ensemble.distances.truth import score
 from treevote.ensemble.holdings import Ensemble
-from treevote.ensemble.meta_clustering import balanced_cuts
-from treevote.ensemble.truth import score
+from treevote.ensemble.mcla import balanced_cuts
 from treevote.files.output import write_atomically
 from treevote.protocol.job import Options
 from treevote.protocol.methods.projected import default_dimensions

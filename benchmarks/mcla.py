@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from treevote.ensemble.distances.truth import score
 from treevote.ensemble.labels import to_clustering
-from treevote.ensemble.meta_clustering import balanced_cuts, meta_cluster
-from treevote.ensemble.truth import score
+from treevote.ensemble.mcla import balanced_cuts, meta_cluster
 
 N_NODES = 10
 

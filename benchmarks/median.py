@@ -14,10 +14,10 @@ import pandas as pd
 
 from benchmarks import peers
 from treevote.ensemble.clustering import Clustering
+from treevote.ensemble.distances.metrics import METRICS
+from treevote.ensemble.distances.pairwise import distance_matrix, distances_to
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
-from treevote.ensemble.metrics import METRICS
-from treevote.ensemble.pairwise import distance_matrix, distances_to
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.synthetic import benchmark_ensemble

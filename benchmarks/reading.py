@@ -14,14 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from treevote.files.reading import Reading
-from treevote.node.sources import LabelFile
+from treevote.files.tables.options import ReadOptions
+from treevote.node.sources.source import LabelFile
+from treevote.protocol.job import SnapshotRequest
 
 
 def compare(folder: Path, n_objects: int, n_nodes: int, repeats: int) -> None:
     import pandas as pd
 
-    from treevote.files.ensemble import read_ensemble
+    from treevote.files.inputs.ensemble import read_ensemble
 
     random = np.random.default_rng(0)
     labels = pd.DataFrame(random.integers(0, 10, (n_objects, n_nodes))).add_prefix("node-")
@@ -41,7 +42,7 @@ def compare(folder: Path, n_objects: int, n_nodes: int, repeats: int) -> None:
         with path.open("rb") as file:
             pd.read_csv(file)
 
-    readers = [lambda: read_ensemble([path], Reading()), lambda: pd.read_csv(path), on_one_thread]
+    readers = [lambda: read_ensemble([path], ReadOptions()), lambda: pd.read_csv(path), on_one_thread]
     for name, table in tables.items():
         table.to_csv(path, index=table is not labels)
         ours_s, theirs_s, serial_s = np.min([list(map(seconds, readers)) for _ in range(repeats)], axis=0)
@@ -60,7 +61,7 @@ async def hold(path: Path) -> None:
     times_s = []
     for _ in range(2):
         start = time.perf_counter()
-        await source.snapshot(None, 0)
+        await source.snapshot(SnapshotRequest(None, 0))
         times_s.append(time.perf_counter() - start)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from treevote.coordinator.topology import KINDS, Topology, plan
+from treevote.coordinator.topology.plan import KINDS, Topology, plan
 from treevote.simulation.forwarding import forwarding_traffic
 from treevote.simulation.synthetic import benchmark_ensemble
 

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.cases import N_OBJECTS
-from treevote.coordinator.topology import Topology, plan
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Traffic
 from treevote.simulation.fleet import run_simulated

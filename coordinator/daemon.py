@@ -1,18 +1,18 @@
-"""The coordinator daemon: it takes each new link, and hands a node to the roster and an operator to the desk."""
+"""The coordinator daemon: it takes each new link, and hands a node to the roster and an operator to the service."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from treevote.coordinator.desk import Desk
 from treevote.coordinator.roster import Roster
-from treevote.coordinator.store import Store
+from treevote.coordinator.service import OperatorService
+from treevote.coordinator.store.store import Store
 from treevote.errors import BadMessageError, InputError, RunError
-from treevote.node.host import Host
+from treevote.runtime.host import Host
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode
-from treevote.wire.ends import Switchboard
+from treevote.wire.endpoints import LinkServer
 from treevote.wire.keys import KeyPair
 from treevote.wire.limits import MAX_LINKS_PER_KEY, MAX_MESSAGE_BYTES, MAX_STRANGERS
 from treevote.wire.link import Link, LinkError
@@ -38,11 +38,11 @@ class Coordinator:
         store.fail_unfinished_runs("The coordinator stopped during the run.")
         self.roster = Roster(host, store)
         try:
-            self._board = Switchboard(host.transport, listen, keys, self._accept)
+            self._server = LinkServer(host.transport, listen, keys, self._accept)
         except OSError as error:
             raise InputError(f"Cannot listen on {listen}: {error.strerror}. Choose another with --listen.") from None
-        self.address = self._board.address
-        self.desk = Desk(host, store, self.roster, self._board, publish)
+        self.address = self._server.address
+        self.service = OperatorService(host, store, self.roster, self._server, publish)
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Coordinator"]:
@@ -51,15 +51,15 @@ class Coordinator:
         finally:
             for task in self._tasks:
                 task.cancel()
-            self._board.close()
+            self._server.close()
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _accept(self, key: bytes, session: int) -> None:
         """Strangers cannot crowd out a member, nor members the operator."""
         is_operator = key == self._operator_key
         has_room = self.roster.knows(key) or len(self._tasks) - self.roster.n_online < MAX_STRANGERS
-        if is_operator or (has_room and self._board.n_links(key) < MAX_LINKS_PER_KEY):
-            link = self._board.expect(key, Link(session, self._host.silence_s, keepalive=True))
+        if is_operator or (has_room and self._server.n_links(key) < MAX_LINKS_PER_KEY):
+            link = self._server.expect(key, Link(session, self._host.silence_s, keepalive=True))
             if is_operator:
                 link.max_bytes = MAX_MESSAGE_BYTES
             task = asyncio.create_task(self._attend(key, link))
@@ -89,6 +89,6 @@ class Coordinator:
                 log.warning("Refused %s at %s. %s", first.name, first.address, error)
                 raise
         elif is_operator:
-            await self.desk.serve(link, first)
+            await self.service.serve(link, first)
         else:
             raise InputError("Only the operator's key may make that request.")

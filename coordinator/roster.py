@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 
-from treevote.coordinator.store import Enrolment, Store
+from treevote.coordinator.store.store import Enrolment, Store
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.limits import MAX_NODES
-from treevote.node.host import Host
+from treevote.runtime.host import Host
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode
 from treevote.wire.keys import SECRET_BYTES

@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 
 from treevote.coordinator.roster import Member
-from treevote.coordinator.store import RunRecord
-from treevote.coordinator.topology import Topology
+from treevote.coordinator.store.store import RunRecord
+from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options
 
 

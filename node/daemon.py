@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from treevote.errors import BadMessageError, InputError, RunError
-from treevote.node.duty import Duty
-from treevote.node.folder import BEAT_S
-from treevote.node.home import Home, NoTokenYetError
-from treevote.node.host import Host
-from treevote.node.sources import Source
+from treevote.node.session import ControlSession
+from treevote.node.sources.source import Source
+from treevote.node.state import NodeState, NoTokenYetError
+from treevote.runtime.host import Host
+from treevote.runtime.state_folder import BEAT_S
 from treevote.wire.address import ANY_PORT, EVERYWHERE, NODE_PORT, Address
 from treevote.wire.codec import decode, encode
-from treevote.wire.ends import Line, Switchboard
+from treevote.wire.endpoints import LinkClient, LinkServer
 from treevote.wire.frames import OtherVersionError
 from treevote.wire.keys import Token
 from treevote.wire.limits import MAX_MESSAGE_BYTES
@@ -39,10 +39,12 @@ class Addresses:
 
 
 class NodeDaemon:
-    def __init__(self, host: Host, home: Home, name: str, source: Source, addresses: Addresses | None = None) -> None:
-        self._host, self._home, self._name, self._source = host, home, name, source
+    def __init__(
+        self, host: Host, state: NodeState, name: str, source: Source, addresses: Addresses | None = None
+    ) -> None:
+        self._host, self._state, self._name, self._source = host, state, name, source
         self._addresses = addresses or Addresses()
-        self._board: Switchboard | None = None
+        self._server: LinkServer | None = None
         self._complaints: set[str] = set()
         self.joined = asyncio.Event()
 
@@ -53,7 +55,7 @@ class NodeDaemon:
                 self._listen(EVERYWHERE)
             while True:
                 try:
-                    token = await self._host.compute(self._home.token)
+                    token = await self._host.compute(self._state.token)
                 except NoTokenYetError as error:
                     self._complain(str(error))
                 else:
@@ -62,8 +64,8 @@ class NodeDaemon:
                             break
                 await asyncio.sleep(_RETRY_S)
         finally:
-            if self._board:
-                self._board.close()
+            if self._server:
+                self._server.close()
 
     async def _try(self, address: Address, token: Token) -> bool:
         """Serve the coordinator at `address` for as long as that lasts. False if it was never joined."""
@@ -72,15 +74,17 @@ class NodeDaemon:
         except OSError as error:
             self._complain(f"Waiting for the coordinator at {address}: {error.strerror or error}.")
             return False
-        board = self._listen(route.here)
-        line = Line(self._host.transport, route.there, token.key, self._home.keys)
+        server = self._listen(route.here)
+        line = LinkClient(self._host.transport, route.there, token.key, self._state.keys)
         control = line.attach(Link(self._host.new_session(), self._host.silence_s, keepalive=True, opens=True))
         control.max_bytes = MAX_MESSAGE_BYTES
         minding = asyncio.create_task(self._mind(line, control, address, route))
         try:
-            await self._join(control, token, self._advertised(board, route))
-            log.info("%s joined the coordinator at %s, and listens on %s.", self._name, address, board.address)
-            await self._work(Duty(self._host, self._home, self._source, board, control, line), control, token)
+            await self._join(control, token, self._advertised(server, route))
+            log.info("%s joined the coordinator at %s, and listens on %s.", self._name, address, server.address)
+            await self._work(
+                ControlSession(self._host, self._state, self._source, server, control, line), control, token
+            )
         except OtherVersionError as error:
             raise RunError(error.advice("The coordinator", "this node")) from None
         except (LinkError, BadMessageError) as error:
@@ -105,30 +109,30 @@ class NodeDaemon:
         self._complaints.clear()
         self.joined.set()
 
-    async def _work(self, duty: Duty, control: Link, token: Token) -> None:
-        keeping = asyncio.create_task(self._keep_home(control, token))
+    async def _work(self, session: ControlSession, control: Link, token: Token) -> None:
+        keeping = asyncio.create_task(self._keep_state(control, token))
         try:
             while True:
                 command = decode(await control.receive(), Command | Refused)
                 _heed(command)
-                duty.obey(command)
+                session.obey(command)
         finally:
             keeping.cancel()
             control.close()
-            await duty.close()
+            await session.close()
 
-    async def _keep_home(self, control: Link, token: Token) -> None:
+    async def _keep_state(self, control: Link, token: Token) -> None:
         try:
-            await self._host.compute(partial(self._home.joined, token))
+            await self._host.compute(partial(self._state.joined, token))
         except RunError as error:
             log.warning("%s", error)
         while True:
             if asyncio.get_running_loop().time() - control.heard_at < self._host.silence_s:
                 with suppress(OSError):
-                    await self._host.compute(self._home.beat)
+                    await self._host.compute(self._state.beat)
             await asyncio.sleep(BEAT_S)
 
-    async def _mind(self, line: Line, control: Link, address: Address, route: Route) -> None:
+    async def _mind(self, line: LinkClient, control: Link, address: Address, route: Route) -> None:
         """While the coordinator is quiet, connect anew, and start over if either side has a new address."""
         quiet = asyncio.Event()
         control.on_quiet = quiet.set
@@ -148,7 +152,7 @@ class NodeDaemon:
             elif control.heard_at == heard_at:
                 line.redial()
 
-    def _listen(self, here: str) -> Switchboard:
+    def _listen(self, here: str) -> LinkServer:
         """By default, on the address from which the coordinator is reached, and on the usual port if it is free."""
         listen, advertise = self._addresses.listen, self._addresses.advertise
         if listen:
@@ -157,21 +161,21 @@ class NodeDaemon:
             choices = [Address(EVERYWHERE, advertise.port)]
         else:
             choices = [Address(EVERYWHERE if advertise else here, port) for port in (NODE_PORT, ANY_PORT)]
-        if self._board and (listen or advertise or self._board.address.host == here):
-            return self._board
-        if self._board:
-            self._board.close()
+        if self._server and (listen or advertise or self._server.address.host == here):
+            return self._server
+        if self._server:
+            self._server.close()
         for address in choices:
             try:
-                self._board = Switchboard(self._host.transport, address, self._home.keys)
-                return self._board
+                self._server = LinkServer(self._host.transport, address, self._state.keys)
+                return self._server
             except OSError as error:
                 problem = f"Cannot listen on {address}: {error.strerror}. Choose another address with --listen."
         raise InputError(problem)
 
-    def _advertised(self, board: Switchboard, route: Route) -> Address:
-        said = self._addresses.advertise or board.address
-        return Address(route.here if said.is_everywhere else said.host, said.port or board.address.port)
+    def _advertised(self, server: LinkServer, route: Route) -> Address:
+        said = self._addresses.advertise or server.address
+        return Address(route.here if said.is_everywhere else said.host, said.port or server.address.port)
 
     def _complain(self, problem: str) -> None:
         if problem not in self._complaints:

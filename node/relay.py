@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import treevote.protocol.run  # noqa: F401  (fills QUERIES)
 from treevote.errors import BadMessageError, InputError, TreevoteError
-from treevote.node.branches import Audience, Branch, BranchError, Errand, errands
-from treevote.node.home import Home
-from treevote.node.host import Host
-from treevote.protocol.query import QUERIES, Query, Seat
+from treevote.node.state import NodeState
+from treevote.protocol.query import QUERIES, NodeContext, Query
+from treevote.runtime.branches import Audience, Branch, BranchError, BranchRound, branch_rounds
+from treevote.runtime.host import Host
 from treevote.wire.codec import decode, encode, unwrap, wrap
-from treevote.wire.ends import Line, Switchboard
+from treevote.wire.endpoints import LinkClient, LinkServer
 from treevote.wire.limits import MAX_MESSAGE_BYTES, MAX_QUERY_CELLS, max_body_bytes
 from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import Ask, Assign, Busy, Counted, Fault, Reply, Report, as_text
@@ -31,21 +31,27 @@ class _Step(NamedTuple):
     number: int
     query: Query[Any]
     is_asked: bool
-    errands: list[Errand]
+    branch_rounds: list[BranchRound]
 
 
 class Relay:
     """Its children are admitted from the moment that it is made."""
 
     def __init__(
-        self, host: Host, home: Home, board: Switchboard, place: Assign, seat: Seat, report: Callable[[Report], None]
+        self,
+        host: Host,
+        state: NodeState,
+        server: LinkServer,
+        place: Assign,
+        context: NodeContext,
+        report: Callable[[Report], None],
     ) -> None:
-        self._host, self._home, self._seat, self._report = host, home, seat, report
+        self._host, self._state, self._context, self._report = host, state, context, report
         self.attempt = place.attempt
         starts = list(accumulate((child.n_nodes for child in place.children), initial=place.index + 1))
         self._subtree = range(place.index, starts[-1])
         self._branches = [
-            Branch(range(start, start + child.n_nodes), board.expect(child.key, Link(place.attempt, host.silence_s)))
+            Branch(range(start, start + child.n_nodes), server.expect(child.key, Link(place.attempt, host.silence_s)))
             for start, child in zip(starts, place.children, strict=False)
         ]
         self._up = Link(place.attempt, host.silence_s)
@@ -55,7 +61,7 @@ class Relay:
         self._warning = ""
         self._started_at = asyncio.get_running_loop().time()
 
-    async def serve(self, line_to_parent: Callable[[], Awaitable[Line]]) -> None:
+    async def serve(self, line_to_parent: Callable[[], Awaitable[LinkClient]]) -> None:
         """Run until cancelled, or until a fault, which goes to the coordinator."""
         try:
             await self._connect(line_to_parent)
@@ -68,10 +74,10 @@ class Relay:
         except BadMessageError as error:
             self._blame(None, "malformed", error)
         except InputError as error:
-            self._blame(self._seat.index, "bad input", error)
+            self._blame(self._context.index, "bad input", error)
         except Exception as error:
             log.exception("A query failed.")
-            self._blame(self._seat.index, "failed", error)
+            self._blame(self._context.index, "failed", error)
 
     def close(self) -> Counted:
         for link in (self._up, *(branch.link for branch in self._branches)):
@@ -81,7 +87,7 @@ class Relay:
         is_cut_off = not self._up.was_heard and waited_s > self._host.silence_s / 2
         return Counted(self.attempt, is_cut_off, +self._down_bytes, +self._up_bytes, as_text(self._warning))
 
-    async def _connect(self, line_to_parent: Callable[[], Awaitable[Line]]) -> None:
+    async def _connect(self, line_to_parent: Callable[[], Awaitable[LinkClient]]) -> None:
         try:
             line = await line_to_parent()
         except OSError as error:
@@ -100,7 +106,7 @@ class Relay:
             step = await self._work(partial(self._read, data))
             self._begin(step)
             own = await self._work(partial(self._answer, step))
-            arrived = [await errand.wait() for errand in step.errands]
+            arrived = [await branch_round.wait() for branch_round in step.branch_rounds]
             reply = await self._work(partial(self._merge, step, own, arrived))
         self._up.send(reply)
 
@@ -112,34 +118,36 @@ class Relay:
             raise BadMessageError(f"there is no query {ask.query[:50]!r} in this version of treevote")
         query = unwrap(ask.parcel, QUERIES[ask.query], MAX_QUERY_CELLS, max_body_bytes(len(self._subtree)))
         audience = Audience.read(ask.to, self._subtree)
-        is_asked = audience.edges[0] == self._seat.index
-        return _Step(ask.round, query, is_asked, errands(ask.round, query, ask.parcel, audience, self._branches))
+        is_asked = audience.edges[0] == self._context.index
+        return _Step(ask.round, query, is_asked, branch_rounds(ask.round, query, ask.parcel, audience, self._branches))
 
     def _begin(self, step: _Step) -> None:
         if self._last_round == 0:
             self._phase = step.query.phase
         self._last_round = step.number
         self._enter(step.query.phase)
-        for errand in step.errands:
-            errand.send()
+        for branch_round in step.branch_rounds:
+            branch_round.send()
 
     def _answer_alone(self, data: bytes) -> tuple[_Step, bytes]:
         step = self._read(data)
         return step, self._merge(step, self._answer(step), [])
 
     def _answer(self, step: _Step) -> list[Any]:
-        seat = self._seat
-        own = [step.query.answer(seat)] if step.is_asked else []
-        if seat.delivered is not None and seat.holding is not None:
+        context = self._context
+        own = [step.query.answer(context)] if step.is_asked else []
+        if context.delivered is not None and context.holding is not None:
             try:
-                self._home.deliver(seat.holding.ids, seat.delivered)
+                self._state.deliver(context.holding.ids, context.delivered)
             except (TreevoteError, OSError) as error:
                 self._warning = f"could not store the consensus: {error}"
-            seat.delivered = None
+            context.delivered = None
         return own
 
     def _merge(self, step: _Step, own: list[Any], arrived: list[bytes]) -> bytes:
-        merged = step.query.merge(own + [each.check(data) for each, data in zip(step.errands, arrived, strict=True)])
+        merged = step.query.merge(
+            own + [each.check(data) for each, data in zip(step.branch_rounds, arrived, strict=True)]
+        )
         return min((encode(Reply(step.number, wrap(form))) for form in step.query.forms(merged)), key=len)
 
     async def _work(self, work: Callable[[], Any]) -> Any:

@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import numpy as np
 
-from treevote.coordinator.home import open_coordinator
-from treevote.coordinator.operator import ask, load_run
+from treevote.coordinator.client import ask, load_run
+from treevote.coordinator.state import open_coordinator
 from treevote.coordinator.status import RunRequest, Status
-from treevote.coordinator.topology import Topology
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
-from treevote.node.embedded import Node
-from treevote.node.sources import Fixed
+from treevote.node.api import Node
+from treevote.node.sources.source import Fixed
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.synthetic import benchmark_ensemble
 from treevote.wire.address import LOOPBACK, Address

@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from treevote.ensemble.certificate import Certificate
+    from treevote.ensemble.certificates.certificate import Certificate
     from treevote.errors import InputError, RunError
     from treevote.estimator import EnsembleClustering
     from treevote.library import Consensus, certify, combine
-    from treevote.node.embedded import Node
+    from treevote.node.api import Node
 
 __all__ = ["Certificate", "Consensus", "EnsembleClustering", "InputError", "Node", "RunError", "certify", "combine"]
 
 # Each name loads on first use, so that a daemon never pays for scikit-learn, nor a notebook for ZeroMQ.
 _HOMES = {
-    "Certificate": "ensemble.certificate",
+    "Certificate": "ensemble.certificates.certificate",
     "Consensus": "library",
     "EnsembleClustering": "estimator",
     "InputError": "errors",
-    "Node": "node.embedded",
+    "Node": "node.api",
     "RunError": "errors",
     "certify": "library",
     "combine": "library",

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from treevote.ensemble import certificate
-from treevote.ensemble.certificate import Certificate
+from treevote.ensemble.certificates import certificate
+from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.ids import Ids

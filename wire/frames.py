@@ -8,23 +8,23 @@ from treevote.errors import BadMessageError
 from treevote.wire.limits import CHUNK_BYTES
 
 # Raise it with any change to a frame, a message or a query. It is the first byte of a frame in every version.
-VERSION = 1
+VERSION = 2
 
 _HEADER = struct.Struct("<BB?III")
 HEADER_BYTES = _HEADER.size
 MAX_FRAME_BYTES = HEADER_BYTES + CHUNK_BYTES
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     PART = 0  # chunk number `sequence`, with more of its message to come
     LAST = 1  # chunk number `sequence`, which ends a message
     ACK = 2
     PROBE = 3  # "I have sent `sequence` chunks. Are you there?"
-    ANSWER = 4  # echoes a probe's `sequence`, so a lower `ack` proves a loss
+    ANSWER = 4  # shared_errors a probe's `sequence`, so a lower `ack` proves a loss
     RESET = 5  # the link is closed, or was never known
 
 
-_KINDS = tuple(Kind)
+_KINDS = tuple(FrameKind)
 
 
 class OtherVersionError(BadMessageError):
@@ -38,7 +38,7 @@ class OtherVersionError(BadMessageError):
 
 
 class Frame(NamedTuple):
-    kind: Kind
+    kind: FrameKind
     opens: bool  # asks a coordinator to accept a link that it does not know
     session: int
     sequence: int = 0

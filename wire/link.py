@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from treevote.errors import BadMessageError
-from treevote.wire.frames import Frame, Kind
+from treevote.wire.frames import Frame, FrameKind
 from treevote.wire.limits import CHUNK_BYTES, MAX_REPORT_BYTES, PING_S, REDIAL_S, TICK_S, WINDOW_CHUNKS
 
 # What a chunk costs to hold besides its bytes, so that empty messages cannot pile up without bound.
@@ -48,8 +48,8 @@ class Link:
         self.error: Exception | None = None
 
         self._keepalive, self._opens = keepalive, opens
-        self._unsent: deque[tuple[Kind, memoryview]] = deque()
-        self._unacked: list[tuple[Kind, memoryview]] = []
+        self._unsent: deque[tuple[FrameKind, memoryview]] = deque()
+        self._unacked: list[tuple[FrameKind, memoryview]] = []
         self._n_acked = self._n_sent_by_last_tick = 0
         self._may_resend = True
         self._early: dict[int, Frame] = {}
@@ -71,7 +71,7 @@ class Link:
             whole = memoryview(message)
             for start in range(0, len(message) or 1, CHUNK_BYTES):
                 end = start + CHUNK_BYTES
-                self._unsent.append((Kind.PART if end < len(message) else Kind.LAST, whole[start:end]))
+                self._unsent.append((FrameKind.PART if end < len(message) else FrameKind.LAST, whole[start:end]))
             self._fill_window()
 
     async def receive(self) -> bytes:
@@ -89,11 +89,11 @@ class Link:
             await self._stir()
 
     def probe(self) -> None:
-        self._emit(Kind.PROBE, self._n_sent)
+        self._emit(FrameKind.PROBE, self._n_sent)
 
     def close(self, *, tell: bool = True) -> None:
         if tell and self.error is None:
-            self._emit(Kind.RESET)
+            self._emit(FrameKind.RESET)
         self.fail(ClosedError("it was disconnected"))
 
     def fail(self, error: Exception) -> None:
@@ -112,7 +112,7 @@ class Link:
         if self.error is not None:
             return
         self.received_bytes += size_bytes
-        if frame.kind is Kind.RESET:
+        if frame.kind is FrameKind.RESET:
             self.fail(ClosedError("it closed the link"))
             return
         if frame.ack > self._n_sent:
@@ -123,11 +123,11 @@ class Link:
             del self._unacked[: frame.ack - self._n_acked]
             self._n_acked = frame.ack
             self._stirred.set()
-        if frame.kind in (Kind.PART, Kind.LAST):
+        if frame.kind in (FrameKind.PART, FrameKind.LAST):
             self._take(frame)
-        elif frame.kind is Kind.PROBE:
-            self._emit(Kind.ANSWER, frame.sequence)
-        elif frame.kind is Kind.ANSWER and frame.sequence > self._n_acked and self._may_resend:
+        elif frame.kind is FrameKind.PROBE:
+            self._emit(FrameKind.ANSWER, frame.sequence)
+        elif frame.kind is FrameKind.ANSWER and frame.sequence > self._n_acked and self._may_resend:
             self._may_resend = False
             for sequence, (kind, chunk) in zip(range(self._n_acked, frame.sequence), self._unacked, strict=False):
                 self._emit(kind, sequence, chunk)
@@ -151,12 +151,12 @@ class Link:
                 self.fail(BadMessageError(f"it sent more than the {self.max_bytes:,} bytes allowed"))
                 return
             self._parts.append(due.chunk)
-            if due.kind is Kind.LAST:
+            if due.kind is FrameKind.LAST:
                 self._inbox.append(self._parts)
                 self._parts = []
                 self._stirred.set()
         if self._n_received - self._n_told >= WINDOW_CHUNKS // 2:
-            self._emit(Kind.ACK)
+            self._emit(FrameKind.ACK)
 
     def _fill_window(self) -> None:
         while self.carry and self._unsent and len(self._unacked) < WINDOW_CHUNKS:
@@ -164,7 +164,7 @@ class Link:
             self._unacked.append((kind, chunk))
             self._emit(kind, self._n_sent - 1, chunk)
 
-    def _emit(self, kind: Kind, sequence: int = 0, chunk: bytes | memoryview = b"") -> None:
+    def _emit(self, kind: FrameKind, sequence: int = 0, chunk: bytes | memoryview = b"") -> None:
         if self.carry:
             data = Frame(kind, self._opens, self.session, sequence, self._n_received, chunk).encode()
             self._n_told = self._n_received

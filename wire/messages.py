@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 
 from treevote.limits import MAX_NODES
+from treevote.protocol.job import SnapshotRequest
 from treevote.wire.address import Address
 from treevote.wire.keys import Key
 from treevote.wire.limits import MAX_TEXT_CHARS
 
 Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARS)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
+NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 Index = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
 Session = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
@@ -41,14 +42,14 @@ class Parcel(Record, frozen=True):
 class Ask(Record, frozen=True):
     """`to` lists the starts and stops of the ranges of nodes that answer. Empty, it means the whole subtree."""
 
-    round: Count
+    round: NonNegative
     query: Text
     to: Annotated[list[Index], msgspec.Meta(max_length=MAX_NODES + 1)]
     parcel: Parcel
 
 
 class Reply(Record, frozen=True):
-    round: Count
+    round: NonNegative
     parcel: Parcel
 
 
@@ -107,8 +108,8 @@ class Counted(Message, frozen=True):
 
     attempt: Session
     is_cut_off: bool
-    down_bytes: dict[Text, Count]
-    up_bytes: dict[Text, Count]
+    down_bytes: dict[Text, NonNegative]
+    up_bytes: dict[Text, NonNegative]
     warning: Text
 
 
@@ -133,8 +134,7 @@ class Prepare(Message, frozen=True):
     """Take the snapshot for a run."""
 
     run: Session
-    k: int | None
-    seed: int
+    request: SnapshotRequest
 
 
 class Child(Record, frozen=True):

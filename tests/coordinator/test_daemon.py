@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 
 from tests.fleets import Tap, assert_result_without, made_ensemble, real_fleet, sources_of
-from treevote.coordinator.operator import ask, converse, list_runs
+from treevote.coordinator.client import ask, converse, list_runs
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology import KINDS, Topology
+from treevote.coordinator.topology.plan import KINDS, Topology
 from treevote.errors import InputError, RunError
-from treevote.files.ensemble import read_ensemble
-from treevote.files.reading import Reading
-from treevote.node.folder import read_keys
-from treevote.node.host import real_host
-from treevote.node.sources import LabelFile
-from treevote.node.watching import Patience
+from treevote.files.inputs.ensemble import read_ensemble
+from treevote.files.tables.options import ReadOptions
+from treevote.node.sources.source import LabelFile
+from treevote.node.sources.watched_file import Patience
 from treevote.protocol.job import Options
+from treevote.runtime.host import real_host
+from treevote.runtime.state_folder import read_keys
 from treevote.wire.address import LOOPBACK
 from treevote.wire.codec import wrap
 from treevote.wire.keys import KeyPair, Token
@@ -49,7 +49,7 @@ async def test_nodes_that_each_hold_a_different_four_fifths_of_the_ids_give_what
     for path, clustering in zip(paths, ensemble.clusterings, strict=True):
         rows = (f"cell-{row},c{clustering.labels[row]}\n" for row in chance.permutation(300)[:240])
         path.write_text("id,cluster\n" + "".join(rows))
-    combined = read_ensemble(paths, Reading()).ensemble
+    combined = read_ensemble(paths, ReadOptions()).ensemble
     sources = {path.stem: LabelFile(path, patience=Patience(quiet_s=0)) for path in paths}
     async with real_fleet(tmp_path, sources) as fleet:
         outcome = await fleet.run(OPTIONS, "chain")

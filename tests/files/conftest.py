@@ -1,8 +1,8 @@
 import pytest
 
 from treevote.errors import InputError
-from treevote.files.ensemble import read_ensemble
-from treevote.files.reading import Reading
+from treevote.files.inputs.ensemble import read_ensemble
+from treevote.files.tables.options import ReadOptions
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def load(save):
 
     def load(*files, **reading):
         paths = [save(file, f"n{n}.csv") if isinstance(file, str | bytes) else file for n, file in enumerate(files)]
-        return read_ensemble(paths, Reading(**reading))
+        return read_ensemble(paths, ReadOptions(**reading))
 
     return load
 

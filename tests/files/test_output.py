@@ -10,7 +10,7 @@ import pytest
 
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, RunError
-from treevote.files.ensemble import read_labels_for, read_numbering
+from treevote.files.inputs.ensemble import read_labels_for, read_numbering
 from treevote.files.output import check_writable, write_atomically, write_consensus, write_labels, write_memberships
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble

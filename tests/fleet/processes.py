@@ -11,14 +11,14 @@ import threading
 from contextlib import asynccontextmanager
 from multiprocessing.connection import wait
 
-from treevote.coordinator.home import CONTACT_FILE, TOKEN_FILE, serve
-from treevote.coordinator.operator import ask, load_run
+from treevote.coordinator.client import ask, load_run
+from treevote.coordinator.state import CONTACT_FILE, TOKEN_FILE, serve
 from treevote.coordinator.status import RunRequest, Status
-from treevote.coordinator.topology import Topology
-from treevote.node.embedded import Node
+from treevote.coordinator.topology.plan import Topology
+from treevote.node.api import Node
 from treevote.node.relay import Relay
-from treevote.node.signals import run_until_stopped
-from treevote.node.sources import Fixed
+from treevote.node.sources.source import Fixed
+from treevote.runtime.signals import run_until_stopped
 from treevote.wire.address import LOOPBACK, Address
 from treevote.wire.codec import wrap
 from treevote.wire.keys import Token

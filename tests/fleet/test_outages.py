@@ -9,7 +9,7 @@ import pytest
 
 from tests.fleet.processes import coordinator_for
 from tests.fleets import Tap, assert_result_without, made_ensemble
-from treevote.coordinator.operator import list_runs, load_run
+from treevote.coordinator.client import list_runs, load_run
 from treevote.errors import RunError
 from treevote.protocol.job import Options
 from treevote.wire.address import LOOPBACK

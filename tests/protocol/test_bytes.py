@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
-from treevote.coordinator.topology import Topology, plan
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.protocol.job import Options
 from treevote.protocol.methods.projected import default_dimensions
 from treevote.simulation.fleet import run_simulated

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from benchmarks import cases
-from treevote.coordinator.topology import Topology
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
 from treevote.errors import InputError

@@ -8,13 +8,13 @@ import pytest
 
 from tests.fleets import assert_result_without, made_ensemble, sources_of
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology import Topology
+from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError, RunError
 from treevote.node.daemon import Addresses, NodeDaemon
-from treevote.node.home import MemoryHome
-from treevote.node.sources import Fixed
+from treevote.node.sources.source import Fixed
+from treevote.node.state import MemoryState
 from treevote.protocol.job import Options
-from treevote.protocol.roll_call import RollCall
+from treevote.protocol.steps.roll_call import RollCall
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash, Firewall, Partition, Script, Slowness
 from treevote.simulation.fleet import COORDINATOR, Fleet
@@ -22,7 +22,7 @@ from treevote.simulation.network import Machine, Network, Weather
 from treevote.wire import frames
 from treevote.wire.address import Address
 from treevote.wire.codec import encode, wrap
-from treevote.wire.frames import Frame, Kind, decode_frame
+from treevote.wire.frames import Frame, FrameKind, decode_frame
 from treevote.wire.keys import Token
 from treevote.wire.limits import CHUNK_BYTES, SILENCE_S
 from treevote.wire.messages import Remove, Reply
@@ -89,7 +89,7 @@ class Sensor:
     def __init__(self, *readings, delay_s=0):
         self.readings, self.delay_s, self.n_snapshots = readings, delay_s, 0
 
-    async def snapshot(self, k, seed):
+    async def snapshot(self, request):
         reading = self.readings[min(self.n_snapshots, len(self.readings) - 1)]
         self.n_snapshots += 1
         await asyncio.sleep(self.delay_s)
@@ -298,7 +298,7 @@ async def test_a_node_that_cannot_store_the_consensus_still_votes_and_the_result
     def full(*_):
         raise OSError("No space left on device")
 
-    fleet.homes["c"].deliver = full
+    fleet.states["c"].deliver = full
     outcome = await fleet.run(RunRequest(Options(k=4, method="geometric", deliver=True), Topology()))
     assert_result_without(outcome, ENSEMBLE, OPTIONS)
     assert "c could not store the consensus: No space left on device." in outcome.notes
@@ -341,15 +341,17 @@ def saying(message):
 
     def change(data):
         frame = decode_frame(data)
-        return [(frame._replace(chunk=message) if frame.kind is Kind.LAST else frame).encode()]
+        return [(frame._replace(chunk=message) if frame.kind is FrameKind.LAST else frame).encode()]
 
     return change
 
 
 def flood(data):
     frame = decode_frame(data)
-    if frame.kind is Kind.LAST or frame.kind is Kind.PROBE:
-        return [frame._replace(kind=Kind.PART, sequence=n, chunk=bytes(CHUNK_BYTES)).encode() for n in range(99)] * 30
+    if frame.kind is FrameKind.LAST or frame.kind is FrameKind.PROBE:
+        return [
+            frame._replace(kind=FrameKind.PART, sequence=n, chunk=bytes(CHUNK_BYTES)).encode() for n in range(99)
+        ] * 30
     return [data]
 
 
@@ -384,7 +386,7 @@ async def test_a_node_that_sends_the_coordinator_nonsense_is_dropped(fleet):
     def spoil(news):
         if news.startswith("Round 2:") and (link := fleet.coordinator.roster.members["c"].link) and not spoiled:
             spoiled.append(link)
-            link.hear(Frame(Kind.LAST, False, link.session, link._n_received, 0, b"\xc1"), 0)
+            link.hear(Frame(FrameKind.LAST, False, link.session, link._n_received, 0, b"\xc1"), 0)
 
     spoiled = []
     assert_result_without(await fleet.run(chain(), spoil), ENSEMBLE, OPTIONS, ["c"])
@@ -394,10 +396,10 @@ async def test_a_node_that_sends_the_coordinator_nonsense_is_dropped(fleet):
 async def test_a_node_whose_own_work_breaks_is_dropped_with_the_cause(fleet, monkeypatch):
     value = RollCall.value
 
-    def short_of_memory(query, seat):
-        if seat.holding is fleet.sources["c"].holding:
+    def short_of_memory(query, context):
+        if context.holding is fleet.sources["c"].holding:
             raise MemoryError
-        return value(query, seat)
+        return value(query, context)
 
     monkeypatch.setattr(RollCall, "value", short_of_memory)
     assert await left_out(fleet, "c") == ["failed (MemoryError) during round 1"]
@@ -405,14 +407,14 @@ async def test_a_node_whose_own_work_breaks_is_dropped_with_the_cause(fleet, mon
 
 def newcomer(fleet, name="f", keys=None, token=None, **addresses):
     machine = Machine(fleet.network, "newcomer")
-    home = MemoryHome(keys or fleet.new_keys(), token or fleet.token)
+    home = MemoryState(keys or fleet.new_keys(), token or fleet.token)
     return NodeDaemon(machine.host, home, name, fleet.sources["a"], Addresses(**addresses)).serve()
 
 
 @story
 async def test_a_copy_of_a_running_node_is_refused(fleet):
     with pytest.raises(InputError, match="already running"):
-        await newcomer(fleet, "b", fleet.homes["b"].keys)
+        await newcomer(fleet, "b", fleet.states["b"].keys)
     await left_out(fleet, "")
 
 
@@ -445,5 +447,5 @@ async def test_a_parent_admits_no_node_but_its_children(fleet):
     running = asyncio.create_task(left_out(fleet, "", (2, Slowness("e", 30))))
     await asyncio.sleep(5)
     parent = fleet.network.listeners[Address(fleet.machines["b"].ip, 7441)]
-    assert [name for name, home in fleet.homes.items() if parent.admits(home.keys.public)] == ["c"]
+    assert [name for name, home in fleet.states.items() if parent.admits(home.keys.public)] == ["c"]
     await running

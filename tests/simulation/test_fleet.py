@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.fleets import assert_result_without, made_ensemble
-from treevote.coordinator.topology import KINDS, Topology
-from treevote.ensemble import tally
+from treevote.coordinator.topology.plan import KINDS, Topology
+from treevote.ensemble.voting import tally
 from treevote.errors import InputError
 from treevote.protocol.job import Options
 from treevote.protocol.methods import METHODS

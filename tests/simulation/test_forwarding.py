@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from treevote.coordinator.topology import Topology, plan
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Holding
 from treevote.simulation.forwarding import forwarding_traffic

@@ -1,6 +1,6 @@
 import pytest
 
-from treevote.coordinator.topology import Topology, plan
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import InputError
 from treevote.protocol.outcome import LinkTraffic, Traffic
 from treevote.simulation.radio import RADIOS, Radio, RadioNetwork

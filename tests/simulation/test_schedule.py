@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from treevote.coordinator.topology import Topology, hearing, plan
+from treevote.coordinator.topology.plan import Topology, hearing, plan
 from treevote.simulation.schedule import broadcast_slots, convergecast_slots
 
 _chance = random.Random(0)

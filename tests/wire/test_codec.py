@@ -14,16 +14,16 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.errors import BadMessageError
-from treevote.node.branches import Audience, Branch, BranchError, errands
 from treevote.protocol.job import Options
 from treevote.protocol.methods import METHODS
-from treevote.protocol.query import Seat
+from treevote.protocol.query import NodeContext
 from treevote.protocol.run import run
 from treevote.protocol.tree import Round, Tree, advance
+from treevote.runtime.branches import Audience, Branch, BranchError, branch_rounds
 from treevote.wire import messages
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap, wrap
-from treevote.wire.frames import Frame, Kind, decode_frame
+from treevote.wire.frames import Frame, FrameKind, decode_frame
 from treevote.wire.messages import Ask, Assign, Child, Counted, Data, Fault, Join, Parcel, Prepared, Reply
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
@@ -53,20 +53,20 @@ def mutated(draw, original):
 
 @cache
 def real_rounds():
-    """One errand and its reply for each kind of query that the methods ask of four nodes with different ids."""
+    """One branch_round and its reply for each kind of query that the methods ask of four nodes with different ids."""
     ensemble, found = made_ensemble(4, 60), {}
     for method in METHODS:
         ids = [Ids.sort([f"id-{number:03}" for number in range(shift, shift + 60)])[0] for shift in range(4)]
-        seats = [Seat(index, Holding(each, ids[index])) for index, each in enumerate(ensemble.clusterings)]
+        contexts = [NodeContext(index, Holding(each, ids[index])) for index, each in enumerate(ensemble.clusterings)]
         options = Options(k=4, method=method, weights={"a": 2}, deliver=True, explain=True, certify=True)
         work = run(Tree(ensemble.names), options)
         step = advance(work)
         while isinstance(step, Round):
             query, asked = step.query, step.to or range(4)
-            reply = query.merge([query.answer(seats[index]) for index in asked])
-            (errand,) = errands(1, query, None, Audience.of(asked), [Branch(range(4), None)])
+            reply = query.merge([query.answer(contexts[index]) for index in asked])
+            (branch_round,) = branch_rounds(1, query, None, Audience.of(asked), [Branch(range(4), None)])
             for number, form in enumerate(query.forms(reply)):
-                found[type(query), number] = errand, encode(Reply(1, wrap(form)))
+                found[type(query), number] = branch_round, encode(Reply(1, wrap(form)))
             step = advance(work, reply)
     return list(found.values())
 
@@ -77,9 +77,9 @@ def test_a_message_comes_back_as_it_was_sent(message):
 
 
 def test_a_frame_is_laid_out_as_documented():
-    data = bytes.fromhex("01 01 00 04030201 02000000 03000000") + b"hi"
-    assert Frame(Kind.LAST, False, 0x01020304, 2, 3, b"hi").encode() == data
-    assert decode_frame(data) == Frame(Kind.LAST, False, 0x01020304, 2, 3, b"hi")
+    data = bytes.fromhex("02 01 00 04030201 02000000 03000000") + b"hi"
+    assert Frame(FrameKind.LAST, False, 0x01020304, 2, 3, b"hi").encode() == data
+    assert decode_frame(data) == Frame(FrameKind.LAST, False, 0x01020304, 2, 3, b"hi")
 
 
 @seeded
@@ -92,10 +92,10 @@ def test_arrays_come_back_in_their_places_with_their_types(sent):
 
 
 def test_every_real_query_and_reply_passes_its_checks_and_encodes_the_same_again():
-    for errand, reply in real_rounds():
-        parcel = decode(errand.message, Ask).parcel
-        assert wrap(unwrap(parcel, type(errand.query), 10**6, 10**6)) == parcel
-        assert encode(Reply(1, wrap(errand.check(reply)))) == reply
+    for branch_round, reply in real_rounds():
+        parcel = decode(branch_round.message, Ask).parcel
+        assert wrap(unwrap(parcel, type(branch_round.query), 10**6, 10**6)) == parcel
+        assert encode(Reply(1, wrap(branch_round.check(reply)))) == reply
 
 
 @seeded
@@ -107,7 +107,7 @@ def test_any_bytes_give_a_message_or_one_clean_error(data):
 
 
 @seeded
-@given(st.binary(max_size=32) | mutated(Frame(Kind.PART, True, 9, 1, 1, b"chunk").encode()))
+@given(st.binary(max_size=32) | mutated(Frame(FrameKind.PART, True, 9, 1, 1, b"chunk").encode()))
 def test_any_bytes_give_a_frame_or_one_clean_error(data):
     with suppress(BadMessageError):
         assert len(decode_frame(data).encode()) == len(data)
@@ -116,20 +116,20 @@ def test_any_bytes_give_a_frame_or_one_clean_error(data):
 @settings(seeded, max_examples=1_500)
 @given(st.data())
 def test_a_mutated_reply_is_blamed_on_its_sender_or_else_can_be_merged_and_sent_on(data):
-    errand, reply = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
+    branch_round, reply = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
     with suppress(BranchError):
-        accepted = errand.check(data.draw(mutated(reply)))
-        for form in errand.query.forms(errand.query.merge([accepted])):
-            errand.check(encode(Reply(1, wrap(form))))
+        accepted = branch_round.check(data.draw(mutated(reply)))
+        for form in branch_round.query.forms(branch_round.query.merge([accepted])):
+            branch_round.check(encode(Reply(1, wrap(form))))
 
 
 @seeded
 @given(st.data())
 def test_a_mutated_query_gives_a_query_or_one_clean_error(data):
-    errand, _ = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
+    branch_round, _ = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
     with suppress(BadMessageError):
-        ask = decode(data.draw(mutated(errand.message)), Ask)
-        assert type(unwrap(ask.parcel, type(errand.query), 10**6, 10**6)) is type(errand.query)
+        ask = decode(data.draw(mutated(branch_round.message)), Ask)
+        assert type(unwrap(ask.parcel, type(branch_round.query), 10**6, 10**6)) is type(branch_round.query)
 
 
 @pytest.mark.parametrize(

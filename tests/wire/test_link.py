@@ -6,7 +6,7 @@ import pytest
 from treevote.errors import BadMessageError
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.network import Machine, Network, Weather
-from treevote.wire.frames import HEADER_BYTES, Frame, Kind, decode_frame
+from treevote.wire.frames import HEADER_BYTES, Frame, FrameKind, decode_frame
 from treevote.wire.limits import CHUNK_BYTES, SILENCE_S, WINDOW_CHUNKS
 from treevote.wire.link import ClosedError, Link, SilenceError
 
@@ -125,7 +125,7 @@ def test_a_peer_that_sends_too_much_is_cut_off_early(messages):
 def test_an_ack_of_what_was_never_sent_ends_the_link():
     async def story():
         near, _, _ = joined()
-        near.hear(Frame(Kind.ACK, False, 1, ack=5), HEADER_BYTES)
+        near.hear(Frame(FrameKind.ACK, False, 1, ack=5), HEADER_BYTES)
         with pytest.raises(BadMessageError, match="never sent"):
             await near.receive()
 

@@ -35,7 +35,9 @@ def test_the_page_lists_every_query_with_its_phase_and_fields():
 def test_the_page_gives_the_version_and_the_kinds_of_frame():
     assert f"protocol version {frames.VERSION}." in PAGE
     assert f"{frames.HEADER_BYTES}-byte header" in PAGE
-    assert {name: int(cells[0]) for name, cells in rows("Frames").items()} == {k.name: k.value for k in frames.Kind}
+    assert {name: int(cells[0]) for name, cells in rows("Frames").items()} == {
+        k.name: k.value for k in frames.FrameKind
+    }
 
 
 def test_the_page_gives_every_limit():

@@ -7,7 +7,7 @@ import zmq.asyncio
 
 from tests.fleets import DEADLINE_S, Tap
 from treevote.wire.address import LOOPBACK, Address
-from treevote.wire.ends import Line, Switchboard
+from treevote.wire.endpoints import LinkClient, LinkServer
 from treevote.wire.frames import MAX_FRAME_BYTES
 from treevote.wire.keys import KeyPair
 from treevote.wire.link import Link
@@ -66,16 +66,16 @@ async def test_the_wrong_client_is_disconnected_unheard(server, keys, server_key
 
 async def test_a_connection_cut_in_mid_frame_costs_a_resend_and_nothing_travels_in_clear(sockets):
     message = b"labels in clear " * 100_000
-    board = Switchboard(sockets, ANYWHERE, SERVER)
-    parent = board.expect(FRIEND.public, Link(7, DEADLINE_S))
+    server = LinkServer(sockets, ANYWHERE, SERVER)
+    parent = server.expect(FRIEND.public, Link(7, DEADLINE_S))
     parent.max_bytes = 2 * len(message)
     async with Tap() as tap:
-        tap.target_port, tap.cut_after_bytes = board.address.port, 300_000
-        line = Line(sockets, Address(LOOPBACK, tap.port), SERVER.public, FRIEND)
+        tap.target_port, tap.cut_after_bytes = server.address.port, 300_000
+        line = LinkClient(sockets, Address(LOOPBACK, tap.port), SERVER.public, FRIEND)
         line.attach(Link(7, DEADLINE_S)).send(message)
         assert await soon(parent.receive()) == message
         line.close()
-        board.close()
+        server.close()
     assert tap.n_cuts == 1
     assert sum(map(len, tap.streams)) > len(message)
     assert not any(b"labels in clear" in stream or FRIEND.public in stream for stream in tap.streams)
@@ -83,4 +83,4 @@ async def test_a_connection_cut_in_mid_frame_costs_a_resend_and_nothing_travels_
 
 async def test_a_port_in_use_is_an_os_error(sockets, server):
     with pytest.raises(OSError, match="in use"):
-        Switchboard(sockets, server[0], SERVER)
+        LinkServer(sockets, server[0], SERVER)

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from treevote.cli.bound import bound
-from treevote.cli.consensus import combine, demo, local
-from treevote.cli.daemons import DAEMON_SETTINGS, coordinator, health, node, remove, status, token
-from treevote.cli.runs import run, runs
-from treevote.cli.simulate import simulate
-from treevote.cli.spread import spread
+from treevote.cli.commands.bound import bound
+from treevote.cli.commands.consensus import combine, demo, local
+from treevote.cli.commands.daemons import DAEMON_SETTINGS, coordinator, health, node, remove, status, token
+from treevote.cli.commands.runs import run, runs
+from treevote.cli.commands.simulate import simulate
+from treevote.cli.flag_groups import spread
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On this machine": [demo, combine, local, simulate, bound],

@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from treevote.cli.terminal import print_error
+    from treevote.cli.display.terminal import print_error
 
     print_error(message)
     try:

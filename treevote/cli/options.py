@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from treevote.coordinator.topology import KINDS, Kind, Topology
-from treevote.ensemble.metrics import METRICS
+from treevote.coordinator.topology.plan import KINDS, Topology, TreeShape
+from treevote.ensemble.distances.metrics import METRICS
 from treevote.errors import InputError
-from treevote.files.ensemble import file_of, read_numbering
-from treevote.files.network import read_layout, read_links, read_weights
+from treevote.files.inputs.ensemble import file_of, read_numbering
+from treevote.files.inputs.node_tables import read_layout, read_links, read_weights
 from treevote.files.output import check_writable
-from treevote.files.reading import Reading
+from treevote.files.tables.options import ReadOptions
 from treevote.protocol.job import Options
 from treevote.protocol.methods import METHODS
 from treevote.protocol.run import check_options
@@ -110,7 +110,7 @@ class OutputFlags:
 
 @dataclass(frozen=True)
 class TreeFlags:
-    topology: Annotated[Kind, _tree("SHAPE", f"One of {', '.join(KINDS)}.")] = "fanout"
+    topology: Annotated[TreeShape, _tree("SHAPE", f"One of {', '.join(KINDS)}.")] = "fanout"
     layout: Annotated[Path | None, _tree("CSV", "Where the nodes stand: rows of node,x,y or node,x,y,z.")] = None
     radius: Annotated[float | None, _tree("R", "How far a node reaches. Without it, far enough to join all.")] = None
     links: Annotated[Path | None, _tree("CSV", "Which nodes can talk: two names a row.")] = None
@@ -142,8 +142,8 @@ class ReadingFlags:
     ] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
 
-    def build(self, truth: str | None = None) -> Reading:
-        return Reading(**vars(self), truth=truth)
+    def build(self, truth: str | None = None) -> ReadOptions:
+        return ReadOptions(**vars(self), truth=truth)
 
 
 def prepare(

@@ -6,31 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
+from treevote.cli.display.summary import show_summary
+from treevote.cli.display.terminal import print_json
 from treevote.cli.options import OutputFlags, ReadingFlags
-from treevote.cli.summary import show_summary
-from treevote.cli.terminal import print_json
-from treevote.coordinator.topology import Topology, places
-from treevote.coordinator.wait import Tell
+from treevote.coordinator.runs.deadline import Tell
+from treevote.coordinator.topology.plan import Topology, places
 from treevote.ensemble.clustering import Clustering, canonical
+from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
-from treevote.ensemble.truth import Score, score
 from treevote.errors import InputError
-from treevote.files.ensemble import Loaded, read_ensemble, read_labels_for
-from treevote.files.findings import Comparison, Findings, Radio
+from treevote.files.inputs.ensemble import LoadedEnsemble, read_ensemble, read_labels_for
 from treevote.files.output import write_atomically, write_labels, write_memberships
-from treevote.files.reading import Reading
-from treevote.files.report import render_report
+from treevote.files.tables.options import ReadOptions
 from treevote.phrases import counted
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
+from treevote.report.findings import Comparison, Findings, RadioFindings
+from treevote.report.page import render_report
 
 
-def load(files: Sequence[Path], reading: ReadingFlags, output: OutputFlags, options: Options, tell: Tell) -> Loaded:
+def load(
+    files: Sequence[Path], reading: ReadingFlags, output: OutputFlags, options: Options, tell: Tell
+) -> LoadedEnsemble:
     return read_files(files, reading.build(output.truth), options, tell)
 
 
-def read_files(files: Sequence[Path], reading: Reading, options: Options, tell: Tell) -> Loaded:
+def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, tell: Tell) -> LoadedEnsemble:
     tell(f"Reading {files[0] if len(files) == 1 else counted(len(files), 'file')}")
     loaded = read_ensemble(files, reading)
     check_options(options, loaded.ensemble.names)
@@ -40,9 +42,9 @@ def read_files(files: Sequence[Path], reading: Reading, options: Options, tell: 
 def present(
     outcome: Outcome,
     output: OutputFlags,
-    loaded: Loaded | None = None,
+    loaded: LoadedEnsemble | None = None,
     topology: Topology | None = None,
-    radio: Radio | None = None,
+    radio: RadioFindings | None = None,
     comparison: Comparison | None = None,
 ) -> None:
     """`loaded` is None where the nodes keep their labels to themselves."""
@@ -89,7 +91,7 @@ def _as_heard(outcome: Outcome) -> str:
     )
 
 
-def _node_scores(ensemble: Ensemble, truth: Clustering) -> dict[str, Score]:
+def _node_scores(ensemble: Ensemble, truth: Clustering) -> dict[str, TruthScore]:
     """A node that labels none of the truth's objects has no score."""
     scores = {}
     for name, clustering in zip(ensemble.names, ensemble.clusterings, strict=True):

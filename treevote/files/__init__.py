@@ -1,1 +1,1 @@
-"""Tables in; results and the report out."""
+"""Tables in, and results out."""

@@ -16,7 +16,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, RunError
-from treevote.files.cells import guard
+from treevote.files.tables.cells import guard
 from treevote.protocol.outcome import Outcome
 
 _NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".bz2", ".xz", ".zip"}

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treevote.ensemble.ballot import Ballot, one_to_one
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import cross_count, table_distance
-from treevote.ensemble.tally import blocks
+from treevote.ensemble.voting.ballot import Ballot, one_to_one
+from treevote.ensemble.voting.tally import blocks
 from treevote.protocol.count import BALLOT
-from treevote.protocol.query import Order, Query, Seat
+from treevote.protocol.query import NodeContext, Order, Query
 from treevote.protocol.tree import Tree
 
 _SHOWN = "shown"
@@ -23,8 +23,8 @@ class Show(Order):
     n_clusters: int
     phase = "broadcast"
 
-    def answer(self, seat: Seat) -> None:
-        seat.scratch[_SHOWN] = [*(seat.scratch[_SHOWN] if self.start else ()), self]
+    def answer(self, context: NodeContext) -> None:
+        context.scratch[_SHOWN] = [*(context.scratch[_SHOWN] if self.start else ()), self]
 
 
 class Total(Query[int]):
@@ -44,8 +44,8 @@ class Distance(Total):
 
     phase = "selection"
 
-    def answer(self, seat: Seat) -> int:
-        return seat.weight * table_distance(table_with_shown(seat))
+    def answer(self, context: NodeContext) -> int:
+        return context.weight * table_distance(table_with_shown(context))
 
 
 class MatchShown(Total):
@@ -53,8 +53,8 @@ class MatchShown(Total):
 
     phase = "match"
 
-    def answer(self, seat: Seat) -> int:
-        return adopt(seat, one_to_one(table_with_shown(seat)))
+    def answer(self, context: NodeContext) -> int:
+        return adopt(context, one_to_one(table_with_shown(context)))
 
 
 async def show(tree: Tree, clustering: Clustering, query: type[Show] = Show) -> None:
@@ -62,20 +62,20 @@ async def show(tree: Tree, clustering: Clustering, query: type[Show] = Show) -> 
         await tree.ask(query(block.start, clustering.labels[block], clustering.n_clusters))
 
 
-def shown_labels(seat: Seat) -> Array:
-    return np.concatenate([block.labels for block in seat.scratch[_SHOWN]])
+def shown_labels(context: NodeContext) -> Array:
+    return np.concatenate([block.labels for block in context.scratch[_SHOWN]])
 
 
-def table_with_shown(seat: Seat) -> Array:
-    own = seat.clustering
+def table_with_shown(context: NodeContext) -> Array:
+    own = context.clustering
     return sum(  # type: ignore[return-value]
         cross_count(own.labels[block.start :][: len(block.labels)], own.n_clusters, block.labels, block.n_clusters)
-        for block in seat.scratch[_SHOWN]
+        for block in context.scratch[_SHOWN]
     )
 
 
-def adopt(seat: Seat, ballot: Ballot) -> int:
+def adopt(context: NodeContext, ballot: Ballot) -> int:
     """Vote by `ballot` from now on. Returns 1 if that is a change."""
-    earlier = seat.scratch.get(BALLOT)
-    seat.scratch[BALLOT] = ballot
+    earlier = context.scratch.get(BALLOT)
+    context.scratch[BALLOT] = ballot
     return int(earlier is None or not np.array_equal(earlier.choice, ballot.choice))

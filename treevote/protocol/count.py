@@ -6,15 +6,15 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from treevote.ensemble.ballot import MAX_SCORE, Ballot
 from treevote.ensemble.clustering import Array, Clustering
-from treevote.ensemble.tally import SparseTally, Vote, add_rows, add_votes, is_sparse, tally_blocks
+from treevote.ensemble.voting.ballot import MAX_SCORE, Ballot
+from treevote.ensemble.voting.tally import SparseTally, Vote, add_rows, add_votes, is_sparse, tally_blocks
 from treevote.limits import MAX_CLUSTERS, MAX_WEIGHT
 from treevote.protocol.job import Job
-from treevote.protocol.query import Query, Seat, fits
+from treevote.protocol.query import NodeContext, Query, fits
 from treevote.protocol.tree import Tree
 
-BALLOT = "ballot"  # its key in a seat's scratch
+BALLOT = "ballot"  # its key in a context's scratch
 # More tallies than this never beat their sum, so a reply may not hold more.
 _MAX_TALLIES = 4
 
@@ -55,7 +55,7 @@ class Sums(msgspec.Struct, frozen=True, eq=False, array_like=True):
         )
 
 
-class Box(msgspec.Struct, frozen=True, eq=False, array_like=True):
+class SubtreeVotes(msgspec.Struct, frozen=True, eq=False, array_like=True):
     """A subtree's votes: some as they were cast, the rest already summed."""
 
     votes: list[Vote]
@@ -63,7 +63,7 @@ class Box(msgspec.Struct, frozen=True, eq=False, array_like=True):
     scores: list[Sums] = []
 
 
-class Count(Query[Box]):
+class Count(Query[SubtreeVotes]):
     """The votes for the objects from `start` up to `stop`. No node weighs more than `heaviest`."""
 
     start: int
@@ -72,33 +72,33 @@ class Count(Query[Box]):
     heaviest: int
     scored: bool
     phase = "count"
-    reply_type = Box
+    reply_type = SubtreeVotes
 
-    def answer(self, seat: Seat) -> Box:
-        ballot: Ballot = seat.scratch[BALLOT]
+    def answer(self, context: NodeContext) -> SubtreeVotes:
+        ballot: Ballot = context.scratch[BALLOT]
         if not ballot.choice.any():
-            return Box([])
-        return Box([Vote(seat.clustering.labels[self.start : self.stop], ballot, seat.weight)])
+            return SubtreeVotes([])
+        return SubtreeVotes([Vote(context.clustering.labels[self.start : self.stop], ballot, context.weight)])
 
-    def merge(self, replies: Sequence[Box]) -> Box:
-        return Box(
+    def merge(self, replies: Sequence[SubtreeVotes]) -> SubtreeVotes:
+        return SubtreeVotes(
             [vote for box in replies for vote in box.votes],
             [sums for box in replies for sums in box.tallies],
             [sums for box in replies for sums in box.scores],
         )
 
-    def forms(self, reply: Box) -> Iterator[Box]:
+    def forms(self, reply: SubtreeVotes) -> Iterator[SubtreeVotes]:
         if len(reply.tallies) <= _MAX_TALLIES:
             yield reply
         n_parts = len(reply.votes) + len(reply.tallies)
         if n_parts > 1 and (reply.tallies or not is_sparse(n_parts, self.n_clusters)):
             tally, scores = self.add_up(reply)
             if scores is None:
-                yield Box([], [Sums.of(tally)])
+                yield SubtreeVotes([], [Sums.of(tally)])
             else:
-                yield Box([], [Sums.of(tally)], [Sums.of(scores - scores.min(axis=1, keepdims=True))])
+                yield SubtreeVotes([], [Sums.of(tally)], [Sums.of(scores - scores.min(axis=1, keepdims=True))])
 
-    def add_up(self, box: Box) -> tuple[Array, Array | None]:
+    def add_up(self, box: SubtreeVotes) -> tuple[Array, Array | None]:
         """The tally, and the summed scores if the ballots have them. Both have shape (n_objects, n_clusters)."""
         shape = self.stop - self.start, self.n_clusters
         tally = _plus(add_votes(box.votes, *shape), box.tallies)
@@ -107,7 +107,7 @@ class Count(Query[Box]):
         tables = [vote.ballot.weighted_scores(vote.weight) for vote in box.votes]
         return tally, _plus(add_rows([vote.labels for vote in box.votes], tables, shape), box.scores)
 
-    def is_valid(self, reply: Box, nodes: Sequence[int]) -> bool:
+    def is_valid(self, reply: SubtreeVotes, nodes: Sequence[int]) -> bool:
         shape, most = (self.stop - self.start, self.n_clusters), len(nodes) * min(self.heaviest, MAX_WEIGHT)
         most_votes = most * (MAX_SCORE if self.scored else 1)
         return (

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
-from treevote.ensemble.tally import blocks
+from treevote.ensemble.voting.tally import blocks
 from treevote.limits import check_memory
 from treevote.protocol.job import Job, Voter
-from treevote.protocol.query import PerNode, Seat, fits
+from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
 
 # The reply of all nodes for one block may hold this many times a block's usual cells: labels are narrow.
@@ -24,8 +24,8 @@ class Gather(PerNode[Array]):
     phase = "gather"
     reply_type = dict[int, Array]
 
-    def value(self, seat: Seat) -> Array:
-        return seat.clustering.labels[self.start : self.stop]
+    def value(self, context: NodeContext) -> Array:
+        return context.clustering.labels[self.start : self.stop]
 
     def is_valid_value(self, value: Array) -> bool:
         return fits(value, (self.stop - self.start,), self.n_clusters)

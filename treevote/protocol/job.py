@@ -7,7 +7,7 @@ import msgspec
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
-from treevote.ensemble.tally import SparseTally
+from treevote.ensemble.voting.tally import SparseTally
 
 
 class Numbering(msgspec.Struct, frozen=True, eq=False):
@@ -15,6 +15,22 @@ class Numbering(msgspec.Struct, frozen=True, eq=False):
 
     ids: Ids | None
     clusters: Array
+
+
+class Period(msgspec.Struct, frozen=True, array_like=True):
+    """The objects are the windows of this length that lie within these times, in milliseconds from the Unix epoch."""
+
+    window_ms: int
+    since_ms: int | None = None
+    until_ms: int | None = None
+
+
+class SnapshotRequest(msgspec.Struct, frozen=True, array_like=True):
+    """What a node needs to know of a run to make its clustering."""
+
+    k: int | None = None
+    seed: int = 0
+    period: Period | None = None
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, eq=False):
@@ -31,6 +47,11 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     exact: bool = False  # score nodes on every object, not a sample: free where there are no links
     explain: bool = False  # also fetch some nodes' contingency tables, for the report
     min_nodes: int = 1
+    period: Period | None = None
+
+    @property
+    def snapshot_request(self) -> SnapshotRequest:
+        return SnapshotRequest(self.k, self.seed, self.period)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from treevote.ensemble.certificate import Certificate
+from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
-from treevote.ensemble.tally import SparseTally
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.limits import check_memory
 from treevote.protocol.job import Evidence, Options
 

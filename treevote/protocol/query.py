@@ -22,7 +22,7 @@ QUERIES: dict[str, type["Query[Any]"]] = {}
 
 
 @dataclass
-class Seat:
+class NodeContext:
     """A node's place in one attempt, and its memory until the attempt ends."""
 
     index: int
@@ -52,8 +52,8 @@ class Query(msgspec.Struct, Generic[Reply], frozen=True, eq=False, array_like=Tr
         if hasattr(cls, "phase"):
             QUERIES[cls.__name__] = cls
 
-    def answer(self, seat: Seat) -> Reply:
-        """One node's own reply. It is called once per round, and may change the seat."""
+    def answer(self, context: NodeContext) -> Reply:
+        """One node's own reply. It is called once per round, and may change the context."""
         raise NotImplementedError
 
     def merge(self, replies: Sequence[Reply]) -> Reply:
@@ -92,14 +92,14 @@ class Order(Query[None]):
 class PerNode(Query[dict[int, Value]], Generic[Value]):
     """A query whose reply keeps each node's answer apart."""
 
-    def value(self, seat: Seat) -> Value:
+    def value(self, context: NodeContext) -> Value:
         raise NotImplementedError
 
     def is_valid_value(self, value: Value) -> bool:
         raise NotImplementedError
 
-    def answer(self, seat: Seat) -> dict[int, Value]:
-        return {seat.index: self.value(seat)}
+    def answer(self, context: NodeContext) -> dict[int, Value]:
+        return {context.index: self.value(context)}
 
     def merge(self, replies: Sequence[dict[int, Value]]) -> dict[int, Value]:
         return {index: value for reply in replies for index, value in reply.items()}

@@ -7,23 +7,23 @@ from difflib import get_close_matches
 import msgspec
 import numpy as np
 
-from treevote.ensemble.certificate import certify
+from treevote.ensemble.certificates.certificate import certify
 from treevote.ensemble.clustering import Array, Clustering, rename
+from treevote.ensemble.distances.metrics import METRICS
 from treevote.ensemble.holdings import Ensemble
-from treevote.ensemble.metrics import METRICS
-from treevote.ensemble.tally import SparseTally
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS, check_size
 from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Job, Options, Verdict
 from treevote.protocol.methods import METHODS
-from treevote.protocol.notes import about_duplicates, about_odd_nodes
-from treevote.protocol.numbering import earlier_numbers, number_clusters
 from treevote.protocol.outcome import Outcome
-from treevote.protocol.query import Seat
-from treevote.protocol.roll_call import call_roll
-from treevote.protocol.score import Deliver, score_nodes
+from treevote.protocol.query import NodeContext
+from treevote.protocol.steps.notes import about_duplicates, about_odd_nodes
+from treevote.protocol.steps.numbering import earlier_numbers, number_clusters
+from treevote.protocol.steps.roll_call import call_roll
+from treevote.protocol.steps.score import Deliver, score_nodes
 from treevote.protocol.tree import Tree, run_in_process
 
 
@@ -100,9 +100,9 @@ def run_ensemble(ensemble: Ensemble, options: Options, on_round: Callable[[str],
     started = time.perf_counter()
     check_size(ensemble.n_objects, len(ensemble.names))
     check_options(options, ensemble.names)
-    seats = [Seat(index, holding) for index, holding in enumerate(ensemble.holdings().values())]
+    contexts = [NodeContext(index, holding) for index, holding in enumerate(ensemble.holdings().values())]
     work = run(Tree(ensemble.names), msgspec.structs.replace(options, exact=True))
-    outcome = run_in_process(work, seats, on_round)
+    outcome = run_in_process(work, contexts, on_round)
     return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started)
 
 

@@ -1,7 +1,7 @@
 """The tree as a method sees it: something to ask.
 
 `await tree.ask(query)` suspends the method with a `Round`. Whoever drives the method gets the merged reply, from
-seats in this process or over links, and resumes it with `advance`. So a method needs no event loop, and a
+contexts in this process or over links, and resumes it with `advance`. So a method needs no event loop, and a
 coordinator can take every step of it in a worker thread.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Coroutine, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from treevote.protocol.query import Query, Reply, Seat
+from treevote.protocol.query import NodeContext, Query, Reply
 
 Result = TypeVar("Result")
 
@@ -47,17 +47,17 @@ def advance(work: Coroutine[Any, Any, Result], reply: Any = None) -> Round[Any] 
 
 
 def run_in_process(
-    work: Coroutine[Any, Any, Result], seats: Sequence[Seat], on_round: Callable[[str], None] | None = None
+    work: Coroutine[Any, Any, Result], contexts: Sequence[NodeContext], on_round: Callable[[str], None] | None = None
 ) -> Result:
     """Drive `work` with every node in this process. `on_round` hears each round's phase."""
     step = advance(work)
     while isinstance(step, Round):
         if on_round:
             on_round(step.query.phase)
-        asked = seats if step.to is None else [seats[index] for index in step.to]
+        asked = contexts if step.to is None else [contexts[index] for index in step.to]
         # Merging as the answers come keeps memory to that of a relay.
         reply: list[Any] = []
         for start in range(0, len(asked), 64):
-            reply = [step.query.merge(reply + [step.query.answer(seat) for seat in asked[start : start + 64]])]
+            reply = [step.query.merge(reply + [step.query.answer(context) for context in asked[start : start + 64]])]
         step = advance(work, reply[0])
     return step

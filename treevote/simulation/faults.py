@@ -61,13 +61,13 @@ class Slowness:
         machine.slowness_s = 0
 
 
-Fault = Crash | Partition | Firewall | Slowness
+InjectedFault = Crash | Partition | Firewall | Slowness
 
 
 class Script:
     """Give it to a run as its `tell`. Each fault strikes when its round is announced; round 0 strikes at once."""
 
-    def __init__(self, fleet: Fleet, *faults: tuple[int, Fault]) -> None:
+    def __init__(self, fleet: Fleet, *faults: tuple[int, InjectedFault]) -> None:
         self._fleet, self._pending = fleet, list(faults)
         self._struck: list[asyncio.Task[None]] = []
         self.heard: list[str] = []

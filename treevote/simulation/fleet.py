@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import msgspec
 
+from treevote.coordinator.client import converse
 from treevote.coordinator.daemon import Coordinator
-from treevote.coordinator.operator import converse
 from treevote.coordinator.roster import check_names
+from treevote.coordinator.runs.deadline import Tell
 from treevote.coordinator.status import RunRequest, Status
-from treevote.coordinator.store import Store
-from treevote.coordinator.topology import Topology
-from treevote.coordinator.wait import Tell
+from treevote.coordinator.store.store import Store
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Holding
 from treevote.limits import check_size
 from treevote.node.daemon import NodeDaemon
-from treevote.node.home import MemoryHome
-from treevote.node.sources import Fixed, Source
+from treevote.node.sources.source import Fixed, Source
+from treevote.node.state import MemoryState
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
@@ -48,7 +48,7 @@ def run_simulated(
 
     async def run_once() -> Outcome:
         async with Fleet(Network(), {name: Fixed(holding) for name, holding in holdings.items()}) as fleet:
-            return await fleet.coordinator.desk.run(request, on_progress or (lambda _: None))
+            return await fleet.coordinator.service.run(request, on_progress or (lambda _: None))
 
     outcome = run_in_virtual_time(run_once())
     return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started)
@@ -62,7 +62,7 @@ class Fleet:
     def __init__(self, network: Network, sources: Mapping[str, Source]) -> None:
         self.network, self.sources, self.store = network, dict(sources), Store()
         self.keys, self._operator = self.new_keys(), self.new_keys()
-        self.homes: dict[str, MemoryHome] = {}
+        self.states: dict[str, MemoryState] = {}
         self.machines: dict[str, Machine] = {}
         self.daemons: dict[str, asyncio.Task[None]] = {}
         self._crashed: list[asyncio.Task[None]] = []
@@ -99,9 +99,9 @@ class Fleet:
             self.coordinator = Coordinator(machine.host, self.store, self.keys, _ADDRESS, self._operator.public)
             serving = _serve_for_ever(self.coordinator)
         else:
-            if name not in self.homes:
-                self.homes[name] = MemoryHome(self.new_keys(), self.token)
-            serving = NodeDaemon(machine.host, self.homes[name], name, self.sources[name]).serve()
+            if name not in self.states:
+                self.states[name] = MemoryState(self.new_keys(), self.token)
+            serving = NodeDaemon(machine.host, self.states[name], name, self.sources[name]).serve()
         self.daemons[name] = asyncio.create_task(serving)
 
     def crash(self, name: str) -> None:

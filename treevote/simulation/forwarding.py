@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from treevote.coordinator.topology import Plan
+from treevote.coordinator.topology.plan import Plan
 from treevote.ensemble.holdings import Holding
 from treevote.protocol.outcome import LinkTraffic, Traffic
 from treevote.wire.packing import pack

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from treevote.node.host import Host
+from treevote.runtime.host import Host
 from treevote.wire.address import Address
 from treevote.wire.keys import KeyPair
 from treevote.wire.transport import Carry, OnFrame, Route

@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from treevote.coordinator.topology import Plan, Topology, hearing
+from treevote.coordinator.topology.plan import Plan, Topology, hearing
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 from treevote.protocol.outcome import Traffic

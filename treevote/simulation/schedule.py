@@ -6,7 +6,7 @@ one hears an end of the other. That rule has no direction, and a broadcast is th
 
 from collections.abc import Sequence
 
-from treevote.coordinator.graph import Graph
+from treevote.coordinator.topology.graph import Graph
 
 
 def convergecast_slots(parents: Sequence[int | None], hearing: Graph | None) -> list[int]:

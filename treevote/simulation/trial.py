@@ -13,16 +13,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology import KINDS, Topology
+from treevote.coordinator.topology.plan import KINDS, Topology
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.ids import Ids
 from treevote.errors import RunError
-from treevote.node.sources import Fixed
+from treevote.node.sources.source import Fixed
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.clock import run_in_virtual_time
-from treevote.simulation.faults import Crash, Fault, Firewall, Partition, Script, Slowness
+from treevote.simulation.faults import Crash, Firewall, InjectedFault, Partition, Script, Slowness
 from treevote.simulation.fleet import COORDINATOR, Fleet
 from treevote.simulation.network import Network, Weather
 from treevote.simulation.synthetic import benchmark_ensemble
@@ -45,7 +45,7 @@ class Trial:
     method: str
     topology: Topology
     weather: Weather
-    faults: list[tuple[int, Fault]]
+    faults: list[tuple[int, InjectedFault]]
 
     @classmethod
     def draw(cls, seed: int) -> "Trial":
@@ -90,7 +90,7 @@ class Trial:
             await asyncio.sleep(_RECOVERY_S)
             outcome = await fleet.run(request)
             _check(outcome, ensemble, options, ())
-            if not all(np.array_equal(home.delivered, outcome.labels) for home in fleet.homes.values()):  # type: ignore[arg-type]
+            if not all(np.array_equal(state.delivered, outcome.labels) for state in fleet.states.values()):  # type: ignore[arg-type]
                 raise TrialError("a node holds another consensus than the one returned")
         return ending
 
@@ -134,10 +134,10 @@ def _check(outcome: Outcome, ensemble: Ensemble, options: Options, at_risk: Sequ
         raise TrialError("the result is not that of the nodes that it names")
 
 
-def _draw_fault(chance: random.Random, names: list[str]) -> Fault:
+def _draw_fault(chance: random.Random, names: list[str]) -> InjectedFault:
     duration_s = round(chance.choice([chance.uniform(0, _BRIEF_S), chance.uniform(5, 15), chance.uniform(15, 60)]), 2)
     some = chance.sample(names, chance.randint(2, max(2, len(names) // 2)))
-    faults: list[Fault] = [
+    faults: list[InjectedFault] = [
         Crash(some[0], duration_s, moved=chance.random() < 0.5),
         Crash(COORDINATOR, duration_s, moved=chance.random() < 0.5),
         Partition(tuple(some[1:]), duration_s),

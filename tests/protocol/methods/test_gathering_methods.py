@@ -7,11 +7,11 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 from tests.ensemble.by_hand import clustering
-from treevote.ensemble import median_search
+from treevote.ensemble.distances.metrics import METRICS
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
 from treevote.ensemble.matching import distance
-from treevote.ensemble.metrics import METRICS
+from treevote.ensemble.median import search as median_search
 from treevote.errors import InputError
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble

@@ -9,11 +9,11 @@ from treevote.protocol.methods.mcla import mcla
 from treevote.protocol.methods.mcla_aggregated import mcla_aggregated
 from treevote.protocol.methods.median import median
 from treevote.protocol.methods.projected import projected
-from treevote.protocol.methods.vote import vote
+from treevote.protocol.methods.vote.method import vote as vote_method
 from treevote.protocol.tree import Tree
 
 METHODS: dict[str, Callable[[Tree, Job], Awaitable[Verdict]]] = {
-    "vote": vote,
+    "vote": vote_method,
     "median": median,
     "geometric": geometric,
     "projected": projected,

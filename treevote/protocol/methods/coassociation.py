@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.linkage import average_link
-from treevote.ensemble.pair_votes import coassociation
-from treevote.ensemble.patterns import Patterns
-from treevote.ensemble.tally import tally_toward
-from treevote.ensemble.walker import random_walker
+from treevote.ensemble.coassociation.linkage import average_link
+from treevote.ensemble.coassociation.pair_votes import coassociation
+from treevote.ensemble.coassociation.patterns import Patterns
+from treevote.ensemble.coassociation.random_walker import random_walker
+from treevote.ensemble.voting.tally import tally_toward
 from treevote.protocol.gather import gather
 from treevote.protocol.job import Job, Verdict
 from treevote.protocol.tree import Tree

@@ -8,16 +8,16 @@ import math
 
 import numpy as np
 
-from treevote.ensemble.ballot import one_to_one
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.randomness import sample
+from treevote.ensemble.voting.ballot import one_to_one
 from treevote.errors import InputError
 from treevote.limits import check_memory
 from treevote.protocol.compare import Distance, MatchShown, Total, adopt, show
 from treevote.protocol.count import count
 from treevote.protocol.gather import GatherCandidates, gather
 from treevote.protocol.job import Job, Verdict, Voter
-from treevote.protocol.query import Order, Seat
+from treevote.protocol.query import NodeContext, Order
 from treevote.protocol.tree import Tree
 
 MAX_ROUNDS = 5
@@ -31,12 +31,12 @@ class ShowCentres(Order):
     centres: Array
     phase = "broadcast"
 
-    def answer(self, seat: Seat) -> None:
-        own = seat.clustering
+    def answer(self, context: NodeContext) -> None:
+        own = context.clustering
         labels = own.labels[self.start :][: self.centres.shape[1]].astype(np.intp)
         # Sums of integers this small are exact in floating point.
         products = np.stack([np.bincount(labels, centre, own.n_clusters + 1)[1:] for centre in self.centres], axis=1)
-        seat.scratch[_PRODUCTS] = products.astype(np.int64) + (seat.scratch[_PRODUCTS] if self.start else 0)
+        context.scratch[_PRODUCTS] = products.astype(np.int64) + (context.scratch[_PRODUCTS] if self.start else 0)
 
 
 class MatchCentres(Total):
@@ -44,8 +44,8 @@ class MatchCentres(Total):
 
     phase = "match"
 
-    def answer(self, seat: Seat) -> int:
-        return adopt(seat, one_to_one(seat.scratch.pop(_PRODUCTS)))
+    def answer(self, context: NodeContext) -> int:
+        return adopt(context, one_to_one(context.scratch.pop(_PRODUCTS)))
 
 
 async def geometric(tree: Tree, job: Job) -> Verdict:

@@ -1,7 +1,7 @@
 """Ding, Su and Xu's first baseline: every label goes to the sink, which runs MCLA."""
 
-from treevote.ensemble.meta_clustering import check_feasible, meta_cluster
-from treevote.ensemble.tally import tally_toward
+from treevote.ensemble.mcla import check_feasible, meta_cluster
+from treevote.ensemble.voting.tally import tally_toward
 from treevote.protocol.gather import gather
 from treevote.protocol.job import Job, Verdict
 from treevote.protocol.tree import Tree

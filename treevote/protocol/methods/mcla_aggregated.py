@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import msgspec
 
 from treevote.ensemble.clustering import Array, canonical
-from treevote.ensemble.meta_clustering import check_feasible, meta_cluster
-from treevote.ensemble.tally import SparseTally
+from treevote.ensemble.mcla import check_feasible, meta_cluster
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.limits import MAX_CLUSTERS, MAX_WEIGHT
 from treevote.protocol.job import Job, Verdict
-from treevote.protocol.query import Query, Seat, fits
+from treevote.protocol.query import NodeContext, Query, fits
 from treevote.protocol.tree import Tree
 
 
@@ -31,8 +31,8 @@ class MetaCluster(Query[Aggregate], frozen=True):
     phase = "aggregate"
     reply_type = Aggregate
 
-    def answer(self, seat: Seat) -> Aggregate:
-        return Aggregate(seat.clustering.labels, seat.weight)
+    def answer(self, context: NodeContext) -> Aggregate:
+        return Aggregate(context.clustering.labels, context.weight)
 
     def merge(self, replies: Sequence[Aggregate]) -> Aggregate:
         if len(replies) == 1:

@@ -10,14 +10,14 @@ import numpy as np
 
 from treevote.ensemble.clustering import Clustering, canonical
 from treevote.ensemble.holdings import Holding
-from treevote.ensemble.median_search import find_median
-from treevote.ensemble.tally import tally_toward
+from treevote.ensemble.median.search import find_median
+from treevote.ensemble.voting.tally import tally_toward
 from treevote.errors import InputError
 from treevote.protocol.gather import gather
 from treevote.protocol.job import Job, Verdict
 from treevote.protocol.methods.geometric import geometric
-from treevote.protocol.methods.vote import vote
-from treevote.protocol.query import Seat
+from treevote.protocol.methods.vote.method import vote
+from treevote.protocol.query import NodeContext
 from treevote.protocol.tree import Tree, run_in_process
 
 
@@ -57,9 +57,9 @@ def _rehearse(
     k: int | None,
 ) -> Verdict:
     """Run another method on the gathered labels. It gives what it would on the tree, and sends nothing."""
-    seats = [Seat(index, None) for index in range(len(tree.names))]
+    contexts = [NodeContext(index, None) for index in range(len(tree.names))]
     for voter, clustering in zip(job.voters, clusterings, strict=True):
-        seats[voter.index] = Seat(voter.index, Holding(clustering), weight=voter.weight)
+        contexts[voter.index] = NodeContext(voter.index, Holding(clustering), weight=voter.weight)
     return run_in_process(
-        method(tree, dataclasses.replace(job, options=msgspec.structs.replace(job.options, k=k))), seats
+        method(tree, dataclasses.replace(job, options=msgspec.structs.replace(job.options, k=k))), contexts
     )

@@ -6,16 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from treevote.ensemble.ballot import one_to_one
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import best_matching
 from treevote.ensemble.randomness import random_bytes
+from treevote.ensemble.voting.ballot import one_to_one
 from treevote.limits import MAX_WEIGHT, check_memory
 from treevote.protocol.compare import Total, adopt
 from treevote.protocol.count import count
 from treevote.protocol.job import Job, Verdict
 from treevote.protocol.methods.geometric import MAX_ROUNDS, candidates, padded_clusters
-from treevote.protocol.query import Order, PerNode, Query, Seat, fits
+from treevote.protocol.query import NodeContext, Order, PerNode, Query, fits
 from treevote.protocol.tree import Tree
 
 _POINTS = "points"
@@ -31,10 +31,10 @@ class Project(Order):
     dimensions: int
     phase = "selection"
 
-    def answer(self, seat: Seat) -> None:
+    def answer(self, context: NodeContext) -> None:
         points = np.zeros((self.n_clusters, self.dimensions), np.int32)
-        points[: seat.clustering.n_clusters] = project(seat.clustering, self.seed, self.dimensions)
-        seat.scratch[_POINTS] = points
+        points[: context.clustering.n_clusters] = project(context.clustering, self.seed, self.dimensions)
+        context.scratch[_POINTS] = points
 
 
 class SendPoints(PerNode[Array]):
@@ -43,8 +43,8 @@ class SendPoints(PerNode[Array]):
     phase = "selection"
     reply_type = dict[int, Array]
 
-    def value(self, seat: Seat) -> Array:
-        return seat.scratch[_POINTS]
+    def value(self, context: NodeContext) -> Array:
+        return context.scratch[_POINTS]
 
     def is_valid_value(self, value: Array) -> bool:
         return fits(value, self.shape, self.n_objects, -self.n_objects)
@@ -59,10 +59,10 @@ class PointDistance(Total):
     candidate: Array
     phase = "selection"
 
-    def answer(self, seat: Seat) -> int:
-        points = seat.scratch[_POINTS]
+    def answer(self, context: NodeContext) -> int:
+        points = context.scratch[_POINTS]
         rows, columns = best_matching(_inner_products(points, self.candidate))
-        return seat.weight * int(np.square(points[rows] - self.candidate[columns], dtype=np.int64).sum())
+        return context.weight * int(np.square(points[rows] - self.candidate[columns], dtype=np.int64).sum())
 
 
 class MatchAndSum(Query[Array]):
@@ -73,13 +73,13 @@ class MatchAndSum(Query[Array]):
     phase = "match"
     reply_type = Array
 
-    def answer(self, seat: Seat) -> Array:
-        points = seat.scratch[_POINTS][: seat.clustering.n_clusters]
+    def answer(self, context: NodeContext) -> Array:
+        points = context.scratch[_POINTS][: context.clustering.n_clusters]
         ballot = one_to_one(_inner_products(points, self.centres))
-        adopt(seat, ballot)
+        adopt(context, ballot)
         sums = np.zeros(self.centres.shape, np.int64)
         sums[ballot.choice[1:] - 1] = points
-        return sums * seat.weight
+        return sums * context.weight
 
     def merge(self, replies: Sequence[Array]) -> Array:
         return np.add.reduce(replies, dtype=np.int64)

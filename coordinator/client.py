@@ -1,0 +1,167 @@
+"""The operator's side: requests to the coordinator that owns a state folder, and the runs stored there."""
+
+import asyncio
+import shutil
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from treevote.coordinator.runs.deadline import Tell
+from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE
+from treevote.coordinator.status import RunRequest, Status
+from treevote.coordinator.store.store import RunRecord, Store, reserve_of
+from treevote.coordinator.topology.plan import Topology
+from treevote.errors import BadMessageError, InputError, RunError
+from treevote.protocol.job import Options
+from treevote.protocol.outcome import Outcome
+from treevote.protocol.run import check_options
+from treevote.runtime.host import Host, real_host
+from treevote.runtime.signals import run_interruptibly
+from treevote.runtime.state_folder import read_keys
+from treevote.wire.address import Address
+from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
+from treevote.wire.endpoints import LinkClient
+from treevote.wire.frames import OtherVersionError
+from treevote.wire.keys import KeyPair, Token
+from treevote.wire.limits import MAX_MESSAGE_BYTES
+from treevote.wire.link import Link, LinkError
+from treevote.wire.messages import Done, GetStatus, Progress, Refused, Remove, Request, RotateSecret, StartRun
+
+DEFAULT_TIMEOUT_S = 3600.0
+
+_STARTUP_S = 15.0  # that a run waits for a coordinator to start
+_POLL_S = 0.2
+_PATIENCE = 3  # for a coordinator that is alive but held up
+
+
+def request_run(
+    state_dir: Path,
+    options: Options,
+    topology: Topology,
+    *,
+    wait_for: int | None = 0,
+    min_nodes: int | None = None,
+    timeout_s: float | None = DEFAULT_TIMEOUT_S,
+    on_progress: Tell | None = None,
+) -> Outcome:
+    """Have the coordinator do a run, and read its result from the store. A signal cancels the run."""
+    check_options(options)
+    request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s)))
+    # With --wait-for the fleet is still starting, and the coordinator may not even have its folder yet.
+    startup_s = min(_STARTUP_S, timeout_s or _STARTUP_S) if wait_for or state_dir.exists() else 0
+    number = run_interruptibly(ask(state_dir, request, int, on_progress, startup_s))
+    return load_run(state_dir, number)
+
+
+def request_status(state_dir: Path) -> Status:
+    return run_interruptibly(ask(state_dir, GetStatus(), Status))
+
+
+def rotate_secret(state_dir: Path) -> None:
+    run_interruptibly(ask(state_dir, RotateSecret(), None))
+
+
+def remove_node(state_dir: Path, name: str) -> None:
+    run_interruptibly(ask(state_dir, Remove(name), None))
+
+
+def list_runs(state_dir: Path) -> list[RunRecord]:
+    """Newest first. This, `load_run` and `prune_runs` also work while the coordinator is stopped."""
+    with _store(state_dir) as store:
+        return store.runs()
+
+
+def load_run(state_dir: Path, number: int | None = None) -> Outcome:
+    with _store(state_dir) as store:
+        return store.outcome(number)
+
+
+def prune_runs(state_dir: Path, keep: int) -> int:
+    with suppress(OSError):
+        if shutil.disk_usage(state_dir).free < 2 * (reserve := reserve_of(state_dir / STORE_FILE)).stat().st_size:
+            reserve.unlink()
+    with _store(state_dir) as store:
+        return store.prune(keep)
+
+
+def file_in(state_dir: Path, name: str) -> Path:
+    """One of a coordinator's files, which must exist and be readable."""
+    try:
+        (state_dir / name).open("rb").close()
+    except PermissionError:
+        raise InputError(f"You may not read {state_dir}. Run this as the user that runs the coordinator.") from None
+    except OSError:
+        raise InputError(
+            f"{state_dir} is not a coordinator's state folder. Give the --state that `treevote coordinator` was given."
+        ) from None
+    return state_dir / name
+
+
+async def ask(state_dir: Path, request: Request, kind: Any, tell: Tell | None = None, startup_s: float = 0) -> Any:
+    """Make one request of the coordinator that owns `state_dir`, and return its result, of type `kind`."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + startup_s
+    with real_host() as host:
+        while True:
+            try:
+                address, key = await _find(host, state_dir)
+                break
+            except (InputError, RunError):
+                if loop.time() >= deadline:
+                    raise
+            if tell:
+                tell(f"Waiting for the coordinator of {state_dir} to start")
+            await asyncio.sleep(_POLL_S)
+        return await converse(host, address, key, read_keys(state_dir / OPERATOR_KEY_FILE), request, kind, tell)
+
+
+async def converse(
+    host: Host, address: Address, key: bytes, keys: KeyPair, request: Request, kind: Any, tell: Tell | None = None
+) -> Any:
+    """One request on a link of its own. Hanging up cancels it."""
+    line = LinkClient(host.transport, address, key, keys)
+    link = line.attach(Link(host.new_session(), _PATIENCE * host.silence_s, keepalive=True, opens=True))
+    link.max_bytes = MAX_MESSAGE_BYTES
+    minding = asyncio.create_task(_mind(host, link, address))
+    try:
+        link.send(encode(request))
+        while isinstance(answer := decode(await link.receive(), Progress | Done | Refused), Progress):
+            if tell:
+                tell(answer.text)
+        if isinstance(answer, Refused):
+            raise (InputError if answer.is_bad_input else RunError)(answer.reason)
+        return unwrap_trusted(answer.result, kind)
+    except OtherVersionError as error:
+        raise RunError(error.advice("The coordinator", "this command")) from None
+    except (LinkError, BadMessageError) as error:
+        raise RunError(f"Lost the coordinator: {error}. `treevote runs` lists every run that finished.") from None
+    finally:
+        minding.cancel()
+        line.close()
+
+
+async def _mind(host: Host, link: Link, address: Address) -> None:
+    """On one machine, a port that has closed is proof of a coordinator's death."""
+    quiet = asyncio.Event()
+    link.on_quiet = quiet.set
+    while await quiet.wait():
+        quiet.clear()
+        try:
+            await host.transport.reach(address)
+        except OSError:
+            link.fail(LinkError("it is no longer running"))
+
+
+async def _find(host: Host, state_dir: Path) -> tuple[Address, bytes]:
+    path = file_in(state_dir, CONTACT_FILE)
+    contact = Token.parse(path.read_text(errors="replace"), str(path))
+    try:
+        return (await host.transport.reach(contact.addresses[0])).there, contact.key
+    except OSError:
+        raise RunError(
+            f"The coordinator of {state_dir} is not running. Start it with `treevote coordinator --state {state_dir}`."
+        ) from None
+
+
+def _store(state_dir: Path) -> closing[Store]:
+    return closing(Store(file_in(state_dir, STORE_FILE)))

@@ -1,0 +1,1 @@
+"""One run on a fleet: its attempts, its deadline and its bytes."""

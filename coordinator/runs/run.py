@@ -1,0 +1,278 @@
+"""One run: every node takes its snapshot, then attempts follow one another until a tree holds to the end.
+
+An attempt that fails costs the run a node or a link, so a run always ends. A dropped node stays out.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import msgspec
+
+from treevote.coordinator.roster import Gone, Member, News, Roster
+from treevote.coordinator.runs.attempt import Attempt
+from treevote.coordinator.runs.traffic import TrafficMeter
+from treevote.coordinator.topology.plan import Plan, Topology, plan
+from treevote.errors import InputError, RunError
+from treevote.phrases import listed
+from treevote.protocol.job import Options
+from treevote.protocol.outcome import Exclusion, Outcome
+from treevote.protocol.run import check_options
+from treevote.runtime.branches import BranchError
+from treevote.runtime.host import Host
+from treevote.wire.codec import encode
+from treevote.wire.endpoints import LinkServer
+from treevote.wire.messages import Busy, Counted, EndAttempt, EndRun, Fault, Join, Prepare, Prepared, Seated
+
+_MAX_RETURNS = 2  # of a node that restarts while it takes its snapshot
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(
+        self,
+        host: Host,
+        roster: Roster,
+        server: LinkServer,
+        options: Options,
+        topology: Topology,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._host, self._roster, self._server, self._tell = host, roster, server, tell
+        self._options, self._topology = options, topology
+        self._enrolled = dict(roster.members)
+        self._present = {member.name: member for member in roster.online}
+        self._dropped = {name: "offline" for name in self._enrolled if name not in self._present}
+        self._broken: set[tuple[str, str]] = set()
+        self._suspects: list[int] = []  # nodes whose link to their parent failed in this attempt
+        self._returns = Counter[str]()
+        self._prepare = Prepare(host.new_session(), options.snapshot_request)
+        self._attempt: Attempt | None = None
+        self._driving: asyncio.Task[Outcome | None] | None = None
+        self._refusal: InputError | None = None
+        self._awaited: set[str] = set()
+        self._all_answered = asyncio.Event()
+        self._busy: set[str] = set()
+        self._is_preparing = True
+        self._meter = TrafficMeter(member.link for member in self._present.values())
+        self.tree: Plan | None = None
+
+    async def conduct(self, min_nodes: int | None) -> Outcome:
+        """`min_nodes` defaults to a majority of the enrolled nodes that have data."""
+        check_options(self._options, self._enrolled)
+        started_at = asyncio.get_running_loop().time()
+        self._roster.on_news = self._hear
+        try:
+            await self._canvass(self._present.values(), encode(self._prepare))
+            self._is_preparing = False
+            if min_nodes is None:
+                min_nodes = sum(map(_can_vote, self._enrolled.values())) // 2 + 1
+            options = msgspec.structs.replace(self._options, min_nodes=max(min_nodes, self._options.min_nodes))
+            outcome = None
+            while outcome is None:
+                outcome = await self._try(options)
+        finally:
+            self._roster.on_news = None
+            if self._attempt:
+                self._attempt.close()
+            for member in self._roster.online:
+                if member.link:
+                    member.link.send(encode(EndRun()))
+        return msgspec.structs.replace(outcome, seconds=asyncio.get_running_loop().time() - started_at)
+
+    def waiting_for(self) -> str:
+        """Whom the run is held up by, if that is known."""
+        if self._is_preparing and self._awaited:
+            return f"the labels of {listed(sorted(self._awaited))}"
+        if self._awaited:
+            return f"an answer from {listed(sorted(self._awaited))}"
+        if quiet := [name for name, member in self._present.items() if member.quiet_s > self._host.silence_s / 2]:
+            return f"an answer from {listed(sorted(quiet))}"
+        return f"{listed(sorted(self._busy))} to finish computing" if self._busy else ""
+
+    async def _try(self, options: Options) -> Outcome | None:
+        n_dropped = len(self._dropped)
+        root = self._topology.root
+        lost = [root] if root is not None and root in self._dropped else []
+        planning = partial(plan, self._topology, list(self._present), options.seed, set(self._broken), lost)
+        self._check_enough(self._present, {}, options.min_nodes)
+        self.tree = tree = await self._host.compute(planning)
+        if len(self._dropped) > n_dropped:
+            return None
+        left_out = self._dropped | {name: self._why_unreachable(name) for name in tree.unreachable}
+        self._check_enough(tree.names, left_out, options.min_nodes)
+
+        self._attempt = attempt = Attempt(self._host, [self._present[name] for name in tree.names], tree.parents)
+        self._driving = driving = asyncio.create_task(self._drive(attempt, options))
+        try:
+            await asyncio.wait([driving])
+        finally:
+            driving.cancel()
+        if self._refusal:
+            raise self._refusal
+        outcome = None if driving.cancelled() else driving.result()
+
+        # This also tells a dead node from a broken link: both ends of a link that is to blame still answer.
+        survivors = [member for member in attempt.members if member.name in self._present]
+        await self._canvass(survivors, encode(EndAttempt(attempt.session)))
+        attempt.close()
+        self._attempt = None
+        self._busy.clear()
+        if outcome is None:
+            self._blame_links(attempt)
+            self._meter.abandon()
+            return None
+        for member in self._enrolled.values():
+            if not any(child == member.name for child, _ in self._broken):
+                member.problem = ""
+        excluded = [*outcome.excluded, *(Exclusion(*pair) for pair in left_out.items())]
+        return msgspec.structs.replace(
+            outcome,
+            excluded=sorted(excluded, key=lambda exclusion: exclusion.name),
+            traffic=self._meter.traffic(tree, attempt.rounds),
+            notes=[*outcome.notes, *self._meter.warnings()],
+        )
+
+    async def _drive(self, attempt: Attempt, options: Options) -> Outcome | None:
+        try:
+            return await attempt.drive(self._server, options, self._tell)
+        except BranchError as error:
+            if error.is_malformed:
+                self._drop(attempt.members[0], f"sent a bad message ({error})")
+            else:
+                self._suspects.append(0)
+            return None
+
+    def _why_unreachable(self, name: str) -> str:
+        if any(child == name for child, _ in self._broken):
+            return f"unreachable ({self._enrolled[name].problem}; is that port open?)"
+        return "unreachable from the top node"
+
+    def _check_enough(self, names: Iterable[str], left_out: dict[str, str], min_nodes: int) -> None:
+        n_able = sum(_can_vote(self._enrolled[name]) for name in names)
+        reasons = left_out or self._dropped
+        if not self._enrolled:
+            raise RunError("No node has joined. Start some, or wait for them with --wait-for N.")
+        if n_able < min_nodes and reasons:
+            why = [f"{name}: {reason}" for name, reason in sorted(reasons.items())]
+            why += [
+                f"{m.name}: {m.data.words.rstrip('.')}" for m in self._present.values() if m.data and not _can_vote(m)
+            ]
+            more = f"; and {len(why) - 10:,} more" if len(why) > 10 else ""
+            raise RunError(
+                f"{n_able} of the {len(self._enrolled)} nodes can vote, and the run needs {min_nodes} (--min-nodes): "
+                f"{'; '.join(why[:10])}{more}."
+            )
+
+    async def _canvass(self, members: Iterable[Member], message: bytes) -> None:
+        """Send each member a message, and wait until each has answered or been dropped."""
+        for member in members:
+            self._ask(member, message)
+        while self._awaited:
+            self._all_answered.clear()
+            await self._all_answered.wait()
+
+    def _ask(self, member: Member, message: bytes) -> None:
+        if member.link:
+            self._awaited.add(member.name)
+            member.link.send(message)
+
+    def _answered(self, member: Member) -> None:
+        self._awaited.discard(member.name)
+        if not self._awaited:
+            self._all_answered.set()
+
+    def _hear(self, member: Member, news: News) -> None:
+        name, attempt = member.name, self._attempt
+        if isinstance(news, Join) and self._enrolled.get(name) is member:
+            self._hear_return(member)
+        elif self._present.get(name) is not member:
+            return
+        elif isinstance(news, Gone):
+            self._drop(member, news.how)
+        elif isinstance(news, Prepared) and news.run == self._prepare.run and self._is_preparing:
+            self._answered(member)
+        elif isinstance(news, Seated | Busy | Fault | Counted) and attempt and news.attempt == attempt.session:
+            self._hear_of_attempt(attempt, attempt.indices.get(name), news)
+
+    def _hear_return(self, member: Member) -> None:
+        """A node that joins again has lost its snapshot, so it can take part only if no attempt has begun."""
+        self._returns[member.name] += 1
+        if self._is_preparing and self._returns[member.name] <= _MAX_RETURNS:
+            self._dropped.pop(member.name, None)
+            self._present[member.name] = member
+            self._meter.watch(member.link)
+            self._ask(member, encode(self._prepare))
+        else:
+            self._drop(member, "restarted")
+
+    def _hear_of_attempt(self, attempt: Attempt, index: int | None, news: Seated | Busy | Fault | Counted) -> None:
+        if index is None:
+            return
+        member, is_live = attempt.members[index], self._is_driving
+        if isinstance(news, Counted) and not is_live:
+            self._meter.enter(member.name, news)
+            self._suspects += [index] * news.is_cut_off
+            self._answered(member)
+        elif isinstance(news, Seated) and is_live:
+            attempt.assign_children(index)
+        elif isinstance(news, Busy):
+            (self._busy.add if news.is_busy else self._busy.discard)(member.name)
+        elif isinstance(news, Fault) and is_live:
+            self._judge(attempt, index, news)
+
+    def _judge(self, attempt: Attempt, index: int, fault: Fault) -> None:
+        reporter, culprit = attempt.members[index], fault.culprit
+        is_child = culprit is not None and culprit < len(attempt.members) and attempt.parents[culprit] == index
+        neighbour = attempt.parents[index] if culprit is None else culprit if is_child else None
+        if fault.kind == "bad input":
+            self._refusal = InputError(f"{reporter.name}: {fault.detail}")
+        elif fault.kind == "silent" and (culprit is None or is_child):
+            self._suspects.append(index if culprit is None else culprit)
+        elif fault.kind == "malformed" and neighbour is not None:
+            self._drop(attempt.members[neighbour], f"sent {reporter.name} a bad message ({fault.detail})")
+        else:
+            self._drop(reporter, f"failed ({fault.detail})")
+        self._abort()
+
+    def _blame_links(self, attempt: Attempt) -> None:
+        suspects, self._suspects = self._suspects, []
+        for index in dict.fromkeys(suspects):
+            child, above = attempt.members[index], attempt.parents[index]
+            if child.name not in self._present:
+                continue
+            if above is None:
+                self._drop(child, "could not keep its tree link to the coordinator")
+            elif (parent := attempt.members[above]).name in self._present:
+                self._broken.add((child.name, parent.name))
+                child.problem = f"could not reach {parent.name} at {parent.address}"
+                self._say(f"{child.name} {child.problem}, so the tree goes around that link.")
+
+    @property
+    def _is_driving(self) -> bool:
+        return self._driving is not None and not self._driving.done() and not self._driving.cancelling()
+
+    def _abort(self) -> None:
+        if self._driving:
+            self._driving.cancel()
+
+    def _drop(self, member: Member, how: str) -> None:
+        if self._present.pop(member.name, None):
+            attempt = self._attempt
+            number = attempt.rounds.total() if attempt else 0
+            self._dropped[member.name] = f"{how} during round {number}" if number else f"{how} before the first round"
+            self._say(f"{member.name} {self._dropped[member.name]}.")
+            self._answered(member)
+            if attempt and member.name in attempt.indices and self._driving is not asyncio.current_task():
+                self._abort()
+
+    def _say(self, news: str) -> None:
+        log.warning("%s", news)
+        self._tell(news)
+
+
+def _can_vote(member: Member) -> bool:
+    return member.data is not None and member.data.can_vote

@@ -1,0 +1,71 @@
+"""A coordinator in its state folder: its keys, its store, the join token, and the way in for an operator."""
+
+import asyncio
+import ipaddress
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import ifaddr
+
+from treevote.coordinator.daemon import Coordinator
+from treevote.coordinator.store.store import Store
+from treevote.errors import InputError
+from treevote.runtime import state_folder
+from treevote.runtime.host import real_host
+from treevote.wire.address import LOOPBACK, Address
+from treevote.wire.keys import Token
+
+TOKEN_FILE = "join.token"
+STORE_FILE = "coordinator.sqlite"
+OPERATOR_KEY_FILE = "operator.key"
+# A token without the secret, that says where a process on this machine finds the coordinator.
+CONTACT_FILE = "operator.token"
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def open_coordinator(
+    state: Path, listen: Address, advertise: Address | None = None, token_copy: Path | None = None
+) -> AsyncIterator[Coordinator]:
+    """Serve from `state` while the context lasts. In `advertise`, port 0 means the port listened on."""
+    if advertise and advertise.is_everywhere:
+        raise InputError("--advertise needs the name or address by which nodes reach this machine.")
+    with state_folder.claim(state), closing(Store(state / STORE_FILE)) as store, real_host() as host:
+        keys = state_folder.read_or_make_keys(state / "coordinator.key")
+        operator = state_folder.read_or_make_keys(state / OPERATOR_KEY_FILE)
+
+        def publish(secret: bytes) -> None:
+            token = Token(_advertised(bound, advertise), keys.public, secret)
+            for path in filter(None, (state / TOKEN_FILE, token_copy)):
+                state_folder.write_secret(path, token.text())
+
+        async with Coordinator(host, store, keys, listen, operator.public, publish).serving() as coordinator:
+            bound = coordinator.address
+            nearby = Address(LOOPBACK, bound.port) if bound.is_everywhere else bound
+            state_folder.write_secret(state / CONTACT_FILE, Token([nearby], keys.public, b"").text())
+            publish(coordinator.roster.secret)
+            log.info("Listening on %s. Nodes join with the token in %s.", bound, state / TOKEN_FILE)
+            yield coordinator
+
+
+async def serve(state: Path, listen: Address, advertise: Address | None, token_copy: Path | None) -> None:
+    """Serve until cancelled."""
+    async with open_coordinator(state, listen, advertise, token_copy):
+        while True:
+            with suppress(OSError):
+                await asyncio.to_thread(state_folder.beat, state)
+            await asyncio.sleep(state_folder.BEAT_S)
+
+
+def _advertised(bound: Address, advertise: Address | None) -> list[Address]:
+    """Nodes try these in turn."""
+    if advertise:
+        return [Address(advertise.host, advertise.port or bound.port)]
+    if not bound.is_everywhere:
+        return [bound]
+    own = [ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips if isinstance(ip.ip, str)]
+    outward = [host for host in own if not ipaddress.ip_address(host).is_loopback]
+    return [Address(host, bound.port) for host in outward or [LOOPBACK]]

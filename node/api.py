@@ -1,0 +1,83 @@
+"""A node inside a user's own program."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from treevote.errors import InputError
+from treevote.node.daemon import Addresses, NodeDaemon
+from treevote.node.sources.source import Function, Source
+from treevote.node.state import FolderState
+from treevote.runtime.host import real_host
+from treevote.runtime.signals import run_until_stopped
+from treevote.runtime.state_folder import claim
+from treevote.wire.address import ANY_PORT, COORDINATOR_PORT, NODE_PORT, Address
+from treevote.wire.keys import Token
+
+_MAX_NAME_CHARS = 100
+
+
+class Node:
+    """Votes in a fleet's runs with whatever `labels` returns.
+
+        Node(read_sensor_and_cluster, name="pi-07", state="state", join_file="join.token").run()
+
+    `labels` is called once a run. It may be async, and may take the run's `k` and `seed` by name. It returns a
+    vector, a Series or a mapping from id to label. If it raises, the node abstains with that reason.
+
+    The other arguments are those of `treevote node`. `join` is the token's text, and defaults to `TREEVOTE_JOIN`.
+    """
+
+    def __init__(
+        self,
+        labels: Callable[..., Any] | Source,
+        *,
+        name: str,
+        state: str | os.PathLike[str],
+        join_file: str | os.PathLike[str] | None = None,
+        join: str | None = None,
+        listen: str | None = None,
+        advertise: str | None = None,
+        coordinator: str | None = None,
+    ) -> None:
+        if not (callable(labels) or hasattr(labels, "snapshot")):
+            raise InputError(f"A Node needs a function that returns labels, not a {type(labels).__name__}.")
+        self.name, self.state = name.strip(), Path(state)
+        if not (0 < len(self.name) <= _MAX_NAME_CHARS and self.name.isprintable()):
+            raise InputError(f"A node's name must be 1 to {_MAX_NAME_CHARS} printable characters, not {name!r}.")
+        self._source = Function(labels) if callable(labels) else labels
+        self._token = _token(join, join_file)
+        self._addresses = Addresses(
+            Address.parse(listen, NODE_PORT) if listen else None,
+            Address.parse(advertise, ANY_PORT) if advertise else None,
+            Address.parse(coordinator, COORDINATOR_PORT) if coordinator else None,
+        )
+
+    async def serve(self) -> None:
+        """Serve in the running event loop until cancelled. Raises `InputError` if the coordinator refuses the node."""
+        with claim(self.state), real_host() as host:
+            state = FolderState(self.state, self.name, self._token)
+            await NodeDaemon(host, state, self.name, self._source, self._addresses).serve()
+
+    def run(self) -> None:
+        """Serve until SIGTERM or Ctrl-C. Where an event loop is already running, as in a notebook, use `serve`."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            raise InputError("An event loop is already running. Use asyncio.create_task(node.serve()) instead.")
+        run_until_stopped(self.serve())
+
+
+def _token(text: str | None, path: str | os.PathLike[str] | None) -> Token | Path | None:
+    if text:
+        return Token.parse(text, "The join token")
+    if path is not None:
+        if str(path).startswith("treevote1-"):
+            raise InputError("--join-file takes the path of a file. Put the token's own text in TREEVOTE_JOIN.")
+        return Path(path)
+    text = os.environ.get("TREEVOTE_JOIN")
+    return Token.parse(text, "TREEVOTE_JOIN") if text else None

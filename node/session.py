@@ -1,0 +1,148 @@
+"""What a node does on the coordinator's commands, for as long as one control link lasts."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from treevote.ensemble.holdings import Holding
+from treevote.errors import InputError
+from treevote.node.relay import Relay
+from treevote.node.sources.source import Source
+from treevote.node.state import NodeState
+from treevote.protocol.query import NodeContext
+from treevote.runtime.host import Host
+from treevote.wire.address import Address
+from treevote.wire.codec import encode
+from treevote.wire.endpoints import LinkClient, LinkServer
+from treevote.wire.link import Link
+from treevote.wire.messages import (
+    Assign,
+    Command,
+    Counted,
+    Data,
+    EndAttempt,
+    EndRun,
+    Holds,
+    Prepare,
+    Prepared,
+    Report,
+    Seated,
+    as_text,
+)
+
+_CHECK_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class ControlSession:
+    """It does one thing at a time: watch its source while idle, take a snapshot, or relay in an attempt."""
+
+    def __init__(
+        self, host: Host, state: NodeState, source: Source, server: LinkServer, control: Link, coordinator: LinkClient
+    ) -> None:
+        self._host, self._state, self._source, self._server = host, state, source, server
+        self._control, self._coordinator = control, coordinator.leads_to
+        self._data: Data | None = None
+        self._holding: Holding | None = None
+        self._relay: Relay | None = None
+        self._line: LinkClient | None = None  # to the last parent, which is most often the next one too
+        self._tasks: list[asyncio.Task[None]] = []
+        self._turn_to(self._watch)
+
+    def obey(self, command: Command) -> None:
+        counted = self._leave_tree()
+        match command:
+            case Prepare():
+                self._holding = None
+                self._turn_to(partial(self._prepare, command))
+            case Assign():
+                self._take_place(command)
+            case EndAttempt(attempt):
+                self._report(counted or Counted(attempt, False, {}, {}, ""))
+            case EndRun():
+                self._holding = None
+                self._turn_to(self._watch)
+
+    async def close(self) -> None:
+        self._leave_tree()
+        if self._line:
+            self._line.close()
+        self._turn_to(None)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _turn_to(self, work: Callable[[], Coroutine[Any, Any, None]] | None) -> None:
+        """A cancelled task is kept until it ends, since it may have a child process to kill."""
+        if self._tasks and not self._tasks[-1].cancelling():
+            self._tasks[-1].cancel()
+        self._tasks = [task for task in self._tasks if not task.done()]
+        if work:
+            self._tasks.append(asyncio.create_task(work()))
+
+    def _report(self, report: Report) -> None:
+        self._control.send(encode(report))
+
+    async def _watch(self) -> None:
+        if self._data is not None:
+            await asyncio.sleep(_CHECK_S)
+        while True:
+            try:
+                data = Data(True, as_text(await self._source.check()))
+            except Exception as error:
+                data = _unable(error)
+            if self._note(data):
+                self._report(Holds(data))
+            await asyncio.sleep(_CHECK_S)
+
+    async def _prepare(self, run: Prepare) -> None:
+        try:
+            self._holding = await self._source.snapshot(run.request)
+        except Exception as error:
+            data = _unable(error)
+        else:
+            data = self._data if self._data and self._data.can_vote else Data(True, as_text(self._source.describe()))
+            if self._holding.clustering.n_clusters == 0:
+                data = Data(False, "labels no object")
+        self._note(data)
+        self._report(Prepared(run.run, data))
+
+    def _note(self, data: Data) -> bool:
+        """Remember the state of the data, and say whether it changed."""
+        if data == self._data:
+            return False
+        self._data = data
+        if data.can_vote:
+            log.info("Ready to vote with %s.", data.words)
+        else:
+            log.warning("Cannot vote, but will still relay: %s", data.words)
+        return True
+
+    def _take_place(self, place: Assign) -> None:
+        reason = "" if self._holding or not self._data else self._data.words
+        context = NodeContext(place.index, self._holding, reason)
+        self._relay = relay = Relay(self._host, self._state, self._server, place, context, self._report)
+        if place.children:
+            self._report(Seated(place.attempt))
+        line: Callable[[], Awaitable[LinkClient]] = partial(self._line_to, *(place.parent or self._coordinator))
+        self._turn_to(partial(relay.serve, line))
+
+    def _leave_tree(self) -> Counted | None:
+        if self._relay is None:
+            return None
+        self._turn_to(None)
+        relay, self._relay = self._relay, None
+        return relay.close()
+
+    async def _line_to(self, address: Address, key: bytes) -> LinkClient:
+        address = await self._host.transport.resolve(address)
+        if self._line is None or self._line.leads_to != (address, key):
+            if self._line:
+                self._line.close()
+            self._line = LinkClient(self._host.transport, address, key, self._state.keys)
+        return self._line
+
+
+def _unable(error: Exception) -> Data:
+    return Data(False, as_text(error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"))

@@ -1,0 +1,93 @@
+"""What a node keeps between runs and restarts: its key, the way to its coordinator, and the last consensus."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+import msgspec
+
+from treevote.ensemble.clustering import Array
+from treevote.ensemble.ids import Ids
+from treevote.errors import InputError
+from treevote.files.output import write_consensus
+from treevote.runtime import state_folder
+from treevote.wire.keys import KeyPair, Token
+
+CONSENSUS_FILE = "consensus.csv"
+
+
+class NoTokenYetError(Exception):
+    """The token file has yet to appear, as when a node starts before its coordinator."""
+
+
+class NodeState(Protocol):
+    """Its methods may block."""
+
+    keys: KeyPair
+
+    def token(self) -> Token: ...
+
+    def joined(self, token: Token) -> None: ...
+
+    def deliver(self, ids: Ids | None, labels: Array) -> None: ...
+
+    def beat(self) -> None: ...
+
+
+@dataclass
+class MemoryState:
+    """For a node that lasts no longer than its fleet."""
+
+    keys: KeyPair
+    given: Token
+    delivered: Array | None = None
+
+    def token(self) -> Token:
+        return self.given
+
+    def joined(self, token: Token) -> None:
+        pass
+
+    def deliver(self, ids: Ids | None, labels: Array) -> None:
+        self.delivered = labels
+
+    def beat(self) -> None:
+        pass
+
+
+class FolderState:
+    """Once the node has joined, it needs its token no more."""
+
+    def __init__(self, state: Path, name: str, given: Token | Path | None) -> None:
+        self._state, self._given = state, given
+        self._remembered = state / "coordinator.token"
+        if given is None and not self._remembered.exists():
+            raise InputError(
+                "A new node needs the coordinator's join token. Give --join-file PATH, or set TREEVOTE_JOIN."
+            )
+        # A key for each name lets a cloned SD card join as a node of its own.
+        self.keys = state_folder.read_or_make_keys(state / f"node-{quote(name, safe='')[:200]}.key")
+
+    def token(self) -> Token:
+        if isinstance(self._given, Token):
+            return self._given
+        for path in filter(None, (self._given, self._remembered)):
+            try:
+                text = path.read_text("utf-8-sig", "replace")
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise InputError(f"Cannot read the join token in {path}: {error.strerror}.") from None
+            if text.strip():
+                return Token.parse(text, str(path))
+        raise NoTokenYetError(f"Waiting for the join token to appear in {self._given}.")
+
+    def joined(self, token: Token) -> None:
+        state_folder.write_secret(self._remembered, msgspec.structs.replace(token, secret=b"").text())
+
+    def deliver(self, ids: Ids | None, labels: Array) -> None:
+        write_consensus(self._state / CONSENSUS_FILE, ids, labels)
+
+    def beat(self) -> None:
+        state_folder.beat(self._state)

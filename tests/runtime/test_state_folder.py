@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+from treevote.runtime.state_folder import is_healthy
+
+DAEMON = """
+import pathlib, sys
+from treevote.runtime.state_folder import beat, claim
+with claim(folder := pathlib.Path(sys.argv[1])):
+    beat(folder)
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_killed_daemon_is_unhealthy_at_once(tmp_path):
+    command = [sys.executable, "-c", DAEMON, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+        daemon.stdout.readline()
+        assert is_healthy(tmp_path)
+        daemon.kill()
+    assert not is_healthy(tmp_path)

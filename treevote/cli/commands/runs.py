@@ -1,0 +1,104 @@
+"""The commands that start a run on a fleet, and look up the runs that it has done."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from treevote.cli.commands.daemons import CoordinatorState
+from treevote.cli.display.status import runs_table
+from treevote.cli.display.terminal import print_json, progress, show
+from treevote.cli.options import ConsensusFlags, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.present import present
+from treevote.coordinator.client import DEFAULT_TIMEOUT_S, list_runs, load_run, prune_runs, request_run
+from treevote.coordinator.state import CONTACT_FILE, STORE_FILE, TOKEN_FILE
+from treevote.coordinator.store.store import RunRecord
+from treevote.errors import InputError
+from treevote.files.inputs.ensemble import file_of
+from treevote.limits import MAX_NODES
+from treevote.phrases import counted
+
+_LISTED_RUNS = 20
+
+_waiting, _history = panel("Waiting"), panel("History")
+
+
+def run(
+    *,
+    state: CoordinatorState,
+    wait_for: Annotated[
+        int | None, _waiting("N", "Start only once this many nodes are ready.", min=0, max=MAX_NODES)
+    ] = None,
+    min_nodes: Annotated[
+        int | None,
+        _waiting("N", "Fail with fewer voters. By default, a majority of those with data.", min=1, max=MAX_NODES),
+    ] = None,
+    timeout: Annotated[float, _waiting("SECONDS", "Give up after this long, waiting included.")] = DEFAULT_TIMEOUT_S,
+    consensus: ConsensusFlags,
+    output: OutputFlags,
+    tree: TreeFlags,
+) -> None:
+    """Have a coordinator and its nodes find a consensus.
+
+    Example: treevote run --state fleet --wait-for 5 --out consensus.csv
+    """
+    if not 0 < timeout < math.inf:
+        raise InputError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
+    if output.truth is not None and not file_of(output.truth).exists():
+        raise InputError(f"--truth {output.truth}: there is no such file. For a fleet, give FILE or FILE:COLUMN.")
+    options, topology = prepare(consensus, output, tree, _state_files(state)), tree.build()
+    with progress() as tell:
+        outcome = request_run(
+            state, options, topology, wait_for=wait_for, min_nodes=min_nodes, timeout_s=timeout, on_progress=tell
+        )
+    present(outcome, output, topology=topology)
+
+
+def runs(
+    *,
+    number: Annotated[int | None, typer.Argument(metavar="RUN", help="The number of a run to show or export.")] = None,
+    state: CoordinatorState,
+    every: Annotated[bool, _history(None, f"List every run, not just the latest {_LISTED_RUNS}.", "--all")] = False,
+    prune: Annotated[bool, _history(None, "Delete old runs. It needs --keep.", "--prune")] = False,
+    keep: Annotated[int | None, _history("N", "How many finished runs --prune leaves.", min=0)] = None,
+    output: OutputFlags,
+) -> None:
+    """List, export or prune a coordinator's past runs.
+
+    The coordinator need not be running. Without RUN, an option that writes a file exports the latest finished run.
+
+    Example: treevote runs 12 --state fleet --out consensus.csv
+    """
+    is_export = number is not None or bool(output.paths) or output.truth is not None
+    if prune or keep is not None:
+        if not prune or keep is None or is_export:
+            raise InputError("To delete all but the latest N runs, give --prune --keep N, and no run to export.")
+        _show_pruned(prune_runs(state, keep), output.json)
+    elif is_export:
+        output.check(_state_files(state))
+        present(load_run(state, number), output)
+    elif output.json:
+        print_json({"runs": msgspec.to_builtins(list_runs(state))})
+    else:
+        _show_runs(list_runs(state), every)
+
+
+def _state_files(state: Path) -> list[Path]:
+    return [*state.glob("*.key"), *(state / name for name in (CONTACT_FILE, STORE_FILE, TOKEN_FILE))]
+
+
+def _show_pruned(n_pruned: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"pruned": n_pruned})
+    else:
+        show(f"Deleted {counted(n_pruned, 'run')}.")
+
+
+def _show_runs(records: Sequence[RunRecord], every: bool) -> None:
+    listed = records if every else records[:_LISTED_RUNS]
+    show(runs_table(listed) if records else "There are no runs yet. Start one with `treevote run`.")
+    if len(listed) < len(records):
+        show(f"--all lists {counted(len(records) - len(listed), 'older run')}.")

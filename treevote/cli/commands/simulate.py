@@ -1,0 +1,149 @@
+"""`treevote simulate`: a run of the real daemons over in-memory links, and what it would cost on a radio."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+import msgspec
+import typer
+
+from treevote.cli.display.comparison import compare, duration, show_comparison
+from treevote.cli.display.terminal import progress
+from treevote.cli.options import ConsensusFlags, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
+from treevote.cli.present import load, present
+from treevote.coordinator.runs.deadline import Tell
+from treevote.coordinator.topology.plan import Plan, Topology, plan
+from treevote.errors import InputError
+from treevote.files.inputs.ensemble import LoadedEnsemble
+from treevote.phrases import counted, listed
+from treevote.protocol.job import Options
+from treevote.protocol.outcome import Outcome
+from treevote.protocol.run import check_options
+from treevote.report import findings
+from treevote.report.findings import number, percent
+from treevote.simulation.fleet import run_simulated
+from treevote.simulation.forwarding import forwarding_traffic
+from treevote.simulation.radio import RADIOS, Radio, RadioCost, RadioNetwork
+from treevote.simulation.synthetic import benchmark_ensemble
+
+# The smallest experiment of Ding, Su and Xu.
+_OBJECTS, _NODES, _K, _NOISE = 22_632, 100, 10, 0.25
+
+_made, _planning = panel("Synthetic ensemble"), panel("Planning")
+
+
+@dataclass(frozen=True)
+class SyntheticFlags:
+    synthetic: Annotated[
+        bool, _made(None, f"In place of files, use noisy copies of a truth with --k clusters ({_K}).", "--synthetic")
+    ] = False
+    objects: Annotated[int | None, _made("N", f"How many objects ({_OBJECTS}).")] = None
+    nodes: Annotated[int | None, _made("N", f"How many nodes ({_NODES}, or all that a layout or links name).")] = None
+    noise: Annotated[float | None, _made("SHARE", f"The share of objects that each node gets wrong ({_NOISE}).")] = None
+
+    def check(self, files: list[Path], reading: ReadingFlags, output: OutputFlags) -> None:
+        if not self.synthetic:
+            if self != SyntheticFlags():
+                raise InputError("--objects, --nodes and --noise shape a synthetic ensemble. They need --synthetic.")
+            if not files:
+                raise InputError("Give files of labels to simulate, or --synthetic to have some made.")
+        elif files or reading != ReadingFlags():
+            raise InputError(
+                "--synthetic takes the place of files and the options for reading them. Give one or other."
+            )
+        elif output.truth is not None:
+            raise InputError("--synthetic scores against its own truth. Leave out --truth.")
+
+    def build(self, options: Options, topology: Topology, tell: Tell) -> LoadedEnsemble:
+        """The nodes take the names of the layout or the links, in their order."""
+        named = topology.named_nodes
+        n_nodes = (len(named) or _NODES) if self.nodes is None else self.nodes
+        if named and n_nodes > len(named):
+            source = "layout names" if topology.layout else "links name"
+            raise InputError(f"--nodes is {n_nodes:,}, but the {source} only {len(named):,}. Leave out --nodes.")
+        n_objects = _OBJECTS if self.objects is None else self.objects
+        noise, k = _NOISE if self.noise is None else self.noise, options.k or _K
+        tell("Making the ensemble")
+        ensemble, truth = benchmark_ensemble(n_objects, n_nodes, k, noise, options.seed, names=named[:n_nodes] or None)
+        check_options(options, ensemble.names)
+        made = f"Made {counted(n_nodes, 'clustering')} of {counted(n_objects, 'object')}"
+        description = f"{made}, from a truth with {k} clusters and {percent(noise)} noise."
+        return LoadedEnsemble(ensemble=ensemble, first_order=None, truth=truth, description=description, notes=[])
+
+
+@dataclass(frozen=True)
+class PlanningFlags:
+    compare: Annotated[bool, _planning(None, "Also run every other method, and plain forwarding.", "--compare")] = False
+    radio: Annotated[str, _planning("NAME", f"The radio to cost the run on: {' or '.join(RADIOS)}.")] = "802.15.4"
+    radio_set: Annotated[
+        list[str] | None, _planning("NAME=VALUE", f"Change one of its figures: {', '.join(Radio.__struct_fields__)}.")
+    ] = None
+
+    def build(self) -> Radio:
+        if (preset := RADIOS.get(self.radio.lower().replace("-", ""))) is None:
+            raise InputError(f"There is no radio {self.radio!r}. The radios are {listed(list(RADIOS))}.")
+        return preset.adjusted(self.radio_set or ())
+
+
+def simulate(
+    *,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files of labels, as for combine.")
+    ] = None,
+    made: SyntheticFlags,
+    planning: PlanningFlags,
+    consensus: ConsensusFlags,
+    output: OutputFlags,
+    tree: TreeFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Run the real protocol over in-memory links, and show its cost in bytes, time and battery."""
+    files = files or []
+    made.check(files, reading, output)
+    options, topology, radio = prepare(consensus, output, tree, files), tree.build(), planning.build()
+    if made.synthetic:
+        options = msgspec.structs.replace(options, k=options.k or _K)
+    with progress() as tell:
+        loaded = made.build(options, topology, tell) if made.synthetic else load(files, reading, output, options, tell)
+        holdings = loaded.ensemble.holdings()
+        planned = plan(topology, holdings, options.seed)
+
+        def run(options: Options) -> Outcome:
+            prefix = f"{options.method}: " if planning.compare else ""
+            return run_simulated(holdings, options, topology, lambda news: tell(prefix + news))
+
+        outcome = run(options)
+        network = RadioNetwork(radio, topology, planned)
+        comparison = None
+        if planning.compare:
+            comparison = compare(outcome, run, forwarding_traffic(holdings, planned), network, loaded.truth)
+    assert outcome.traffic is not None
+    told = _told(planning.radio, radio, network.cost(outcome.traffic), planned)
+    loaded = replace(loaded, notes=[*loaded.notes, *_about_empty_places(topology, loaded)])
+    present(outcome, output, loaded, topology, told, comparison)
+    if comparison and not output.json:
+        show_comparison(comparison)
+
+
+def _told(name: str, radio: Radio, cost: RadioCost, tree: Plan) -> findings.RadioFindings:
+    reach = "" if tree.radius is None else f", at radius {tree.radius:g}"
+    most_j, typical_j = cost.energy_j[cost.first_flat], median(cost.energy_j.values())
+    return findings.RadioFindings(
+        figures=[
+            ("Tree", f"{counted(tree.depth, 'hop')} deep below {tree.names[0]!r}{reach}"),
+            ("Radio", f"{name}, {number(radio.rate_kbps)} kbit/s, {counted(cost.slots, 'slot')} down and as many up"),
+            ("Radio time", f"{duration(cost.seconds)} to the result"),
+            ("Energy", f"{typical_j:.3g} J at the median node, {most_j:.3g} J at {cost.first_flat!r}"),
+            ("Battery", f"{counted(cost.runs_until_flat, 'run')} on {number(radio.battery_mah)} mAh, radio alone"),
+        ],
+        node_joules=cost.energy_j,
+        summary={"preset": name, "figures": msgspec.to_builtins(radio), "radius": tree.radius, "depth": tree.depth}
+        | msgspec.to_builtins(cost),
+    )
+
+
+def _about_empty_places(topology: Topology, loaded: LoadedEnsemble) -> list[str]:
+    present = set(loaded.ensemble.names)
+    absent = [name for name in topology.named_nodes if name not in present]
+    return [f"No node stands at {listed(absent)}, so nothing is relayed there."] if absent else []

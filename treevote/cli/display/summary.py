@@ -1,0 +1,112 @@
+"""The summary of a run in the terminal. It stays about one screen long, however many nodes and clusters there are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.table import Table
+from rich.text import Text
+
+from treevote.cli.display.terminal import show, show_labelled, table, text
+from treevote.ensemble.distances.truth import TruthScore
+from treevote.phrases import counted, listed
+from treevote.protocol.outcome import Outcome
+from treevote.report.findings import Findings, percent, shortened
+
+_MAX_ROWS = 12
+_MAX_REASONS = 5
+_MAX_NOTES = 9
+
+Row = list[str | Text]
+
+
+def show_summary(findings: Findings, written: Sequence[Path]) -> None:
+    outcome = findings.outcome
+    how = f" ({outcome.options.method}, seed {outcome.options.seed}, {outcome.seconds:,.2f} s)"
+    show(findings.description, "")
+    show(Text.assemble(text(findings.headline, "bold green"), text(how, "dim")), "")
+    show(_clusters(findings), "", _nodes(findings), "")
+    facts = [*findings.facts(), *(findings.radio.figures if findings.radio else ())]
+    if outcome.certificate:
+        facts.append(("Certificate", outcome.certificate.sentence()))
+    notes = [*_first_notes(findings.remarks), *_first_notes(outcome.notes)]
+    warnings = [("Left out", line) for line in _exclusions(outcome)] + [("Note", note) for note in notes]
+    show_labelled(
+        [
+            *([(text("Choice of k", "bold"), _evidence(outcome))] if outcome.evidence else []),
+            *((text(label, "bold"), text(value)) for label, value in facts),
+            *((text(label, "bold yellow"), text(value)) for label, value in warnings),
+            *((text("Wrote", "bold"), text(str(path))) for path in written),
+            *(
+                []
+                if written
+                else [(text("Not saved", "dim"), text("add --out labels.csv or --report run.html", "dim"))]
+            ),
+        ]
+    )
+
+
+def _clusters(findings: Findings) -> Table:
+    clusters = findings.clusters
+    rows: list[Row] = [
+        [str(each.number), f"{each.size:,}", _bar(each.size / clusters[0].size, 24), percent(each.confidence)]
+        for each in clusters
+    ]
+    return table(["Cluster", "Objects", "", "Confidence"], _elided(rows, n_first=8), left=(0, 2))
+
+
+def _nodes(findings: Findings) -> Table:
+    outcome, scored = findings.outcome, bool(findings.node_truth)
+    rows: list[Row] = []
+    names = {node.name: shortened(node.name, 24 if scored else 44) for node in outcome.nodes}
+    are_distinct = len(set(names.values())) == len(names)
+    for node in outcome.nodes if len(outcome.nodes) <= _MAX_ROWS else findings.ranked_nodes:
+        name = text(names[node.name] if are_distinct else node.name, "yellow" if node.odd else "")
+        bar = text("odd one out", "yellow") if node.odd else _bar(node.agreement or 0, 12)
+        scores = _scores(findings.node_truth.get(node.name)) if scored else []
+        rows.append([name, f"{node.clusters:,}", percent(node.agreement), bar, *scores])
+    rows = _elided(rows, n_first=4)
+    if scored:
+        consensus = ["consensus", f"{len(outcome.clusters):,}", "", "", *_scores(findings.truth)]
+        rows.append([text(cell, "bold green") for cell in consensus])
+    return table(["Node", "Clusters", "Agreement", "", *(["Error", "NMI", "ARI"] if scored else [])], rows, left=(0, 3))
+
+
+def _scores(score: TruthScore | None) -> list[str]:
+    return [percent(score.error), f"{score.nmi:.3f}", f"{score.ari:z.3f}"] if score else ["–"] * 3
+
+
+def _bar(share: float, width: int) -> Text:
+    whole, half = divmod(max(1, round(2 * width * share)), 2)
+    return text("━" * whole + "╸" * half, "cyan")
+
+
+def _elided(rows: list[Row], n_first: int) -> list[Row]:
+    if len(rows) <= _MAX_ROWS:
+        return rows
+    n_last = _MAX_ROWS - 1 - n_first
+    return [*rows[:n_first], [text(f"… {len(rows) - n_first - n_last:,} more", "dim")], *rows[-n_last:]]
+
+
+def _evidence(outcome: Outcome) -> Text:
+    """The nodes' mean agreement for the numbers of clusters nearest to the one chosen."""
+    k = len(outcome.clusters)
+    nearest = sorted(outcome.evidence, key=lambda each: abs(each.k - k))[:5]
+    parts = [
+        text(f"{each.k}: {percent(each.agreement)}", "bold" if each.k == k else "")
+        for each in sorted(nearest, key=lambda each: each.k)
+    ]
+    return Text.assemble("agreement at ", Text(", ").join(parts))
+
+
+def _first_notes(notes: Sequence[str]) -> list[str]:
+    rest = notes[_MAX_NOTES:]
+    return [*notes[:_MAX_NOTES], *([f"{counted(len(rest), 'more note')}: --json lists them all"] if rest else [])]
+
+
+def _exclusions(outcome: Outcome) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for each in outcome.excluded:
+        by_reason.setdefault(each.reason, []).append(each.name)
+    lines = [f"{listed(names)}: {reason}" for reason, names in by_reason.items()]
+    n_more = sum(map(len, list(by_reason.values())[_MAX_REASONS:]))
+    return lines[:_MAX_REASONS] + ([f"{counted(n_more, 'more node')}: --json lists them all"] if n_more else [])

@@ -1,0 +1,1 @@
+"""Solving a sample of labels into a consensus."""

@@ -1,0 +1,1 @@
+"""Ballots, and the sums of votes."""

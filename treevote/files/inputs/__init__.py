@@ -1,0 +1,1 @@
+"""What a table means: labels, measurements, weights or places."""

@@ -1,0 +1,157 @@
+"""Several files' objects as one list: by id where the files have ids, and by position only where none does."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from treevote.ensemble.clustering import Array, Clustering, canonical
+from treevote.ensemble.ids import Ids
+from treevote.errors import InputError
+from treevote.files.inputs.label_file import LabelTable
+from treevote.files.tables.cells import label_of
+from treevote.files.tables.column_names import is_familiar
+from treevote.phrases import quoted
+
+# Files that share less than this part of the smaller one's ids are about different things, or spell ids differently.
+LEAST_OVERLAP = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """`positions[f]` says where file `f`'s objects stand, with -1 for one to drop. None means just as they are."""
+
+    ids: Ids | None
+    n_objects: int
+    positions: list[Array | None]
+    n_partly_seen: int = 0
+    notes: Sequence[str] = ()
+
+
+def join(files: Sequence[LabelTable]) -> Joined:
+    with_ids = [(file, file.ids) for file in files if file.ids is not None]
+    if not with_ids:
+        return _by_position(files)
+    if len(with_ids) < len(files):
+        bare, named = next(file for file in files if file.ids is None), with_ids[0][0]
+        where = f" in column {named.id_column.title}" if named.id_column else ""
+        raise InputError(
+            f"{named.path} has ids{where}, and {bare.path} has "
+            "none, so their rows cannot be matched. Give every file ids, or pass --id-column none to match by position."
+        )
+    lists = {ids.digest: (file, ids) for file, ids in reversed(with_ids)}
+    if len(lists) == 1:
+        return Joined(with_ids[0][1], len(with_ids[0][1]), [None] * len(files))
+    union = Ids.union([ids for _, ids in lists.values()])
+    positions = {digest: ids.positions_in(union) for digest, (_, ids) in lists.items()}
+    _refuse_strangers([(file, ids, positions[ids.digest]) for file, ids in reversed(lists.values())], len(union))
+    _refuse_lost_rows(files, union)
+    n_seen_by = np.zeros(len(union), np.int32)
+    for each in positions.values():
+        n_seen_by[each] += 1
+    partly_seen = n_seen_by < len(lists)
+    placed: list[Array | None] = [positions[ids.digest] for _, ids in with_ids]
+    return Joined(union, len(union), placed, int(partly_seen.sum()), _lookalikes(union, partly_seen))
+
+
+def moved(clustering: Clustering, positions: Array | None, n_objects: int) -> Clustering:
+    if positions is None:
+        return clustering
+    labels = np.zeros(n_objects, clustering.labels.dtype)
+    labels[positions[positions >= 0]] = clustering.labels[positions >= 0]
+    return canonical(labels)
+
+
+def fitted(file: LabelTable, n_objects: int) -> Array | None:
+    """Positions that make a file without ids this long, by counting its empty rows or not. None if none do."""
+    if file.n_objects <= n_objects <= file.n_objects + file.n_trailing:
+        return np.arange(file.n_objects)
+    if file.n_objects - len(file.gaps) == n_objects:
+        filled = np.ones(file.n_objects, bool)
+        filled[list(file.gaps)] = False
+        return np.where(filled, np.cumsum(filled) - 1, -1)
+    return None
+
+
+def example(ids: Ids) -> str:
+    """The first id, for a message."""
+    return quoted(ids.at(0))
+
+
+def _by_position(files: Sequence[LabelTable]) -> Joined:
+    lengths = Counter(file.n_objects for file in files)
+    n_objects = next((n for n in lengths if all(fitted(file, n) is not None for file in files)), None)
+    if n_objects is None:
+        usual = next(file for file in files if file.n_objects == lengths.most_common(1)[0][0])
+        odd = next(file for file in files if fitted(file, usual.n_objects) is None)
+        hint = " If the first line of one is a header, pass --header." * (abs(odd.n_objects - usual.n_objects) == 1)
+        raise InputError(
+            f"{odd.path} has {odd.n_objects:,} labels and {usual.path} has {usual.n_objects:,}. "
+            f"Files without ids are matched by position, so they must be equally long. Give them ids.{hint}"
+        )
+    _refuse_doubtful_zeros(files)
+    notes = [
+        f"{file.path}: it has no ids, so each empty row ({len(file.gaps):,} in all) counts as an object with no label."
+        for file in files
+        if file.gaps and file.n_objects <= n_objects
+    ]
+    positions = [None if file.n_objects == n_objects else fitted(file, n_objects) for file in files]
+    return Joined(None, n_objects, positions, notes=notes[:3])
+
+
+def _refuse_doubtful_zeros(files: Sequence[LabelTable]) -> None:
+    """pandas heads a lone column with 0. As labels, those zeros would name clusters that share other objects."""
+    if len(files) < 2 or not all(file.may_have_header for file in files) or len({f.n_objects for f in files}) > 1:
+        return
+    with_first = [file.clusterings[0].labels[1:] == 1 for file in files]
+    votes = np.sum(with_first, axis=0)
+    together = (votes > len(files) / 2).sum()
+    if len(votes) > 20 and together < 0.5 * np.median(np.sum(with_first, axis=1)):
+        raise InputError(
+            f"{files[0].path} and the other files all start with a line 0, which could be a label or the header "
+            "that pandas writes. Pass --header or --no-header."
+        )
+
+
+def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int) -> None:
+    """Every file must be tied to the first by shared ids, directly or through other files."""
+    covered = np.zeros(n_objects, bool)
+    covered[lists[0][2]] = True
+    n_covered, waiting = len(lists[0][2]), lists[1:]
+    while waiting:
+        still = []
+        for entry in waiting:
+            n_shared = int(covered[entry[2]].sum())
+            if n_shared >= LEAST_OVERLAP * min(len(entry[2]), n_covered):
+                covered[entry[2]] = True
+                n_covered += len(entry[2]) - n_shared
+            else:
+                still.append(entry)
+        if len(still) == len(waiting):
+            (odd, odd_ids, _), (other, other_ids, _) = still[0], lists[0]
+            raise InputError(
+                f"{odd.path}: its ids, such as {example(odd_ids)}, match almost none of those in {other.path}, such as "
+                f"{example(other_ids)}. Spell the ids alike, or say where they are with --id-column."
+            )
+        waiting = still[::-1]
+
+
+def _refuse_lost_rows(files: Sequence[LabelTable], union: Ids) -> None:
+    """A first row that passed for a header gives itself away by being an object in another file."""
+    for file in files:
+        name = file.id_column.name if file.id_column else ""
+        if name and not is_familiar(name) and Ids.sort([name])[0].positions_in(union)[0] >= 0:
+            raise InputError(
+                f"{file.path}: {quoted(name)} reads as the name of a column here, and as an object in another file. "
+                "Give every file a header, or pass --no-header."
+            )
+
+
+def _lookalikes(ids: Ids, partly_seen: Array) -> list[str]:
+    """Spreadsheets drop leading zeros, R writes 100000 as 1e+05, and people change letter case."""
+    texts, spelt = ids.texts(), dict[str, str]()
+    for text in (texts[position] for position in np.flatnonzero(partly_seen).tolist()):
+        if (other := spelt.setdefault(str(label_of(text)).casefold().lstrip("0"), text)) != text:
+            return [f"Ids are text, so {quoted(other)} and {quoted(text)} count as two objects. Are they one?"]
+    return []

@@ -1,0 +1,18 @@
+"""What a user can say about their files, where the files themselves leave doubt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Fields are the options of the same names. A column is given by name, or by its place counting from 1."""
+
+    id_column: str | None = None  # "none" joins by position
+    columns: Sequence[str] | None = None  # an entry may list several with commas, and use * and ?
+    missing: Sequence[str] | None = None  # replaces the default marks; an empty cell is always missing
+    wide_by_cluster: bool = False
+    truth: str | None = None  # COLUMN, FILE or FILE:COLUMN
+    is_consensus: bool = False  # `truth` stands for --consensus, so known classes are not what is meant
+    header: bool | None = None
+    sheet: str | None = None

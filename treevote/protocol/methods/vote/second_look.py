@@ -1,0 +1,86 @@
+"""Counting, then looking again at the objects that the count served worst. That is where a rare cluster hides."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treevote.ensemble.clustering import MISSING, Array, Clustering
+from treevote.ensemble.matching import cross_count
+from treevote.ensemble.solver.sample import LabelSample
+from treevote.ensemble.solver.solve import Solved, solve, weak_clusters
+from treevote.ensemble.voting.tally import SparseTally
+from treevote.protocol.methods.vote.ballots import put_to_vote
+from treevote.protocol.methods.vote.survey import Survey
+from treevote.protocol.tree import Tree
+
+_DOUBTFUL_OBJECTS = 200
+_MAX_LOOKS = 3
+# A change in the nodes' agreement is clear when it has this support.
+_SUPPORT = 3
+
+
+async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> tuple[Array, SparseTally]:
+    """Every object's cluster, and the tally. The count is repeated only if the solution changed."""
+    job, k = survey.job, int(solved.solution.max())
+    consensus, tally = await put_to_vote(tree, survey, solved)
+    for _ in range(_MAX_LOOKS):
+        has_unvoted = not consensus.labels.all()
+        weak = weak_clusters(survey.panel, solved.solution)
+        if len(survey.objects) == job.n_objects or not (has_unvoted or len(weak)):
+            break
+        doubtful = _doubtful(survey, tally, weak)
+        survey = await survey.with_objects(tree, doubtful)
+        solved = replace(solved, solution=np.r_[solved.solution, consensus.labels[doubtful]])
+        again = solve(survey.panel, k, job.options.seed, solved.solution)
+        if again.solution.max() == k and _wins(survey.panel, again.solution, solved.solution, len(weak)):
+            solved = again
+        elif np.any((solved.solution == MISSING) & (again.solution != MISSING)):
+            solved = replace(solved, solution=_completed(solved.solution, again.solution))
+        else:
+            break
+        consensus, tally = await put_to_vote(tree, survey, solved)
+    return _with_every_cluster(consensus, survey, solved.solution), tally
+
+
+def _doubtful(survey: Survey, tally: SparseTally, weak: Array) -> Array:
+    """Objects outside the sample: those with the least support for their winner, and the most for a weak cluster."""
+    n_objects = survey.job.n_objects
+    support, leaning = np.empty((2, n_objects))
+    for block, part in tally.parts():
+        totals = part.per_object(np.add, part.votes) + 1
+        support[block] = part.per_object(np.maximum, part.votes) / totals
+        leaning[block] = part.per_object(np.add, part.votes * np.isin(part.columns, weak - 1)) / totals
+    outside = np.setdiff1d(np.arange(n_objects), survey.objects.among(n_objects), assume_unique=True)
+    n_unvoted = min(int(np.count_nonzero(support == 0)), len(survey.objects))
+    wanted = max(_DOUBTFUL_OBJECTS, 10 * len(weak))
+    least = outside[np.argsort(support[outside], kind="stable")[: max(wanted, n_unvoted)]]
+    if not len(weak):
+        return least
+    return np.union1d(least, outside[np.argsort(-leaning[outside], kind="stable")[: wanted // 2]])
+
+
+def _wins(panel: LabelSample, challenger: Array, holder: Array, n_weak: int) -> bool:
+    """The doubtful objects are no fair sample, so likelihood cannot judge here, and Definition 1 does.
+
+    That is nearly blind to a rare cluster, so a challenger that mends a weak cluster need only not be clearly worse.
+    """
+    if not panel.has_about_k(int(holder.max())):
+        return False
+    mends = len(weak_clusters(panel, challenger)) < n_weak
+    return panel.support(panel.agreements(challenger) - panel.agreements(holder)) > (-_SUPPORT if mends else _SUPPORT)
+
+
+def _completed(held: Array, other: Array) -> Array:
+    """`held`, with each object that it lacks put where most of that object's cluster in `other` is."""
+    table = cross_count(other, int(other.max()), held, int(held.max()))
+    return np.where(held == MISSING, np.r_[MISSING, table.argmax(axis=1) + 1][other], held)
+
+
+def _with_every_cluster(consensus: Clustering, survey: Survey, solution: Array) -> Array:
+    """The count's labels. A cluster that won no object keeps its sampled ones, and the largest takes the unvoted."""
+    labels = np.maximum(consensus.labels, 1)
+    objects = survey.objects.among(consensus.n_objects)
+    while len(empty := np.flatnonzero(np.bincount(labels, minlength=consensus.n_clusters + 1)[1:] == 0)):
+        members = np.isin(solution, empty + 1)
+        labels[objects[members]] = solution[members]
+    return labels

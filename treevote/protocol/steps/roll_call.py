@@ -1,0 +1,197 @@
+"""How a run opens: who votes, with what weight, on which objects."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from treevote.ensemble.clustering import DIGEST_BYTES, Array, Clustering
+from treevote.ensemble.holdings import Holding
+from treevote.ensemble.ids import Ids
+from treevote.errors import InputError, RunError
+from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS, MAX_WEIGHT, check_size
+from treevote.phrases import listed
+from treevote.protocol.job import Job, Options, Voter
+from treevote.protocol.outcome import Exclusion
+from treevote.protocol.query import NodeContext, Order, PerNode, Query
+from treevote.protocol.steps.coverage import find_labelled
+from treevote.protocol.tree import Tree
+
+_MAX_REASON_CHARS = 1_000
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True):
+    digest: bytes
+    n_objects: int
+    n_clusters: int
+    n_labelled: int
+    ids_digest: bytes  # empty without ids
+    ids_bytes: int
+
+
+class RollCall(PerNode[Entry | str]):
+    """Each node says what it holds, or why it holds nothing."""
+
+    phase = "roll call"
+    reply_type = dict[int, Entry | str]
+
+    def value(self, context: NodeContext) -> Entry | str:
+        if context.holding is None:
+            return context.reason[:_MAX_REASON_CHARS]
+        own, ids = context.clustering, context.holding.ids
+        about_ids = (b"", 0) if ids is None else (ids.digest, len(ids.text))
+        return Entry(own.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids)
+
+    def is_valid_value(self, value: Entry | str) -> bool:
+        if isinstance(value, str):
+            return len(value) <= _MAX_REASON_CHARS
+        return (
+            len(value.digest) == DIGEST_BYTES
+            and len(value.ids_digest) in (0, DIGEST_BYTES)
+            and 0 <= value.n_clusters <= value.n_labelled <= value.n_objects <= MAX_OBJECTS
+            and min(value.n_labelled, 1) <= value.n_clusters <= MAX_CLUSTERS
+            and 0 <= value.ids_bytes <= 1024 * value.n_objects
+        )
+
+
+class UniteIds(Query[Ids]):
+    """The union of the nodes' ids, which take `least_bytes` to `most_bytes` if all are asked."""
+
+    least_bytes: int
+    most_bytes: int
+    phase = "ids"
+    reply_type = Ids
+
+    def answer(self, context: NodeContext) -> Ids:
+        return _ids_of(context)
+
+    def merge(self, replies: Sequence[Ids]) -> Ids:
+        return replies[0] if len(replies) == 1 else Ids.union(replies)
+
+    def is_valid(self, reply: Ids, nodes: Sequence[int]) -> bool:
+        return reply.is_well_formed() and len(reply.text) >= self.least_bytes
+
+    def max_cells(self, n_nodes: int) -> int:
+        return self.most_bytes
+
+
+class AdoptIds(Order):
+    """Spread your labels over these ids, which include all of yours."""
+
+    ids: Ids
+    phase = "ids"
+
+    def answer(self, context: NodeContext) -> None:
+        positions = _ids_of(context).positions_in(self.ids)
+        context.holding = Holding(context.clustering.spread(positions, len(self.ids)), self.ids)
+
+
+class KeepObjects(Order):
+    """Set aside the objects where `labelled` is 0, so that no method need think of them."""
+
+    labelled: Array
+    phase = "roll call"
+
+    def answer(self, context: NodeContext) -> None:
+        context.kept = Clustering(context.clustering.labels[self.labelled != 0], context.clustering.n_clusters)
+
+
+class Weigh(Order):
+    weights: dict[int, int]
+    phase = "roll call"
+
+    def answer(self, context: NodeContext) -> None:
+        context.weight = self.weights[context.index]
+
+    def narrowed(self, subtree: range) -> Self:
+        return type(self)({index: weight for index, weight in self.weights.items() if index in subtree})
+
+
+@dataclass(frozen=True)
+class Roll:
+    job: Job
+    ids: Ids | None
+    labelled: Array  # for every object, whether it is among those of the job
+    excluded: list[Exclusion]
+
+
+async def call_roll(tree: Tree, options: Options) -> Roll:
+    replies = await tree.ask(RollCall())
+    reasons = {index: reply for index, reply in replies.items() if isinstance(reply, str)}
+    entries = {index: reply for index, reply in replies.items() if isinstance(reply, Entry)}
+    reasons |= {index: "labels no object" for index, entry in entries.items() if entry.n_labelled == 0}
+    able = [index for index in entries if index not in reasons]
+    if len(able) < max(options.min_nodes, 1):
+        why = "".join(f" {tree.names[index]}: {reason.rstrip('.')}." for index, reason in list(reasons.items())[:5])
+        if not able and len(entries) == len(replies):
+            raise InputError("Every label is missing, so there is nothing to vote on.")
+        raise RunError(f"{len(able)} of the nodes can vote, and the run needs {max(options.min_nodes, 1)}.{why}")
+
+    weights = integer_weights({index: (options.weights or {}).get(tree.names[index], 1.0) for index in able})
+    reasons |= {index: "its weight is zero, or rounds to zero" for index in able if weights[index] == 0}
+    voting = [index for index in able if weights[index]]
+    if heavy := {index: weights[index] for index in voting if weights[index] != 1}:
+        await tree.ask(Weigh(heavy), to=heavy)
+
+    ids, moved = await _agree_on_ids(tree, entries)
+    n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
+    check_size(n_objects, len(entries))
+    sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
+    labelled = await find_labelled(Tree(tree.names, voting), sizes, n_objects)
+    if not labelled.all():
+        await tree.ask(KeepObjects(labelled.view(np.uint8)), to=voting)
+    if moved or not labelled.all():
+        again = await tree.ask(RollCall(), to=voting)
+        entries |= {index: reply for index, reply in again.items() if isinstance(reply, Entry)}
+
+    voters = [
+        Voter(index, tree.names[index], weights[index], entry.n_clusters, entry.n_labelled, entry.digest)
+        for index, entry in ((index, entries[index]) for index in voting)
+    ]
+    voters.sort(key=lambda voter: (voter.digest, voter.weight, voter.name))
+    excluded = sorted((tree.names[index], reason) for index, reason in reasons.items())
+    return Roll(Job(options, voters, int(labelled.sum())), ids, labelled, [Exclusion(*pair) for pair in excluded])
+
+
+def integer_weights(weights: Mapping[int, float]) -> dict[int, int]:
+    """The smallest integers in the proportions of `round(255 · w / max w)`."""
+    heaviest = max(weights.values())
+    if heaviest == 0:
+        raise InputError("Every node that can vote has weight zero. Give at least one a positive weight.")
+    scaled = {index: round(MAX_WEIGHT * (weight / heaviest)) for index, weight in weights.items()}
+    divisor = math.gcd(*scaled.values())
+    return {index: weight // divisor for index, weight in scaled.items()}
+
+
+async def _agree_on_ids(tree: Tree, entries: Mapping[int, Entry]) -> tuple[Ids | None, bool]:
+    """The ids of all objects, and whether any node had to adopt them. Each distinct set of ids travels once."""
+    nameless = [tree.names[index] for index, entry in entries.items() if not entry.ids_digest]
+    if len(nameless) == len(entries):
+        lengths = {entry.n_objects: tree.names[index] for index, entry in entries.items()}
+        if len(lengths) > 1:
+            raise InputError(
+                "The nodes have no ids and hold different numbers of objects "
+                f"({listed([f'{name} has {length:,}' for length, name in lengths.items()])}). "
+                "Give every node's data an id column."
+            )
+        return None, False
+    if nameless:
+        raise InputError(f"Some nodes have ids, but not {listed(nameless)}. Give every node's data an id column.")
+
+    sources = {entries[index].ids_digest: index for index in sorted(entries, reverse=True)}.values()
+    sizes_bytes = [entries[index].ids_bytes for index in sources]
+    ids = await tree.ask(UniteIds(min(sizes_bytes), sum(sizes_bytes)), to=sources)
+    check_size(len(ids), len(entries))
+    lacking = [index for index, entry in entries.items() if entry.n_objects != len(ids)]
+    if lacking:
+        await tree.ask(AdoptIds(ids), to=lacking)
+    return ids, bool(lacking)
+
+
+def _ids_of(context: NodeContext) -> Ids:
+    if context.holding is None or context.holding.ids is None:
+        raise RunError("a query about ids reached a node that has none")
+    return context.holding.ids

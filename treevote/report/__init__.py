@@ -1,0 +1,1 @@
+"""What there is to tell about a run, and the page that tells it."""

@@ -1,0 +1,149 @@
+"""All that there is to tell about a run, in the words that the terminal and the report share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treevote.ensemble.certificates.certificate import Certificate
+from treevote.ensemble.clustering import Array
+from treevote.ensemble.distances.truth import TruthScore
+from treevote.phrases import counted, printable
+from treevote.protocol.outcome import NodeScore, Outcome
+
+
+@dataclass(frozen=True)
+class RadioFindings:
+    """What a run would cost over the air."""
+
+    figures: Sequence[tuple[str, str]]  # a label and a value in words
+    node_joules: Mapping[str, float]
+    summary: Mapping[str, Any]  # the `radio` object of `--json`
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Every method on the same input. A method that refused it has a row of two cells: its name and the reason."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    summary: Sequence[Mapping[str, Any]]  # the `compare` list of `--json`
+
+
+@dataclass(frozen=True)
+class ClusterSize:
+    number: int
+    size: int
+    confidence: float  # the mean over its objects
+
+
+@dataclass(frozen=True)
+class Findings:
+    outcome: Outcome
+    description: str = ""  # what was read
+    remarks: Sequence[str] = ()  # notes from outside the run
+    truth: TruthScore | None = None
+    node_truth: Mapping[str, TruthScore] = field(default_factory=dict)
+    tree_options: Sequence[tuple[str, str]] = ()
+    places: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    radio: RadioFindings | None = None
+    comparison: Comparison | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks, *self.outcome.notes]
+
+    @cached_property
+    def confidence(self) -> Array:
+        return self.outcome.confidence()
+
+    @cached_property
+    def clusters(self) -> list[ClusterSize]:
+        """Largest first."""
+        labels, numbers = self.outcome.labels, self.outcome.clusters
+        sums = np.bincount(np.searchsorted(numbers, labels[labels >= 0]), self.confidence[labels >= 0])
+        rows = zip(numbers, self.outcome.sizes, sums.tolist(), strict=True)
+        return sorted((ClusterSize(number, n, total / n) for number, n, total in rows), key=lambda row: -row.size)
+
+    @cached_property
+    def ranked_nodes(self) -> list[NodeScore]:
+        """Best agreement first, and the odd ones out last."""
+        return sorted(self.outcome.nodes, key=lambda node: (node.odd, -(node.agreement or 0)))
+
+    @property
+    def headline(self) -> str:
+        outcome = self.outcome
+        return (
+            f"{counted(len(outcome.clusters), 'cluster')} of {counted(len(outcome.labels), 'object')}, "
+            f"from {counted(len(outcome.nodes), 'node')}"
+        )
+
+    @property
+    def bits_per_object_per_link(self) -> float | None:
+        traffic = self.outcome.traffic
+        return 8 * traffic.total_bytes / (len(self.outcome.labels) * len(traffic.links)) if traffic else None
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The figures that apply to this run, each with its label."""
+        outcome, facts = self.outcome, []
+        if n_unlabelled := int((outcome.labels < 0).sum()):
+            facts.append(("Unlabelled", f"{counted(n_unlabelled, 'object')} that no node labelled"))
+        if truth := self.truth:
+            some = f", on the {counted(truth.n_objects, 'object')} that it shares with the consensus"
+            scope = some if truth.n_objects < len(outcome.labels) - n_unlabelled else ""
+            facts.append(("Truth", f"error {percent(truth.error)}, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}{scope}"))
+        if outcome.objective is not None:
+            facts.append(("Objective", f"{number(outcome.objective)} (the sum of matching distances to the nodes)"))
+        if traffic := outcome.traffic:
+            sent = f"{size(traffic.total_bytes)} over {counted(len(traffic.links), 'link')}"
+            busiest = size(max(link.size_bytes for link in traffic.links))
+            facts.append(("Sent", f"{sent} in {counted(sum(traffic.rounds.values()), 'round')}"))
+            facts.append(("Load", f"{self.bits_per_object_per_link:,.1f} bits per object per link; busiest {busiest}"))
+        return facts
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return self.outcome.summary() | {
+            "truth": self.truth and self.truth.summary(),
+            "node_truth": {name: score.summary() for name, score in self.node_truth.items()} or None,
+            "radio": self.radio and self.radio.summary,
+            "compare": self.comparison and self.comparison.summary,
+            "read": self.description,
+            "notes": self.notes,
+        }
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1_000 <= value < 1e18 else f"{value:.5g}"
+
+
+def percent(share: float | None) -> str:
+    """To one decimal, but never rounded to none or all."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001:
+        return f"{100 * share:.3f}%" if share >= 0.00001 else "<0.001%"
+    return f"{100 * (min(share, 0.999) if share < 1 else share):.1f}%"
+
+
+def gap(certificate: Certificate) -> str:
+    """Rounded up, as in the certificate's own sentence."""
+    return f"{math.ceil(round(1000 * certificate.gap, 5)) / 10:.1f}%"
+
+
+def size(size_bytes: float) -> str:
+    """Three digits, in decimal units."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if size_bytes < 999.5:
+            return f"{size_bytes:.3g} {unit}"
+        size_bytes /= 1000
+    return f"{size_bytes:,.1f} TB"
+
+
+def shortened(words: str, length: int) -> str:
+    """Printable, and cut in the middle, since names that are alike tend to differ at an end."""
+    words = printable(words)
+    return words if len(words) <= length else f"{words[: length // 2]}…{words[-((length - 1) // 2) :]}"

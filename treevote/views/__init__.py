@@ -1,0 +1,1 @@
+"""From a node's measurements to its clusterings and its model."""
