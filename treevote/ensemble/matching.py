@@ -1,6 +1,9 @@
 """Contingency tables, the best one-to-one matching of clusters, and the distance of Ding, Su and Xu."""
 
+import math
+
 import numpy as np
+from lap import lapjv
 
 from treevote.ensemble.clustering import Array, Clustering
 
@@ -18,10 +21,30 @@ def contingency(first: Clustering, second: Clustering) -> Array:
 
 
 def best_matching(table: Array) -> tuple[Array, Array]:
-    """Rows and columns of the one-to-one matching with the largest sum."""
-    from scipy.optimize import linear_sum_assignment
+    """Rows, ascending, and their columns in the one-to-one matching with the largest sum."""
+    n_rows, n_columns = table.shape
+    if n_rows > n_columns:
+        columns, rows = best_matching(table.T)
+        order = rows.argsort()
+        return rows[order], columns[order]
+    rows = np.arange(n_rows)
+    favourites = table.argmax(axis=1) if n_rows else rows
+    if len(set(favourites.tolist())) == n_rows:
+        return rows, favourites
+    if n_columns > max(2 * n_rows, 32):
+        # The solver needs a square table. The other rows cannot take all of a row's `n_rows` best columns.
+        useful = np.unique(np.argsort(table, axis=1, kind="stable")[:, -n_rows:])
+        return rows, useful[_assignment(table[:, useful])]
+    return rows, _assignment(table)
 
-    return linear_sum_assignment(table, maximize=True)
+
+def _assignment(table: Array) -> Array:
+    """Each row's column, for a table that is no taller than it is wide."""
+    costs = np.zeros((table.shape[1], table.shape[1]))
+    np.subtract(table.max(axis=1, keepdims=True), table, out=costs[: len(table)])
+    # `lapjv` takes a million for infinity. Scaling by a power of two rounds nothing.
+    costs *= 2.0 ** -math.frexp(costs.max())[1]
+    return lapjv(costs, return_cost=False)[0][: len(table)].astype(np.intp)
 
 
 def matched(table: Array) -> int:
