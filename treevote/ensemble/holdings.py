@@ -1,9 +1,10 @@
 """Clusterings together with the objects that they are about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from treevote.ensemble.clustering import Clustering
+from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.ids import Ids
 
 
@@ -13,6 +14,16 @@ class Holding:
 
     clustering: Clustering
     ids: Ids | None = None
+
+    def spread(self, positions: Array, ids: Ids) -> Self:
+        """The same, with its objects at these ascending `positions` among `ids`."""
+        return replace(self, clustering=self.clustering.spread(positions, len(ids)), ids=ids)
+
+    def only(self, wanted: Array) -> Self:
+        """The objects where `wanted` is true, known by position."""
+        return replace(
+            self, clustering=Clustering(self.clustering.labels[wanted], self.clustering.n_clusters), ids=None
+        )
 
 
 @dataclass(frozen=True)

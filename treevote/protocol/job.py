@@ -15,6 +15,8 @@ class Numbering(msgspec.Struct, frozen=True, eq=False):
 
     ids: Ids | None
     clusters: Array
+    names: dict[int, str] = {}  # by cluster number
+    first_free: int = 0  # a new cluster's number is at least this, so that no retired number comes back
 
 
 class Period(msgspec.Struct, frozen=True, array_like=True):
@@ -62,6 +64,8 @@ class Voter:
     n_clusters: int
     n_labelled: int
     digest: bytes
+    has_view: bool = False  # it has measurements
+    other_counts: Sequence[int] = ()  # the number of clusters in each further clustering that it holds
 
 
 @dataclass(frozen=True)
@@ -101,3 +105,7 @@ class Verdict:
     tally: SparseTally
     evidence: Sequence[Evidence] = ()
     notes: Sequence[str] = ()
+    usual_votes: int | None = None  # the votes that a typical object got; by default it is found from the tally
+    other_levels: Sequence[int] = ()  # other numbers of clusters that also fit
+    pair_shares: Array | None = None  # as `Outcome.coassociation`, by the tally's columns, where it was measured
+    structure: bool | None = None  # whether the measurements are more clustered than noise, where that was tested

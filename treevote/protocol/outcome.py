@@ -1,5 +1,6 @@
 """Everything that is known about a finished run. It is what gets stored, sent to the operator and written out."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -27,6 +28,22 @@ class Exclusion(msgspec.Struct, frozen=True):
     reason: str
 
 
+class Means(msgspec.Struct, frozen=True):
+    """What a node with `--share-means` tells: `values[i][j]` is the mean of `columns[j]` in `Outcome.clusters[i]`."""
+
+    node: str
+    columns: list[str]
+    values: list[list[float | None]]
+
+
+class Merge(msgspec.Struct, frozen=True):
+    """Two groups of clusters, by their numbers, and the mean co-association between them."""
+
+    left: list[int]
+    right: list[int]
+    coassociation: float
+
+
 class LinkTraffic(msgspec.Struct, frozen=True):
     """The bytes, by phase, on the link from `node` to its parent. The top node's parent is the coordinator: None."""
 
@@ -48,6 +65,14 @@ class Traffic(msgspec.Struct, frozen=True):
     @property
     def total_bytes(self) -> int:
         return sum(link.size_bytes for link in self.links)
+
+    @property
+    def busiest_node_bytes(self) -> int:
+        """The most that one node sent and received, on its own link and its children's."""
+        sizes = Counter[str]()
+        for link in self.links:
+            sizes.update({end: link.size_bytes for end in (link.node, link.parent) if end is not None})
+        return max(sizes.values())
 
     @property
     def bytes_by_phase(self) -> dict[str, int]:
@@ -75,6 +100,13 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     certificate: Certificate | None = None
     traffic: Traffic | None = None
     seconds: float = 0.0
+    names: dict[int, str] = {}  # by cluster number, for those that have one
+    usual_votes: int = 0  # the votes that a typical object got, or 0 if every node labelled every object
+    voters: Array | None = None  # in a run with windows, how many nodes labelled each
+    other_levels: list[int] = []  # other numbers of clusters that also fit
+    pair_shares: list[list[float]] | None = None  # the co-association, where the method measured it
+    structure: bool | None = None  # whether the measurements are more clustered than noise, where that was tested
+    means: list[Means] = []
 
     @property
     def sizes(self) -> list[int]:
@@ -89,15 +121,51 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         return shares
 
     def confidence(self) -> Array:
-        """The share of the votes that went to each object's own cluster; NaN where it has none."""
+        """The votes for each object's own cluster, as a share of its votes or of `usual_votes` if those are more.
+
+        So an object that few nodes saw ranks low. NaN where it has no cluster.
+        """
         confidence, columns = np.empty(len(self.labels)), np.array(self.columns)
         in_use = np.isin(np.arange(self.tally.n_clusters), columns)
         for block, part in self.tally.parts():
             own = np.repeat(columns[np.searchsorted(self.clusters, self.labels[block])], part.lengths)
-            totals = part.per_object(np.add, part.votes * in_use[part.columns])
+            totals = np.maximum(part.per_object(np.add, part.votes * in_use[part.columns]), self.usual_votes)
             votes = part.per_object(np.add, part.votes * (part.columns == own))
             confidence[block] = np.where(totals > 0, votes / np.maximum(totals, 1), 1 / len(columns))
         return np.where(self.labels >= 0, confidence, np.nan)
+
+    def coassociation(self) -> Array:
+        """How often an object of one of `clusters` and one of another are put together, shape (k, k).
+
+        Unless the method measured it, it is the chance that a vote for each names the same cluster.
+        """
+        if self.pair_shares is not None:
+            return np.array(self.pair_shares)
+        n_clusters, width = len(self.clusters), self.tally.n_clusters
+        votes = np.zeros(n_clusters * width)
+        for block, part in self.tally.parts():
+            rows = np.repeat(np.searchsorted(self.clusters, self.labels[block]), part.lengths)
+            np.add.at(votes, rows * width + part.columns, part.votes)
+        table = votes.reshape(n_clusters, width)
+        shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+        return shares @ shares.T
+
+    def stability(self) -> list[float]:
+        """For each of `clusters`, how often two of its objects are put together."""
+        return self.coassociation().diagonal().tolist()
+
+    def hierarchy(self) -> list[Merge]:
+        """The clusters joined by average link on their co-association, the closest first. The last merge has all."""
+        from scipy.cluster.hierarchy import average
+
+        if len(self.clusters) < 2:
+            return []
+        groups, merges = [[cluster] for cluster in self.clusters], []
+        apart = (1 - self.coassociation()[np.triu_indices(len(groups), 1)]).clip(0, 1)
+        for left, right, height, _ in average(apart).tolist():
+            merges.append(Merge(groups[int(left)], groups[int(right)], 1 - height))
+            groups.append(merges[-1].left + merges[-1].right)
+        return merges
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints, with `truth` left for the caller."""
@@ -117,12 +185,14 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             and {
                 "total": traffic.total_bytes,
                 "busiest_link": max(link.size_bytes for link in traffic.links),
+                "busiest_node": traffic.busiest_node_bytes,
                 "by_phase": traffic.bytes_by_phase,
                 "control": traffic.control_bytes,
             },
             "truth": None,
             "certificate": certificate and certificate.summary(),
             "evidence": msgspec.to_builtins(self.evidence),
+            "other_levels": self.other_levels,
             "odd_nodes": [node.name for node in self.nodes if node.odd],
             "notes": self.notes,
         }

@@ -13,6 +13,7 @@ import msgspec
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.holdings import Holding
 from treevote.errors import BadMessageError
+from treevote.views.model import Model
 
 Reply = TypeVar("Reply")
 Value = TypeVar("Value")
@@ -29,15 +30,21 @@ class NodeContext:
     holding: Holding | None
     reason: str = ""  # why there is no holding
     weight: int = 1
-    kept: Clustering | None = None  # the holding's clustering without the objects that no node labelled
+    kept: Holding | None = None  # the holding without the objects that no node labelled
     scratch: dict[str, Any] = field(default_factory=dict)
     delivered: Array | None = None  # the consensus for the objects of `holding`, -1 where it has none
+    model: Model | None = None  # what the run left a node that has measurements, to label new objects
+
+    @property
+    def held(self) -> Holding:
+        """What the node holds of the objects of the job."""
+        if self.holding is None:
+            raise BadMessageError("a query about labels reached a node that has none")
+        return self.kept or self.holding
 
     @property
     def clustering(self) -> Clustering:
-        if self.holding is None:
-            raise BadMessageError("a query about labels reached a node that has none")
-        return self.kept or self.holding.clustering
+        return self.held.clustering
 
 
 @dataclass_transform(frozen_default=True)  # tells type checkers that subclasses inherit `frozen`

@@ -20,6 +20,8 @@ from treevote.protocol.job import Job, Options, Verdict
 from treevote.protocol.methods import METHODS
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.query import NodeContext
+from treevote.protocol.steps.coverage import count_voters
+from treevote.protocol.steps.learn import leave_models
 from treevote.protocol.steps.notes import about_duplicates, about_odd_nodes
 from treevote.protocol.steps.numbering import earlier_numbers, number_clusters
 from treevote.protocol.steps.roll_call import call_roll
@@ -56,10 +58,11 @@ async def run(tree: Tree, options: Options) -> Outcome:
     roll = await call_roll(tree, options)
     job, labelled = roll.job, roll.labelled
     tree = Tree(tree.names, [voter.index for voter in job.voters])
-    earlier, first_free = None, 0
+    earlier, first_free, names = None, 0, {}
     if options.align_to is not None:
         earlier = earlier_numbers(options.align_to, roll.ids, len(labelled))[labelled]
-        first_free = int(options.align_to.clusters.max()) + 1
+        first_free = max(int(options.align_to.clusters.max(initial=-1)) + 1, options.align_to.first_free)
+        names = options.align_to.names
 
     verdict = await _unanimous(tree, job) or await METHODS[options.method](tree, job)
 
@@ -75,16 +78,20 @@ async def run(tree: Tree, options: Options) -> Outcome:
     if options.certify:
         weights = None if options.weights is None else [options.weights.get(voter.name, 1.0) for voter in job.voters]
         certificate = certify(await gather(tree, job, query=GatherToCertify), consensus, options.metric, weights)
+    means = await leave_models(tree, job, consensus)
+    voters = None if options.period is None else _among_all(await count_voters(tree, job), labelled, 0)
     if options.deliver:
         await tree.ask(Deliver(np.array(clusters), None if labelled.all() else labelled.view(np.uint8)))
 
+    columns = [label - 1 for label in in_order]
+    shares = verdict.pair_shares
     odd = about_odd_nodes([node.name for node in nodes if node.odd])
     return Outcome(
         options=msgspec.structs.replace(options, align_to=None),
         ids=roll.ids,
         labels=_among_all(np.array([-1, *clusters], np.int32)[consensus.labels], labelled, -1),
         clusters=clusters,
-        columns=[label - 1 for label in in_order],
+        columns=columns,
         tally=msgspec.structs.replace(verdict.tally, lengths=_among_all(verdict.tally.lengths, labelled, 0)),
         nodes=nodes,
         excluded=roll.excluded,
@@ -92,6 +99,13 @@ async def run(tree: Tree, options: Options) -> Outcome:
         evidence=list(verdict.evidence),
         notes=[*verdict.notes, *odd, *about_duplicates(job.voters)],
         certificate=certificate,
+        names={number: names[number] for number in clusters if number in names},
+        usual_votes=_usual_votes(verdict.tally, job) if verdict.usual_votes is None else verdict.usual_votes,
+        voters=voters,
+        other_levels=list(verdict.other_levels),
+        pair_shares=None if shares is None else shares[np.ix_(columns, columns)].round(4).tolist(),
+        structure=verdict.structure,
+        means=means,
     )
 
 
@@ -113,6 +127,14 @@ async def _unanimous(tree: Tree, job: Job) -> Verdict | None:
         return None
     (held,) = await gather(tree, job, [min(job.voters, key=lambda voter: voter.index)])
     return Verdict(held.labels, SparseTally.undisputed(held))
+
+
+def _usual_votes(tally: SparseTally, job: Job) -> int:
+    """The median of the objects' votes, each counted as often as it has votes. 0 where no label is missing."""
+    if all(voter.n_labelled == job.n_objects for voter in job.voters):
+        return 0
+    totals = np.sort(np.concatenate([part.per_object(np.add, part.votes) for _, part in tally.parts()]))
+    return int(totals[np.searchsorted(np.cumsum(totals), totals.sum() / 2)])
 
 
 def _among_all(values: Array, labelled: Array, otherwise: int) -> Array:

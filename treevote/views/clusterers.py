@@ -16,6 +16,7 @@ _WILD_SHARE = 0.001
 
 
 class Algorithm(StrEnum):
+    AUTO = "auto"
     KMEANS = "kmeans"
     GMM = "gmm"
     HDBSCAN = "hdbscan"
@@ -35,7 +36,9 @@ def cluster_features(features: Array, algorithm: Algorithm, n_clusters: int | No
         raise InputError(f"Only {len(rows):,} objects have measurements, too few for {n_clusters or 2:,} clusters.")
     rows = rows[np.lexsort(features[rows].T)]
     points = scaled(features[rows])
-    fit = {Algorithm.KMEANS: _kmeans, Algorithm.GMM: _gmm, Algorithm.HDBSCAN: _hdbscan}[algorithm]
+    fit = {Algorithm.AUTO: _kmeans, Algorithm.KMEANS: _kmeans, Algorithm.GMM: _gmm, Algorithm.HDBSCAN: _hdbscan}[
+        algorithm
+    ]
     # A limit reaches only the libraries that are already loaded.
     import sklearn.cluster  # noqa: F401
     from sklearn.exceptions import ConvergenceWarning

@@ -7,6 +7,7 @@ import numpy as np
 from treevote.ensemble.clustering import MISSING, Array
 from treevote.errors import InputError
 from treevote.phrases import listed
+from treevote.protocol.job import Job
 from treevote.protocol.query import NodeContext, PerNode, Query, fits
 from treevote.protocol.tree import Tree
 
@@ -46,6 +47,23 @@ class CountShared(PerNode[int]):
 
     def is_valid_value(self, value: int) -> bool:
         return 0 <= value <= len(self.shared)
+
+
+class CountVoters(Cover):
+    """How many nodes labelled each object."""
+
+    def merge(self, replies: Sequence[Array]) -> Array:
+        return np.sum(replies, axis=0, dtype=np.uint16)
+
+    def is_valid(self, reply: Array, nodes: Sequence[int]) -> bool:
+        return fits(reply, (self.n_objects,), len(nodes))
+
+
+async def count_voters(tree: Tree, job: Job) -> Array:
+    """How many voters labelled each object. Only those with gaps are asked."""
+    with_gaps = [voter.index for voter in job.voters if voter.n_labelled < job.n_objects]
+    counts = np.full(job.n_objects, len(job.voters) - len(with_gaps), np.uint16)
+    return counts + await tree.ask(CountVoters(job.n_objects), to=with_gaps) if with_gaps else counts
 
 
 async def find_labelled(tree: Tree, sizes: Mapping[int, tuple[int, int]], n_objects: int) -> Array:

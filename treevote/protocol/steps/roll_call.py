@@ -8,8 +8,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import DIGEST_BYTES, Array, Clustering
-from treevote.ensemble.holdings import Holding
+from treevote.ensemble.clustering import DIGEST_BYTES, Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, RunError
 from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS, MAX_WEIGHT, check_size
@@ -19,6 +18,7 @@ from treevote.protocol.outcome import Exclusion
 from treevote.protocol.query import NodeContext, Order, PerNode, Query
 from treevote.protocol.steps.coverage import find_labelled
 from treevote.protocol.tree import Tree
+from treevote.views.holding import ViewHolding
 
 _MAX_REASON_CHARS = 1_000
 
@@ -30,6 +30,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     n_labelled: int
     ids_digest: bytes  # empty without ids
     ids_bytes: int
+    other_counts: list[int] | None = None  # with measurements, the clusters in each further clustering
 
 
 class RollCall(PerNode[Entry | str]):
@@ -43,7 +44,9 @@ class RollCall(PerNode[Entry | str]):
             return context.reason[:_MAX_REASON_CHARS]
         own, ids = context.clustering, context.holding.ids
         about_ids = (b"", 0) if ids is None else (ids.digest, len(ids.text))
-        return Entry(own.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids)
+        held = context.held
+        counts = [each.n_clusters for each in held.others] if isinstance(held, ViewHolding) else None
+        return Entry(own.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids, counts)
 
     def is_valid_value(self, value: Entry | str) -> bool:
         if isinstance(value, str):
@@ -86,7 +89,7 @@ class AdoptIds(Order):
 
     def answer(self, context: NodeContext) -> None:
         positions = _ids_of(context).positions_in(self.ids)
-        context.holding = Holding(context.clustering.spread(positions, len(self.ids)), self.ids)
+        context.holding = context.held.spread(positions, self.ids)
 
 
 class KeepObjects(Order):
@@ -96,7 +99,7 @@ class KeepObjects(Order):
     phase = "roll call"
 
     def answer(self, context: NodeContext) -> None:
-        context.kept = Clustering(context.clustering.labels[self.labelled != 0], context.clustering.n_clusters)
+        context.kept = context.held.only(self.labelled != 0)
 
 
 class Weigh(Order):
@@ -148,7 +151,16 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
         entries |= {index: reply for index, reply in again.items() if isinstance(reply, Entry)}
 
     voters = [
-        Voter(index, tree.names[index], weights[index], entry.n_clusters, entry.n_labelled, entry.digest)
+        Voter(
+            index,
+            tree.names[index],
+            weights[index],
+            entry.n_clusters,
+            entry.n_labelled,
+            entry.digest,
+            entry.other_counts is not None,
+            tuple(entry.other_counts or ()),
+        )
         for index, entry in ((index, entries[index]) for index in voting)
     ]
     voters.sort(key=lambda voter: (voter.digest, voter.weight, voter.name))
