@@ -17,6 +17,7 @@ import numpy as np
 import treevote
 from benchmarks.daemons import fleet_of
 from treevote.ensemble.holdings import Ensemble
+from treevote.progress import RoundBegan, RunEvent
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.simulation.synthetic import benchmark_ensemble
@@ -87,8 +88,8 @@ def deaths() -> Iterator[Figure]:
     with fleet_of(ensemble := _ensemble(N_OBJECTS, 30)) as fleet:
         victims = ensemble.names[::3]  # the top node, relays and leaves
 
-        def kill_in_the_survey(news: str) -> None:
-            if news.endswith("survey"):
+        def kill_in_the_survey(news: RunEvent) -> None:
+            if isinstance(news, RoundBegan) and news.phase == "survey":
                 for name in victims:
                     fleet.nodes[name].process.kill()
 

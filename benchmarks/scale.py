@@ -11,7 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-from treevote.coordinator.topology.plan import KINDS, Topology, plan
+from treevote.choices import TREE_SHAPES
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.simulation.forwarding import forwarding_traffic
 from treevote.simulation.synthetic import benchmark_ensemble
 
@@ -38,7 +39,7 @@ def simulate(n_nodes: int, n_objects: int, kind: str) -> tuple[dict, float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sizes", nargs="*", default=SIZES, metavar="NODESxOBJECTS")
-    parser.add_argument("--topology", choices=KINDS, default="fanout")
+    parser.add_argument("--topology", choices=TREE_SHAPES, default="fanout")
     arguments = parser.parse_args()
     sizes = [tuple(map(int, size.split("x"))) for size in arguments.sizes]
     # A child's peak starts from this process's, so every child runs before an ensemble is made here.

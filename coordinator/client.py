@@ -6,18 +6,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from treevote.coordinator.runs.deadline import Tell
+from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE
 from treevote.coordinator.status import RunRequest, Status
-from treevote.coordinator.store.store import RunRecord, Store, reserve_of
+from treevote.coordinator.store.records import RunRecord
+from treevote.coordinator.store.store import Store, reserve_of
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import BadMessageError, InputError, RunError
+from treevote.progress import Tell, Waiting
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.runtime.host import Host, real_host
+from treevote.runtime.key_files import read_keys
 from treevote.runtime.signals import run_interruptibly
-from treevote.runtime.state_folder import read_keys
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
 from treevote.wire.endpoints import LinkClient
@@ -26,8 +28,6 @@ from treevote.wire.keys import KeyPair, Token
 from treevote.wire.limits import MAX_MESSAGE_BYTES
 from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import Done, GetStatus, Progress, Refused, Remove, Request, RotateSecret, StartRun
-
-DEFAULT_TIMEOUT_S = 3600.0
 
 _STARTUP_S = 15.0  # that a run waits for a coordinator to start
 _POLL_S = 0.2
@@ -110,7 +110,7 @@ async def ask(state_dir: Path, request: Request, kind: Any, tell: Tell | None = 
                 if loop.time() >= deadline:
                     raise
             if tell:
-                tell(f"Waiting for the coordinator of {state_dir} to start")
+                tell(Waiting(f"the coordinator of {state_dir} to start"))
             await asyncio.sleep(_POLL_S)
         return await converse(host, address, key, read_keys(state_dir / OPERATOR_KEY_FILE), request, kind, tell)
 
@@ -127,7 +127,7 @@ async def converse(
         link.send(encode(request))
         while isinstance(answer := decode(await link.receive(), Progress | Done | Refused), Progress):
             if tell:
-                tell(answer.text)
+                tell(answer.event)
         if isinstance(answer, Refused):
             raise (InputError if answer.is_bad_input else RunError)(answer.reason)
         return unwrap_trusted(answer.result, kind)

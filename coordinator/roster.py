@@ -3,12 +3,13 @@
 import asyncio
 import hmac
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 
+from treevote.coordinator.events import Channel
 from treevote.coordinator.store.store import Enrolment, Store
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.limits import MAX_NODES
@@ -32,6 +33,9 @@ class Member:
     left_at: float  # the last contact before the present link, on the loop's clock
     link: Link | None = None
     problem: str = ""  # with the link to its parent in the last run
+    newest_ms: int | None = None  # the time of its log's newest row
+    clock_offset_s: float | None = None  # how far its clock is ahead of the coordinator's
+    live_problem: str = ""  # why it does not vote live
 
     @property
     def quiet_s(self) -> float:
@@ -46,6 +50,7 @@ class Gone:
 
 
 News = Join | Report | Gone
+MemberNews = tuple[Member, News]
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -66,7 +71,7 @@ class Roster:
         if not self.secret:
             self.secret = host.entropy(SECRET_BYTES)
             store.set_secret(self.secret)
-        self.on_news: Callable[[Member, News], None] | None = None  # set by the run in progress
+        self.news = Channel[MemberNews]()
         self.n_online = 0
         self.changed = asyncio.Event()
         self._editing = asyncio.Lock()
@@ -180,8 +185,7 @@ class Roster:
 
     def _announce(self, member: Member, news: News) -> None:
         self.changed.set()
-        if self.on_news:
-            self.on_news(member, news)
+        self.news.publish((member, news))
 
     async def _save(self, member: Member) -> None:
         """A full disk must not cost a member its place."""

@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import partial
 
 from treevote.coordinator.roster import Roster
-from treevote.coordinator.runs.deadline import Deadline, Tell
+from treevote.coordinator.runs.deadline import Deadline
 from treevote.coordinator.runs.run import Run
 from treevote.coordinator.status import RunRequest, Status, describe
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Plan, Topology, plan
 from treevote.errors import BadMessageError, RunError, TreevoteError
 from treevote.phrases import listed
+from treevote.progress import Tell
 from treevote.protocol.outcome import Outcome
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode, unwrap_trusted, wrap
@@ -79,7 +80,7 @@ class OperatorService:
 
     async def _run_for(self, operator: Link, request: RunRequest) -> int:
         """An operator who hangs up cancels the run. One who merely falls silent finds it in the store."""
-        running = asyncio.create_task(self._stored_run(request, lambda text: operator.send(encode(Progress(text)))))
+        running = asyncio.create_task(self._stored_run(request, lambda event: operator.send(encode(Progress(event)))))
         hangup = asyncio.create_task(_cancel_on_hangup(operator, running))
         try:
             await asyncio.wait([running])

@@ -14,6 +14,7 @@ from treevote.coordinator.store.store import Store
 from treevote.errors import InputError
 from treevote.runtime import state_folder
 from treevote.runtime.host import real_host
+from treevote.runtime.key_files import read_or_make_keys
 from treevote.wire.address import LOOPBACK, Address
 from treevote.wire.keys import Token
 
@@ -34,8 +35,8 @@ async def open_coordinator(
     if advertise and advertise.is_everywhere:
         raise InputError("--advertise needs the name or address by which nodes reach this machine.")
     with state_folder.claim(state), closing(Store(state / STORE_FILE)) as store, real_host() as host:
-        keys = state_folder.read_or_make_keys(state / "coordinator.key")
-        operator = state_folder.read_or_make_keys(state / OPERATOR_KEY_FILE)
+        keys = read_or_make_keys(state / "coordinator.key")
+        operator = read_or_make_keys(state / OPERATOR_KEY_FILE)
 
         def publish(secret: bytes) -> None:
             token = Token(_advertised(bound, advertise), keys.public, secret)

@@ -1,13 +1,15 @@
 """What an operator asks a coordinator for, and is told about it."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 
 from treevote.coordinator.roster import Member
-from treevote.coordinator.store.store import RunRecord
+from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options
+from treevote.protocol.timeline import Window
 
 
 class RunRequest(msgspec.Struct, frozen=True, eq=False):
@@ -16,6 +18,7 @@ class RunRequest(msgspec.Struct, frozen=True, eq=False):
     wait_for: int = 0  # nodes to be in touch before the run takes its turn
     min_nodes: int | None = None  # by default, a majority of the enrolled nodes that have data
     timeout_s: float | None = None  # for all of it: waiting, queueing and running
+    live: bool = False  # go on labelling new windows with what the run learns
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -26,6 +29,17 @@ class NodeStatus(msgspec.Struct, frozen=True):
     last_contact_s: float
     parent: str | None  # None for the top node, and for one that is not in the tree
     problem: str | None
+    newest_row: datetime | None = None  # of a log
+    clock_offset_s: float | None = None
+    live_problem: str | None = None  # why it does not vote live
+
+
+class LiveStatus(msgspec.Struct, frozen=True):
+    run: int  # that the model was learnt in
+    window_ms: int
+    current: Window | None
+    unfamiliar_share: float  # of the latest windows
+    should_learn_again: bool
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -34,6 +48,7 @@ class Status(msgspec.Struct, frozen=True):
     tree: list[str]  # in preorder: the latest run's, or the default one if the nodes in touch have changed since
     n_waiting: int  # runs that were asked for and have not begun
     runs: list[RunRecord]  # the latest few, newest first
+    live: LiveStatus | None = None
 
 
 def describe(member: Member, parent: str | None) -> NodeStatus:
@@ -46,4 +61,7 @@ def describe(member: Member, parent: str | None) -> NodeStatus:
         round(member.quiet_s, 1),
         parent,
         member.problem or None,
+        newest_row=None if member.newest_ms is None else datetime.fromtimestamp(member.newest_ms / 1000, UTC),
+        clock_offset_s=member.clock_offset_s,
+        live_problem=member.live_problem or None,
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from treevote.choices import COORDINATOR_PORT, NODE_PORT
 from treevote.errors import InputError
 from treevote.node.daemon import Addresses, NodeDaemon
 from treevote.node.sources.source import Function, Source
@@ -13,7 +14,7 @@ from treevote.node.state import FolderState
 from treevote.runtime.host import real_host
 from treevote.runtime.signals import run_until_stopped
 from treevote.runtime.state_folder import claim
-from treevote.wire.address import ANY_PORT, COORDINATOR_PORT, NODE_PORT, Address
+from treevote.wire.address import ANY_PORT, Address
 from treevote.wire.keys import Token
 
 _MAX_NAME_CHARS = 100

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from treevote.choices import NODE_PORT
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.node.session import ControlSession
 from treevote.node.sources.source import Source
 from treevote.node.state import NodeState, NoTokenYetError
 from treevote.runtime.host import Host
 from treevote.runtime.state_folder import BEAT_S
-from treevote.wire.address import ANY_PORT, EVERYWHERE, NODE_PORT, Address
+from treevote.wire.address import ANY_PORT, EVERYWHERE, Address
 from treevote.wire.codec import decode, encode
 from treevote.wire.endpoints import LinkClient, LinkServer
 from treevote.wire.frames import OtherVersionError

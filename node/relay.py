@@ -142,6 +142,12 @@ class Relay:
             except (TreevoteError, OSError) as error:
                 self._warning = f"could not store the consensus: {error}"
             context.delivered = None
+        if context.model is not None:
+            try:
+                self._state.keep_model(self.attempt, context.model.to_bytes())
+            except (TreevoteError, OSError) as error:
+                self._warning = f"could not store its model: {error}"
+            context.model = None
         return own
 
     def _merge(self, step: _Step, own: list[Any], arrived: list[bytes]) -> bytes:

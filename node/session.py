@@ -8,6 +8,7 @@ from typing import Any
 
 from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError
+from treevote.node.live import LiveVoter
 from treevote.node.relay import Relay
 from treevote.node.sources.source import Source
 from treevote.node.state import NodeState
@@ -25,6 +26,7 @@ from treevote.wire.messages import (
     EndAttempt,
     EndRun,
     Holds,
+    LiveCommand,
     Prepare,
     Prepared,
     Report,
@@ -50,9 +52,13 @@ class ControlSession:
         self._relay: Relay | None = None
         self._line: LinkClient | None = None  # to the last parent, which is most often the next one too
         self._tasks: list[asyncio.Task[None]] = []
+        self.live = LiveVoter(host, state, source, self._report)
         self._turn_to(self._watch)
 
     def obey(self, command: Command) -> None:
+        if isinstance(command, LiveCommand):
+            self.live.obey(command)
+            return
         counted = self._leave_tree()
         match command:
             case Prepare():
@@ -71,6 +77,7 @@ class ControlSession:
         if self._line:
             self._line.close()
         self._turn_to(None)
+        await self.live.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _turn_to(self, work: Callable[[], Coroutine[Any, Any, None]] | None) -> None:

@@ -1,8 +1,10 @@
 """What a node keeps between runs and restarts: its key, the way to its coordinator, and the last consensus."""
 
-from dataclasses import dataclass
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import quote
 
 import msgspec
@@ -10,11 +12,16 @@ import msgspec
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
-from treevote.files.output import write_consensus
+from treevote.files.output import write_atomically, write_consensus
 from treevote.runtime import state_folder
+from treevote.runtime.key_files import read_or_make_keys
 from treevote.wire.keys import KeyPair, Token
 
 CONSENSUS_FILE = "consensus.csv"
+CURRENT_FILE = "current.json"
+
+# A node may hear which model is live only after later runs have taught it others.
+_SPARE_MODELS = 3
 
 
 class NoTokenYetError(Exception):
@@ -32,6 +39,13 @@ class NodeState(Protocol):
 
     def deliver(self, ids: Ids | None, labels: Array) -> None: ...
 
+    def keep_model(self, model_id: int, data: bytes) -> None: ...
+
+    def follow_model(self, model_id: int) -> bytes | None:
+        """The model, if the node has it. It is then kept until another is followed."""
+
+    def deliver_current(self, window: dict[str, Any]) -> None: ...
+
     def beat(self) -> None: ...
 
 
@@ -42,6 +56,8 @@ class MemoryState:
     keys: KeyPair
     given: Token
     delivered: Array | None = None
+    models: dict[int, bytes] = field(default_factory=dict)
+    current: dict[str, Any] | None = None
 
     def token(self) -> Token:
         return self.given
@@ -51,6 +67,15 @@ class MemoryState:
 
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         self.delivered = labels
+
+    def keep_model(self, model_id: int, data: bytes) -> None:
+        self.models[model_id] = data
+
+    def follow_model(self, model_id: int) -> bytes | None:
+        return self.models.get(model_id)
+
+    def deliver_current(self, window: dict[str, Any]) -> None:
+        self.current = window
 
     def beat(self) -> None:
         pass
@@ -67,7 +92,7 @@ class FolderState:
                 "A new node needs the coordinator's join token. Give --join-file PATH, or set TREEVOTE_JOIN."
             )
         # A key for each name lets a cloned SD card join as a node of its own.
-        self.keys = state_folder.read_or_make_keys(state / f"node-{quote(name, safe='')[:200]}.key")
+        self.keys = read_or_make_keys(state / f"node-{quote(name, safe='')[:200]}.key")
 
     def token(self) -> Token:
         if isinstance(self._given, Token):
@@ -88,6 +113,22 @@ class FolderState:
 
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         write_consensus(self._state / CONSENSUS_FILE, ids, labels)
+
+    def keep_model(self, model_id: int, data: bytes) -> None:
+        for old in sorted(self._state.glob("learnt-*.model"), key=os.path.getmtime)[:-_SPARE_MODELS]:
+            old.unlink()
+        write_atomically(self._state / f"learnt-{model_id}.model", data)
+
+    def follow_model(self, model_id: int) -> bytes | None:
+        followed = self._state / f"live-{model_id}.model"
+        with suppress(FileNotFoundError):
+            (self._state / f"learnt-{model_id}.model").replace(followed)
+        for other in set(self._state.glob("live-*.model")) - {followed}:
+            other.unlink()
+        return followed.read_bytes() if followed.exists() else None
+
+    def deliver_current(self, window: dict[str, Any]) -> None:
+        write_atomically(self._state / CURRENT_FILE, msgspec.json.encode(window) + b"\n")
 
     def beat(self) -> None:
         state_folder.beat(self._state)

@@ -1,5 +1,6 @@
 """Lists, counts and users' own text, as they stand in a message."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -23,3 +24,15 @@ def quoted(text: str) -> str:
 def printable(words: str) -> str:
     """Spell out control and direction characters, so that a name cannot move the cursor or reorder a line."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in words)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts c2 before c10."""
+    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", name))]
+
+
+def duration(seconds: float) -> str:
+    for unit, unit_s in (("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
+        if seconds >= 2 * unit_s:
+            return f"{seconds / unit_s:,.1f} {unit}"
+    return f"{1000 * seconds:,.0f} ms"

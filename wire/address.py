@@ -5,13 +5,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from treevote.choices import COORDINATOR_PORT
 from treevote.errors import InputError
 
 EVERYWHERE = "0.0.0.0"
 LOOPBACK = "127.0.0.1"
 ANY_PORT = 0
-COORDINATOR_PORT = 7440
-NODE_PORT = 7441
 
 
 class Address(msgspec.Struct, frozen=True, array_like=True):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from treevote.limits import MAX_NODES
+from treevote.progress import RunEvent
 from treevote.protocol.job import SnapshotRequest
 from treevote.wire.address import Address
 from treevote.wire.keys import Key
@@ -14,6 +15,7 @@ Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARS)]
 NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 Index = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
 Session = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+Time = Annotated[int, msgspec.Meta(ge=-(2**45), le=2**47)]  # milliseconds or windows from the Unix epoch
 
 
 def as_text(words: object) -> str:
@@ -113,7 +115,33 @@ class Counted(Message, frozen=True):
     warning: Text
 
 
-Report = Holds | Prepared | Seated | Busy | Fault | Counted
+class Pulse(Message, frozen=True):
+    """The node's clock and its log's newest row. `asked_ms` echoes the `AskTime` that it answers, if any."""
+
+    asked_ms: Time | None
+    clock_ms: Time
+    newest_ms: Time | None
+
+
+class Rated(Message, frozen=True):
+    """The node's votes on the live windows from number `first` up to `stop`.
+
+    `rows` has a row of bytes for each window from `first` on, up to the last that the node saw.
+    """
+
+    model: Session
+    first: Time
+    stop: Time
+    rows: bytes
+
+
+class CannotRate(Message, frozen=True):
+    """Why the node does not vote live. An empty reason says that it does again."""
+
+    reason: Text
+
+
+Report = Holds | Prepared | Seated | Busy | Fault | Counted | Pulse | Rated | CannotRate
 
 
 # From the coordinator to a node.
@@ -159,7 +187,30 @@ class EndRun(Message, frozen=True):
     pass
 
 
-Command = Prepare | Assign | EndAttempt | EndRun
+class AskTime(Message, frozen=True):
+    now_ms: Time
+
+
+class Follow(Message, frozen=True):
+    """Rate each window from number `first` on, with the model of that attempt. Without a model, stop."""
+
+    model: Session | None
+    window_ms: Time
+    first: Time
+
+
+class Current(Message, frozen=True):
+    """The newest decided window, for the node's state folder. `confidence` is in ten-thousandths."""
+
+    number: Time
+    cluster: int | None
+    name: Text | None
+    confidence: int | None
+    voters: int
+
+
+LiveCommand = AskTime | Follow | Current
+Command = Prepare | Assign | EndAttempt | EndRun | LiveCommand
 
 
 # Between an operator and the coordinator: one request a link.
@@ -181,11 +232,30 @@ class Remove(Message, frozen=True):
     name: str
 
 
-Request = StartRun | GetStatus | RotateSecret | Remove
+class NameCluster(Message, frozen=True):
+    number: int
+    name: str
+
+
+class WatchLive(Message, frozen=True):
+    pass
+
+
+class StopLive(Message, frozen=True):
+    pass
+
+
+Request = StartRun | GetStatus | RotateSecret | Remove | NameCluster | WatchLive | StopLive
+
+
+class Decided(Message, frozen=True):
+    """To an operator who watches: a window of the timeline."""
+
+    window: Parcel
 
 
 class Progress(Message, frozen=True):
-    text: str
+    event: RunEvent
 
 
 class Done(Message, frozen=True):

@@ -1,11 +1,12 @@
 """One try at a run on one tree: context the nodes from the top down, then drive the method round by round."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from treevote.coordinator.roster import Member
+from treevote.progress import RoundBegan, Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import run
@@ -35,7 +36,7 @@ class Attempt:
         self._is_assigned = [False] * len(members)
         self._top = Link(self.session, host.silence_s)
 
-    async def drive(self, server: LinkServer, options: Options, tell: Callable[[str], None]) -> Outcome:
+    async def drive(self, server: LinkServer, options: Options, tell: Tell) -> Outcome:
         """Raises `BranchError` if the top node fails. The others' failures come as reports, and cancel this."""
         everyone = range(len(self.members))
         branch = Branch(everyone, server.expect(self.members[0].key, self._top))
@@ -54,7 +55,7 @@ class Attempt:
         now = await self._host.compute(partial(step, None, b"", 1))
         while isinstance(now, BranchRound):
             self.rounds[now.query.phase] += 1
-            tell(f"Round {now.round}: {now.query.phase}")
+            tell(RoundBegan(now.round, now.query.phase))
             now.send()
             now = await self._host.compute(partial(step, now, await now.wait(), now.round + 1))
         return now

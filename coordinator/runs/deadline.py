@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from treevote.errors import RunError
+from treevote.progress import RunEvent, Tell, Waiting
 
 Result = TypeVar("Result")
-Tell = Callable[[str], None]  # hears what a run is doing
 
 _FIRST_REMINDER_S = 0.5
 _REMINDER_S = 2.0
@@ -18,10 +18,11 @@ class Deadline:
 
     def __init__(self, timeout_s: float | None, tell: Tell) -> None:
         self._loop = asyncio.get_running_loop()
-        self._timeout_s, self._tell, self._told = timeout_s, tell, ""
+        self._timeout_s, self._tell = timeout_s, tell
+        self._told: RunEvent | None = None
         self._deadline = None if timeout_s is None else self._loop.time() + timeout_s
 
-    def tell(self, news: str) -> None:
+    def tell(self, news: RunEvent) -> None:
         if news != self._told:
             self._told = news
             self._tell(news)
@@ -34,7 +35,7 @@ class Deadline:
             nonlocal reminder
             reminder = self._loop.call_later(_REMINDER_S, remind)
             if what := waiting_for():
-                self.tell(f"Waiting for {what}")
+                self.tell(Waiting(what))
 
         reminder = self._loop.call_later(_FIRST_REMINDER_S, remind)
         try:

@@ -6,17 +6,18 @@ An attempt that fails costs the run a node or a link, so a run always ends. A dr
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 import msgspec
 
-from treevote.coordinator.roster import Gone, Member, News, Roster
+from treevote.coordinator.roster import Gone, Member, MemberNews, Roster
 from treevote.coordinator.runs.attempt import Attempt
 from treevote.coordinator.runs.traffic import TrafficMeter
 from treevote.coordinator.topology.plan import Plan, Topology, plan
 from treevote.errors import InputError, RunError
 from treevote.phrases import listed
+from treevote.progress import LinkAvoided, NodeDropped, RunEvent, Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options
@@ -39,7 +40,7 @@ class Run:
         server: LinkServer,
         options: Options,
         topology: Topology,
-        tell: Callable[[str], None],
+        tell: Tell,
     ) -> None:
         self._host, self._roster, self._server, self._tell = host, roster, server, tell
         self._options, self._topology = options, topology
@@ -59,12 +60,13 @@ class Run:
         self._is_preparing = True
         self._meter = TrafficMeter(member.link for member in self._present.values())
         self.tree: Plan | None = None
+        self.model_id = 0  # under which the nodes keep what the last attempt taught them
 
     async def conduct(self, min_nodes: int | None) -> Outcome:
         """`min_nodes` defaults to a majority of the enrolled nodes that have data."""
         check_options(self._options, self._enrolled)
         started_at = asyncio.get_running_loop().time()
-        self._roster.on_news = self._hear
+        unsubscribe = self._roster.news.subscribe(self._hear)
         try:
             await self._canvass(self._present.values(), encode(self._prepare))
             self._is_preparing = False
@@ -75,7 +77,7 @@ class Run:
             while outcome is None:
                 outcome = await self._try(options)
         finally:
-            self._roster.on_news = None
+            unsubscribe()
             if self._attempt:
                 self._attempt.close()
             for member in self._roster.online:
@@ -106,6 +108,7 @@ class Run:
         self._check_enough(tree.names, left_out, options.min_nodes)
 
         self._attempt = attempt = Attempt(self._host, [self._present[name] for name in tree.names], tree.parents)
+        self.model_id = attempt.session
         self._driving = driving = asyncio.create_task(self._drive(attempt, options))
         try:
             await asyncio.wait([driving])
@@ -185,7 +188,8 @@ class Run:
         if not self._awaited:
             self._all_answered.set()
 
-    def _hear(self, member: Member, news: News) -> None:
+    def _hear(self, heard: MemberNews) -> None:
+        member, news = heard
         name, attempt = member.name, self._attempt
         if isinstance(news, Join) and self._enrolled.get(name) is member:
             self._hear_return(member)
@@ -249,7 +253,7 @@ class Run:
             elif (parent := attempt.members[above]).name in self._present:
                 self._broken.add((child.name, parent.name))
                 child.problem = f"could not reach {parent.name} at {parent.address}"
-                self._say(f"{child.name} {child.problem}, so the tree goes around that link.")
+                self._say(LinkAvoided(child.name, child.problem))
 
     @property
     def _is_driving(self) -> bool:
@@ -264,12 +268,12 @@ class Run:
             attempt = self._attempt
             number = attempt.rounds.total() if attempt else 0
             self._dropped[member.name] = f"{how} during round {number}" if number else f"{how} before the first round"
-            self._say(f"{member.name} {self._dropped[member.name]}.")
+            self._say(NodeDropped(member.name, self._dropped[member.name]))
             self._answered(member)
             if attempt and member.name in attempt.indices and self._driving is not asyncio.current_task():
                 self._abort()
 
-    def _say(self, news: str) -> None:
+    def _say(self, news: RunEvent) -> None:
         log.warning("%s", news)
         self._tell(news)
 

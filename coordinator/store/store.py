@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-
+from treevote.coordinator.store.records import RunRecord
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.protocol.outcome import Outcome
 from treevote.wire.address import Address
@@ -40,21 +39,6 @@ CREATE TABLE outcomes (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-
-
-class RunRecord(msgspec.Struct, frozen=True):
-    """Only a finished run has figures, and only a failed one an error."""
-
-    number: int
-    started: datetime
-    state: Literal["running", "finished", "failed"]
-    method: str
-    k: int | None
-    n_objects: int | None
-    n_nodes: int | None
-    n_excluded: int | None
-    seconds: float | None
-    error: str | None
 
 
 class Enrolment(NamedTuple):

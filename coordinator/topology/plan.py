@@ -3,16 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Literal, get_args
 
 import msgspec
 
+from treevote.choices import TREE_SHAPES, TreeShape
 from treevote.coordinator.topology.graph import Graph, Place, breadth_first, centre, linked, within
 from treevote.ensemble.randomness import random_bytes
 from treevote.errors import InputError
 
-TreeShape = Literal["fanout", "star", "chain", "disk"]
-KINDS: tuple[TreeShape, ...] = get_args(TreeShape)
 FAN_OUT = 8
 FIELD_SIDE = 50  # of the square on which Ding, Su and Xu scatter their nodes
 
@@ -33,8 +31,8 @@ class Topology(msgspec.Struct, frozen=True, kw_only=True):
     root: str | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError(f'There is no topology "{self.kind}". Choose from {", ".join(KINDS)}.')
+        if self.kind not in TREE_SHAPES:
+            raise InputError(f'There is no topology "{self.kind}". Choose from {", ".join(TREE_SHAPES)}.')
         if self.radius is not None and not 0 < self.radius < math.inf:
             raise InputError(f"--radius must be a distance above 0, not {self.radius:g}.")
         if self.radius is not None and self.links is not None:

@@ -10,17 +10,19 @@ import numpy as np
 import pytest
 
 from tests.fleets import Tap, assert_result_without, made_ensemble, real_fleet, sources_of
+from treevote.choices import TREE_SHAPES
 from treevote.coordinator.client import ask, converse, list_runs
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology.plan import KINDS, Topology
+from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError, RunError
 from treevote.files.inputs.ensemble import read_ensemble
 from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.source import LabelFile
 from treevote.node.sources.watched_file import Patience
+from treevote.progress import RoundBegan
 from treevote.protocol.job import Options
 from treevote.runtime.host import real_host
-from treevote.runtime.state_folder import read_keys
+from treevote.runtime.key_files import read_keys
 from treevote.wire.address import LOOPBACK
 from treevote.wire.codec import wrap
 from treevote.wire.keys import KeyPair, Token
@@ -38,7 +40,7 @@ def token_of(fleet):
 async def test_every_tree_gives_the_in_process_result(tmp_path):
     ensemble = made_ensemble(11)
     async with real_fleet(tmp_path, sources_of(ensemble)) as fleet:
-        for kind in KINDS:
+        for kind in TREE_SHAPES:
             for options in (OPTIONS, Options(k=4, method="geometric"), Options(k=4, method="projected")):
                 assert_result_without(await fleet.run(options, kind), ensemble, options)
 
@@ -90,7 +92,9 @@ async def test_the_byte_counts_are_those_of_a_tcp_relay_less_33_bytes_a_frame(tm
 
 async def test_a_node_that_stops_in_a_run_is_left_out_and_votes_again_once_restarted_without_its_token(tmp_path):
     async with real_fleet(tmp_path, SOURCES) as fleet:
-        outcome = await fleet.run(OPTIONS, "chain", lambda news: "Round 1:" in news and fleet.nodes["b"].cancel())
+        outcome = await fleet.run(
+            OPTIONS, "chain", lambda news: news == RoundBegan(1, "roll call") and fleet.nodes["b"].cancel()
+        )
         assert_result_without(outcome, ENSEMBLE, OPTIONS, ["b"])
         await fleet.stop("b")
         fleet.start("b", SOURCES["b"], join_file=None)

@@ -11,6 +11,7 @@ from tests.fleet.processes import coordinator_for
 from tests.fleets import Tap, assert_result_without, made_ensemble
 from treevote.coordinator.client import list_runs, load_run
 from treevote.errors import RunError
+from treevote.progress import RoundBegan
 from treevote.protocol.job import Options
 from treevote.wire.address import LOOPBACK
 
@@ -26,7 +27,7 @@ async def test_a_coordinator_killed_in_a_run_keeps_its_finished_runs_and_regains
 
         # The frozen node holds the second run open.
         def kill_on_delivery(news):
-            if news.endswith("deliver"):
+            if isinstance(news, RoundBegan) and news.phase == "deliver":
                 fleet.processes["coordinator"].kill()
 
         with pytest.raises(RunError, match="Lost the coordinator"):
@@ -78,4 +79,4 @@ async def test_ten_of_thirty_nodes_killed_together_cost_one_attempt(tmp_path):
             fleet.processes[name].kill()
         outcome = await running
     assert_result_without(outcome, ensemble, OPTIONS, victims)
-    assert news.count("Round 1: roll call") == 2
+    assert news.count(RoundBegan(1, "roll call")) == 2

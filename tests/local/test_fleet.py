@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.fleets import DEADLINE_S, assert_result_without, made_ensemble, sources_of
-from treevote.coordinator.topology.plan import KINDS, Topology
+from treevote.choices import TREE_SHAPES
+from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError
 from treevote.local.fleet import local_fleet, run_local
+from treevote.progress import RoundBegan
 from treevote.protocol.job import Options
 from treevote.simulation.fleet import run_simulated
 
@@ -28,7 +30,7 @@ def children_of(pid):
 async def test_processes_give_the_in_process_labels_and_the_simulators_bytes_on_every_tree():
     ensemble = made_ensemble(12, 20_000)
     async with asyncio.timeout(DEADLINE_S), local_fleet(sources_of(ensemble)) as fleet:
-        outcomes = {kind: await fleet.run(OPTIONS, Topology(kind=kind)) for kind in KINDS}
+        outcomes = {kind: await fleet.run(OPTIONS, Topology(kind=kind)) for kind in TREE_SHAPES}
     for kind, outcome in outcomes.items():
         assert_result_without(outcome, ensemble, OPTIONS)
         simulated = await asyncio.to_thread(run_simulated, ensemble.holdings(), OPTIONS, Topology(kind=kind))
@@ -40,7 +42,11 @@ def test_a_killed_process_is_named_and_the_rest_finish():
     ensemble, earlier = made_ensemble(4), set(children_of(os.getpid()))
 
     def kill_b(news):
-        if news.startswith("Round 2:") and len(broods := set(children_of(os.getpid())) - earlier) == 1:
+        if (
+            isinstance(news, RoundBegan)
+            and news.number == 2
+            and len(broods := set(children_of(os.getpid())) - earlier) == 1
+        ):
             earlier.update(broods)
             os.kill(children_of(*broods)[1], signal.SIGKILL)
 

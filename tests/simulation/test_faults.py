@@ -13,6 +13,7 @@ from treevote.errors import InputError, RunError
 from treevote.node.daemon import Addresses, NodeDaemon
 from treevote.node.sources.source import Fixed
 from treevote.node.state import MemoryState
+from treevote.progress import RoundBegan, Waiting
 from treevote.protocol.job import Options
 from treevote.protocol.steps.roll_call import RollCall
 from treevote.simulation.clock import run_in_virtual_time
@@ -157,7 +158,7 @@ async def test_a_machine_that_computes_for_minutes_is_waited_for(fleet, name):
     script = Script(fleet, (2, Slowness(name, 300)))
     assert_result_without(await fleet.run(chain(), script), ENSEMBLE, OPTIONS)
     assert now() > 300
-    assert name == COORDINATOR or "Waiting for c to finish computing" in script.heard
+    assert name == COORDINATOR or Waiting("c to finish computing") in script.heard
 
 
 @story
@@ -257,7 +258,7 @@ async def test_a_run_that_waits_for_a_node_says_so_and_holds_up_no_other(fleet):
     waiting = asyncio.create_task(fleet.run(chain(wait_for=5), script))
     await left_out(fleet, "e")
     assert_result_without(await waiting, ENSEMBLE, OPTIONS)
-    assert "Waiting for 5 nodes to join (4 so far)" in script.heard
+    assert Waiting("5 nodes to join (4 so far)") in script.heard
 
 
 @story
@@ -266,7 +267,7 @@ async def test_runs_asked_for_at_once_take_turns(fleet):
     outcomes = await asyncio.gather(*(fleet.run(RunRequest(each, Topology()), script) for each in choices))
     for outcome, options in zip(outcomes, choices, strict=True):
         assert_result_without(outcome, ENSEMBLE, options)
-    assert "Waiting for an earlier run to finish" in script.heard
+    assert Waiting("an earlier run to finish") in script.heard
 
 
 @story
@@ -384,7 +385,12 @@ async def test_a_parent_that_sends_a_bad_message_is_dropped(fleet):
 @story
 async def test_a_node_that_sends_the_coordinator_nonsense_is_dropped(fleet):
     def spoil(news):
-        if news.startswith("Round 2:") and (link := fleet.coordinator.roster.members["c"].link) and not spoiled:
+        if (
+            isinstance(news, RoundBegan)
+            and news.number == 2
+            and (link := fleet.coordinator.roster.members["c"].link)
+            and not spoiled
+        ):
             spoiled.append(link)
             link.hear(Frame(FrameKind.LAST, False, link.session, link._n_received, 0, b"\xc1"), 0)
 

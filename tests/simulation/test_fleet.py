@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from tests.fleets import assert_result_without, made_ensemble
-from treevote.coordinator.topology.plan import KINDS, Topology
+from treevote.choices import TREE_SHAPES
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.voting import tally
 from treevote.errors import InputError
 from treevote.protocol.job import Options
@@ -17,7 +18,7 @@ ENSEMBLE = made_ensemble(11)
 @pytest.mark.parametrize("method", [method for method in METHODS if method != "mcla-aggregated"])
 def test_every_method_gives_its_in_process_result_on_every_tree(method):
     options = Options(k=4, method=method, seed=3, weights={"a": 2.5, "k": 0.5})
-    for kind in KINDS if method in ("vote", "geometric", "projected") else ["disk"]:
+    for kind in TREE_SHAPES if method in ("vote", "geometric", "projected") else ["disk"]:
         assert_result_without(run_simulated(ENSEMBLE.holdings(), options, Topology(kind=kind)), ENSEMBLE, options)
 
 

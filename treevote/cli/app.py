@@ -1,14 +1,15 @@
 """The table of commands."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from treevote.cli.commands.bound import bound
-from treevote.cli.commands.consensus import combine, demo, local
-from treevote.cli.commands.daemons import DAEMON_SETTINGS, coordinator, health, node, remove, status, token
+from treevote.cli.commands.combine import combine
+from treevote.cli.commands.consensus import demo, local
+from treevote.cli.commands.coordinator import coordinator, health, remove, status, token
+from treevote.cli.commands.node import node
 from treevote.cli.commands.runs import run, runs
 from treevote.cli.commands.simulate import simulate
 from treevote.cli.flag_groups import spread
@@ -28,12 +29,15 @@ app = typer.Typer(
 )
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        settings = DAEMON_SETTINGS if command in (coordinator, node) else None
+        # So that --join-file may be TREEVOTE_JOIN_FILE, and so on.
+        settings = {"auto_envvar_prefix": "TREEVOTE"} if command in (coordinator, node) else None
         app.command(rich_help_panel=panel, context_settings=settings)(spread(command))
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"treevote {version('treevote')}", flush=True)
         raise typer.Exit
 

@@ -3,23 +3,26 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
-from treevote.coordinator.topology.plan import KINDS, Topology, TreeShape
-from treevote.ensemble.distances.metrics import METRICS
+from treevote.choices import (
+    DEFAULT_ETA,
+    DEFAULT_METHOD,
+    DEFAULT_METRIC,
+    METHOD_NAMES,
+    METRIC_NAMES,
+    TREE_SHAPES,
+    TreeShape,
+)
 from treevote.errors import InputError
-from treevote.files.inputs.ensemble import file_of, read_numbering
-from treevote.files.inputs.node_tables import read_layout, read_links, read_weights
-from treevote.files.output import check_writable
-from treevote.files.tables.options import ReadOptions
-from treevote.protocol.job import Options
-from treevote.protocol.methods import METHODS
-from treevote.protocol.run import check_options
 
-_DEFAULTS = Options()
+if TYPE_CHECKING:
+    from treevote.coordinator.topology.plan import Topology
+    from treevote.files.tables.options import ReadOptions
+    from treevote.protocol.job import Options
+
 _STDOUT = Path("/dev/stdout")
 
 
@@ -36,6 +39,10 @@ def panel(title: str) -> Callable[..., Any]:
 _consensus, _results, _tree, _reading = map(panel, ("Consensus", "Results", "Tree", "Reading files"))
 
 
+def address_option(help: str) -> Any:
+    return typer.Option(metavar="HOST:PORT", help=help)
+
+
 def _dash_is_stdout(path: Path | None) -> Path | None:
     return _STDOUT if path == Path("-") else path
 
@@ -48,22 +55,32 @@ Files = Annotated[
     list[Path],
     typer.Argument(metavar="FILE", help="Tables with a row per object and one or more label columns, or .npy files."),
 ]
+OwnState = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="TREEVOTE_STATE", help="The daemon's own folder, for its keys and state.")
+]
+CoordinatorState = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="TREEVOTE_STATE", help="The coordinator's state folder.")
+]
 Json = Annotated[bool, _results(None, "Print one JSON object, and nothing else.", "--json")]
 
 
 @dataclass(frozen=True)
 class MethodFlags:
     k: Annotated[int | None, _consensus("N", "How many clusters. By default, treevote chooses.", "--k", "-k")] = None
-    method: Annotated[str, _consensus("NAME", f"One of {', '.join(METHODS)}.")] = _DEFAULTS.method
-    seed: Annotated[int, _consensus("N", "The same input and seed give the same labels.")] = _DEFAULTS.seed
+    method: Annotated[str, _consensus("NAME", f"One of {', '.join(METHOD_NAMES)}.")] = DEFAULT_METHOD
+    seed: Annotated[int, _consensus("N", "The same input and seed give the same labels.")] = 0
     weights: Annotated[Path | None, _consensus("CSV", "Rows of node,weight. Other nodes weigh 1.")] = None
     metric: Annotated[
-        str, _consensus("NAME", f"What a certificate bounds and median minimises: {', '.join(METRICS)}.")
-    ] = _DEFAULTS.metric
-    eta: Annotated[float, _consensus("P", "For geometric and projected: the chance of a bad start.")] = _DEFAULTS.eta
+        str, _consensus("NAME", f"What a certificate bounds and median minimises: {', '.join(METRIC_NAMES)}.")
+    ] = DEFAULT_METRIC
+    eta: Annotated[float, _consensus("P", "For geometric and projected: the chance of a bad start.")] = DEFAULT_ETA
     dimensions: Annotated[int | None, _consensus("N", "For projected: the size of the projection.")] = None
 
-    def build(self) -> Options:
+    def build(self) -> "Options":
+        from treevote.files.inputs.node_tables import read_weights
+        from treevote.protocol.job import Options
+        from treevote.protocol.run import check_options
+
         options = Options(
             k=self.k,
             method=self.method,
@@ -101,6 +118,9 @@ class OutputFlags:
 
     def check(self, inputs: Iterable[Path | None]) -> None:
         """Refuse a path that cannot be written, or that would replace an input."""
+        from treevote.files.inputs.ensemble import file_of
+        from treevote.files.output import check_writable
+
         if self.paths.count(_STDOUT) + self.json > 1:
             raise InputError("Only one of --json, --out, --memberships and --report can go to standard output.")
         if self.truth == "":
@@ -110,14 +130,17 @@ class OutputFlags:
 
 @dataclass(frozen=True)
 class TreeFlags:
-    topology: Annotated[TreeShape, _tree("SHAPE", f"One of {', '.join(KINDS)}.")] = "fanout"
+    topology: Annotated[TreeShape, _tree("SHAPE", f"One of {', '.join(TREE_SHAPES)}.")] = "fanout"
     layout: Annotated[Path | None, _tree("CSV", "Where the nodes stand: rows of node,x,y or node,x,y,z.")] = None
     radius: Annotated[float | None, _tree("R", "How far a node reaches. Without it, far enough to join all.")] = None
     links: Annotated[Path | None, _tree("CSV", "Which nodes can talk: two names a row.")] = None
     root: Annotated[str | None, _tree("NAME", "The node next to the coordinator.")] = None
     deliver: Annotated[bool, _tree(None, "Send the consensus back to every node.", "--deliver")] = False
 
-    def build(self) -> Topology:
+    def build(self) -> "Topology":
+        from treevote.coordinator.topology.plan import Topology
+        from treevote.files.inputs.node_tables import read_layout, read_links
+
         return Topology(
             kind=self.topology,
             layout=None if self.layout is None else read_layout(self.layout),
@@ -142,14 +165,20 @@ class ReadingFlags:
     ] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
 
-    def build(self, truth: str | None = None) -> ReadOptions:
+    def build(self, truth: str | None = None) -> "ReadOptions":
+        from treevote.files.tables.options import ReadOptions
+
         return ReadOptions(**vars(self), truth=truth)
 
 
 def prepare(
     consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags | None = None, files: Iterable[Path] = ()
-) -> Options:
+) -> "Options":
     """The options of a run, once all that can be refused before the work starts has been."""
+    import msgspec
+
+    from treevote.files.inputs.ensemble import read_numbering
+
     tree = tree or TreeFlags()
     output.check([*files, consensus.weights, consensus.align_to, tree.layout, tree.links])
     return msgspec.structs.replace(

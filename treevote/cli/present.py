@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from treevote.choices import METHODS_WITH_ETA
 from treevote.cli.display.summary import show_summary
 from treevote.cli.display.terminal import print_json
 from treevote.cli.options import OutputFlags, ReadingFlags
-from treevote.coordinator.runs.deadline import Tell
 from treevote.coordinator.topology.plan import Topology, places
 from treevote.ensemble.clustering import Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
@@ -19,6 +19,7 @@ from treevote.files.inputs.ensemble import LoadedEnsemble, read_ensemble, read_l
 from treevote.files.output import write_atomically, write_labels, write_memberships
 from treevote.files.tables.options import ReadOptions
 from treevote.phrases import counted
+from treevote.progress import Doing, Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
@@ -33,7 +34,7 @@ def load(
 
 
 def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, tell: Tell) -> LoadedEnsemble:
-    tell(f"Reading {files[0] if len(files) == 1 else counted(len(files), 'file')}")
+    tell(Doing(f"Reading {files[0] if len(files) == 1 else counted(len(files), 'file')}"))
     loaded = read_ensemble(files, reading)
     check_options(options, loaded.ensemble.names)
     return loaded
@@ -115,7 +116,7 @@ def _unused(options: Options) -> list[str]:
     """Notes, and not errors, so that one command line can be tried with each method in turn."""
     defaults, method = Options(), options.method
     unused = {
-        "--eta": options.eta != defaults.eta and method not in ("geometric", "projected", "median"),
+        "--eta": options.eta != defaults.eta and method not in METHODS_WITH_ETA,
         "--dimensions": options.dimensions is not None and method != "projected",
         "--metric without --certify": options.metric != defaults.metric and method != "median" and not options.certify,
     }

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 from treevote.coordinator.daemon import Coordinator
 from treevote.coordinator.roster import check_names
-from treevote.coordinator.runs.deadline import Tell
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology, plan
@@ -20,6 +19,7 @@ from treevote.errors import InputError, RunError
 from treevote.limits import check_memory, check_size
 from treevote.local.fork_server import SILENCE_S
 from treevote.node.sources.source import Source
+from treevote.progress import Doing, Tell, ignore
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
@@ -39,7 +39,7 @@ class LocalFleet:
 
     async def run(self, options: Options, topology: Topology, on_progress: Tell | None = None) -> Outcome:
         request = RunRequest(options, topology, min_nodes=options.min_nodes)
-        return await self.coordinator.service.run(request, on_progress or _ignore)
+        return await self.coordinator.service.run(request, on_progress or ignore)
 
 
 def run_local(
@@ -65,7 +65,7 @@ async def local_fleet(sources: Mapping[str, Source], on_progress: Tell | None = 
         keys = KeyPair.of(host.entropy(KEY_BYTES))
         async with Coordinator(host, store, keys, Address(LOOPBACK, ANY_PORT)).serving() as coordinator:
             roster = coordinator.roster
-            (on_progress or _ignore)(f"Starting {len(sources):,} node processes")
+            (on_progress or ignore)(Doing(f"Starting {len(sources):,} node processes"))
             token = Token([coordinator.address], keys.public, roster.secret)
             async with _fork_server(pickle.dumps((token, dict(sources)))) as deaths:
                 watching = asyncio.create_task(_watch(deaths, list(sources), coordinator))
@@ -130,7 +130,3 @@ def _check_room(n_nodes: int) -> None:
     ):
         if 0 <= (limit := resource.getrlimit(kind)[0]) < needed:
             raise InputError(f"{n_nodes:,} processes need {needed:,} {what}, and the limit is {limit:,}. {way_out}")
-
-
-def _ignore(_: str) -> None:
-    pass

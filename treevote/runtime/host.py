@@ -1,6 +1,7 @@
-"""What a daemon is handed in place of a machine. A daemon reads no clock but its loop's."""
+"""What a daemon is handed in place of a machine."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ class Host:
     compute: Compute
     entropy: Callable[[int], bytes]
     silence_s: float = SILENCE_S
+    clock: Callable[[], float] = time.time  # the time of day, for logs; no wait depends on it
+
+    def now_ms(self) -> int:
+        return round(1000 * self.clock())
 
     def new_session(self) -> int:
         return int.from_bytes(self.entropy(4), "little")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from treevote.progress import RoundBegan, RunEvent
 from treevote.simulation.fleet import Fleet
 
 
@@ -70,13 +71,13 @@ class Script:
     def __init__(self, fleet: Fleet, *faults: tuple[int, InjectedFault]) -> None:
         self._fleet, self._pending = fleet, list(faults)
         self._struck: list[asyncio.Task[None]] = []
-        self.heard: list[str] = []
+        self.heard: list[RunEvent] = []
         self._strike(0)
 
-    def __call__(self, news: str) -> None:
+    def __call__(self, news: RunEvent) -> None:
         self.heard.append(news)
-        if news.startswith("Round "):
-            self._strike(int(news.split()[1].rstrip(":")))
+        if isinstance(news, RoundBegan):
+            self._strike(news.number)
 
     async def healed(self) -> None:
         await asyncio.gather(*self._struck)

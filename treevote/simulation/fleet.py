@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import msgspec
 
+from treevote.choices import COORDINATOR_PORT
 from treevote.coordinator.client import converse
 from treevote.coordinator.daemon import Coordinator
 from treevote.coordinator.roster import check_names
-from treevote.coordinator.runs.deadline import Tell
 from treevote.coordinator.status import RunRequest, Status
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
@@ -19,12 +19,13 @@ from treevote.limits import check_size
 from treevote.node.daemon import NodeDaemon
 from treevote.node.sources.source import Fixed, Source
 from treevote.node.state import MemoryState
+from treevote.progress import Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.network import Machine, Network
-from treevote.wire.address import COORDINATOR_PORT, Address
+from treevote.wire.address import Address
 from treevote.wire.codec import wrap
 from treevote.wire.keys import KEY_BYTES, KeyPair, Token
 from treevote.wire.messages import GetStatus, Request, StartRun

@@ -17,6 +17,7 @@ from treevote.wire.transport import Carry, OnFrame, Route
 Result = TypeVar("Result")
 
 _FIRST_FREE_PORT = 49_152
+_START_S = 1_800_000_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Network:
         self.cuts: list[Callable[[str, str], bool]] = []  # each says whether it stops frames from one host to another
         self.listeners: dict[Address, _Listener] = {}
         self._loop = asyncio.get_running_loop()
+
+    def now(self) -> float:
+        """The true time of day."""
+        return _START_S + self._loop.time()
 
     def is_cut(self, source: str, target: str) -> bool:
         return any(cut(source, target) for cut in self.cuts)
@@ -57,8 +62,11 @@ class Machine:
     def __init__(self, network: Network, ip: str) -> None:
         self.network, self.ip = network, ip
         self.is_on = True
+        self.clock_offset_s = 0.0
         self.slowness_s = 0.0  # added to each computation
-        self.host = Host(self, self.compute, network.chance.randbytes)
+        self.host = Host(
+            self, self.compute, network.chance.randbytes, clock=lambda: network.now() + self.clock_offset_s
+        )
 
     def power_off(self) -> None:
         """Nothing more comes in or goes out, not even a goodbye."""

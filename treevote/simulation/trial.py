@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from treevote.choices import TREE_SHAPES
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology.plan import KINDS, Topology
+from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.ids import Ids
 from treevote.errors import RunError
@@ -60,7 +61,7 @@ class Trial:
         faults = [(chance.randint(0, 6), _draw_fault(chance, names)) for _ in range(chance.randint(0, _MAX_FAULTS))]
         method = chance.choice(["vote", "vote", "geometric"])
         return cls(
-            seed, len(names), chance.random() < 0.1, method, Topology(kind=chance.choice(KINDS)), weather, faults
+            seed, len(names), chance.random() < 0.1, method, Topology(kind=chance.choice(TREE_SHAPES)), weather, faults
         )
 
     def run(self) -> str:

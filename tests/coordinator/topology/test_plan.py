@@ -6,7 +6,8 @@ from collections import Counter
 import networkx as nx
 import pytest
 
-from treevote.coordinator.topology.plan import KINDS, Topology, plan
+from treevote.choices import TREE_SHAPES
+from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import InputError
 
 
@@ -34,7 +35,7 @@ def disk_graph(places, radius):
     return graph
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TREE_SHAPES)
 @pytest.mark.parametrize("n_nodes", [1, 2, 75])
 def test_every_kind_spans_the_nodes_in_preorder_whatever_their_order(kind, n_nodes):
     names = named(n_nodes)
@@ -113,7 +114,7 @@ def test_a_lost_root_gives_way_to_the_centre():
     assert tree.names == ["c", "b", "d"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TREE_SHAPES)
 @pytest.mark.parametrize("root", [None, "n2"])
 def test_every_kind_plans_around_links_as_they_break(kind, root):
     chance, broken = random.Random(0), []
@@ -131,7 +132,7 @@ def test_a_parent_that_a_child_could_not_reach_becomes_a_leaf(kind):
     assert parent not in dict(links_of(plan(Topology(kind=kind), named(30), 0, [(child, parent)]))).values()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TREE_SHAPES)
 def test_a_node_whose_every_link_is_broken_is_unreachable(kind):
     broken = [link for name in named(6) for link in (("n0", name), (name, "n0")) if name != "n0"]
 

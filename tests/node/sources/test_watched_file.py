@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from treevote.errors import InputError
+from treevote.node.sources import watched_file
 from treevote.node.sources.watched_file import Patience, Watched
 
 EAGER = Patience(quiet_s=0, unended_s=60, held_s=60, poll_s=0)
@@ -36,7 +37,7 @@ def found_unfinished(monkeypatch):
             event.set()
         return whole
 
-    monkeypatch.setattr(watching.Watched, "_looks_whole", spy)
+    monkeypatch.setattr(watched_file.Watched, "_looks_whole", spy)
     return event
 
 

@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from treevote.cli.commands.consensus import run_by_round
-from treevote.cli.display.terminal import print_json, progress, show, show_labelled, text
+from treevote.cli.commands.combine import run_by_round
 from treevote.cli.options import Files, Json, MethodFlags, ReadingFlags
-from treevote.cli.present import consensus_of, read_files
-from treevote.ensemble.certificates.certificate import certify
 from treevote.errors import InputError
 from treevote.phrases import counted
-from treevote.report.findings import gap, number
 
 ConsensusOption = Annotated[
     str | None,
@@ -31,6 +27,11 @@ def bound(
 
     Example: treevote bound runs/*.csv --consensus theirs.csv
     """
+    from treevote.cli.display.terminal import print_json, progress, show, show_labelled, text
+    from treevote.cli.present import consensus_of, read_files
+    from treevote.ensemble.certificates.certificate import certify
+    from treevote.report.findings import gap, number
+
     if consensus == "":
         raise InputError("--consensus is empty. Give a file or a column.")
     if consensus and (method.k is not None or method.method != MethodFlags.method):

@@ -3,23 +3,18 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
-from treevote.cli.commands.daemons import CoordinatorState
-from treevote.cli.display.status import runs_table
-from treevote.cli.display.terminal import print_json, progress, show
-from treevote.cli.options import ConsensusFlags, OutputFlags, TreeFlags, panel, prepare
-from treevote.cli.present import present
-from treevote.coordinator.client import DEFAULT_TIMEOUT_S, list_runs, load_run, prune_runs, request_run
-from treevote.coordinator.state import CONTACT_FILE, STORE_FILE, TOKEN_FILE
-from treevote.coordinator.store.store import RunRecord
+from treevote.choices import DEFAULT_TIMEOUT_S
+from treevote.cli.options import ConsensusFlags, CoordinatorState, OutputFlags, TreeFlags, panel, prepare
 from treevote.errors import InputError
-from treevote.files.inputs.ensemble import file_of
 from treevote.limits import MAX_NODES
 from treevote.phrases import counted
+
+if TYPE_CHECKING:
+    from treevote.coordinator.store.records import RunRecord
 
 _LISTED_RUNS = 20
 
@@ -45,6 +40,11 @@ def run(
 
     Example: treevote run --state fleet --wait-for 5 --out consensus.csv
     """
+    from treevote.cli.display.terminal import progress
+    from treevote.cli.present import present
+    from treevote.coordinator.client import request_run
+    from treevote.files.inputs.ensemble import file_of
+
     if not 0 < timeout < math.inf:
         raise InputError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
     if output.truth is not None and not file_of(output.truth).exists():
@@ -72,6 +72,12 @@ def runs(
 
     Example: treevote runs 12 --state fleet --out consensus.csv
     """
+    import msgspec
+
+    from treevote.cli.display.terminal import print_json
+    from treevote.cli.present import present
+    from treevote.coordinator.client import list_runs, load_run, prune_runs
+
     is_export = number is not None or bool(output.paths) or output.truth is not None
     if prune or keep is not None:
         if not prune or keep is None or is_export:
@@ -87,17 +93,24 @@ def runs(
 
 
 def _state_files(state: Path) -> list[Path]:
+    from treevote.coordinator.state import CONTACT_FILE, STORE_FILE, TOKEN_FILE
+
     return [*state.glob("*.key"), *(state / name for name in (CONTACT_FILE, STORE_FILE, TOKEN_FILE))]
 
 
 def _show_pruned(n_pruned: int, as_json: bool) -> None:
+    from treevote.cli.display.terminal import print_json, show
+
     if as_json:
         print_json({"pruned": n_pruned})
     else:
         show(f"Deleted {counted(n_pruned, 'run')}.")
 
 
-def _show_runs(records: Sequence[RunRecord], every: bool) -> None:
+def _show_runs(records: "Sequence[RunRecord]", every: bool) -> None:
+    from treevote.cli.display.status import runs_table
+    from treevote.cli.display.terminal import show
+
     listed = records if every else records[:_LISTED_RUNS]
     show(runs_table(listed) if records else "There are no runs yet. Start one with `treevote run`.")
     if len(listed) < len(records):

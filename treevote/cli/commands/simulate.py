@@ -3,29 +3,22 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
-from treevote.cli.display.comparison import compare, duration, show_comparison
-from treevote.cli.display.terminal import progress
+from treevote.choices import RADIO_NAMES
 from treevote.cli.options import ConsensusFlags, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
-from treevote.cli.present import load, present
-from treevote.coordinator.runs.deadline import Tell
-from treevote.coordinator.topology.plan import Plan, Topology, plan
 from treevote.errors import InputError
-from treevote.files.inputs.ensemble import LoadedEnsemble
-from treevote.phrases import counted, listed
-from treevote.protocol.job import Options
-from treevote.protocol.outcome import Outcome
-from treevote.protocol.run import check_options
-from treevote.report import findings
-from treevote.report.findings import number, percent
-from treevote.simulation.fleet import run_simulated
-from treevote.simulation.forwarding import forwarding_traffic
-from treevote.simulation.radio import RADIOS, Radio, RadioCost, RadioNetwork
-from treevote.simulation.synthetic import benchmark_ensemble
+from treevote.phrases import counted, duration, listed
+
+if TYPE_CHECKING:
+    from treevote.coordinator.topology.plan import Plan, Topology
+    from treevote.files.inputs.ensemble import LoadedEnsemble
+    from treevote.progress import Tell
+    from treevote.protocol.job import Options
+    from treevote.report import findings
+    from treevote.simulation.radio import Radio, RadioCost
 
 # The smallest experiment of Ding, Su and Xu.
 _OBJECTS, _NODES, _K, _NOISE = 22_632, 100, 10, 0.25
@@ -55,8 +48,14 @@ class SyntheticFlags:
         elif output.truth is not None:
             raise InputError("--synthetic scores against its own truth. Leave out --truth.")
 
-    def build(self, options: Options, topology: Topology, tell: Tell) -> LoadedEnsemble:
+    def build(self, options: "Options", topology: "Topology", tell: "Tell") -> "LoadedEnsemble":
         """The nodes take the names of the layout or the links, in their order."""
+        from treevote.files.inputs.ensemble import LoadedEnsemble
+        from treevote.progress import Doing
+        from treevote.protocol.run import check_options
+        from treevote.report.findings import percent
+        from treevote.simulation.synthetic import benchmark_ensemble
+
         named = topology.named_nodes
         n_nodes = (len(named) or _NODES) if self.nodes is None else self.nodes
         if named and n_nodes > len(named):
@@ -64,7 +63,7 @@ class SyntheticFlags:
             raise InputError(f"--nodes is {n_nodes:,}, but the {source} only {len(named):,}. Leave out --nodes.")
         n_objects = _OBJECTS if self.objects is None else self.objects
         noise, k = _NOISE if self.noise is None else self.noise, options.k or _K
-        tell("Making the ensemble")
+        tell(Doing("Making the ensemble"))
         ensemble, truth = benchmark_ensemble(n_objects, n_nodes, k, noise, options.seed, names=named[:n_nodes] or None)
         check_options(options, ensemble.names)
         made = f"Made {counted(n_nodes, 'clustering')} of {counted(n_objects, 'object')}"
@@ -75,12 +74,14 @@ class SyntheticFlags:
 @dataclass(frozen=True)
 class PlanningFlags:
     compare: Annotated[bool, _planning(None, "Also run every other method, and plain forwarding.", "--compare")] = False
-    radio: Annotated[str, _planning("NAME", f"The radio to cost the run on: {' or '.join(RADIOS)}.")] = "802.15.4"
+    radio: Annotated[str, _planning("NAME", f"The radio to cost the run on: {' or '.join(RADIO_NAMES)}.")] = "802.15.4"
     radio_set: Annotated[
-        list[str] | None, _planning("NAME=VALUE", f"Change one of its figures: {', '.join(Radio.__struct_fields__)}.")
+        list[str] | None, _planning("NAME=VALUE", "Change one of its figures, such as battery_mah.")
     ] = None
 
-    def build(self) -> Radio:
+    def build(self) -> "Radio":
+        from treevote.simulation.radio import RADIOS
+
         if (preset := RADIOS.get(self.radio.lower().replace("-", ""))) is None:
             raise InputError(f"There is no radio {self.radio!r}. The radios are {listed(list(RADIOS))}.")
         return preset.adjusted(self.radio_set or ())
@@ -99,6 +100,18 @@ def simulate(
     reading: ReadingFlags,
 ) -> None:
     """Run the real protocol over in-memory links, and show its cost in bytes, time and battery."""
+    import msgspec
+
+    from treevote.cli.display.comparison import compare, show_comparison
+    from treevote.cli.display.terminal import progress
+    from treevote.cli.present import load, present
+    from treevote.coordinator.topology.plan import plan
+    from treevote.protocol.job import Options
+    from treevote.protocol.outcome import Outcome
+    from treevote.simulation.fleet import run_simulated
+    from treevote.simulation.forwarding import forwarding_traffic
+    from treevote.simulation.radio import RadioNetwork
+
     files = files or []
     made.check(files, reading, output)
     options, topology, radio = prepare(consensus, output, tree, files), tree.build(), planning.build()
@@ -111,7 +124,7 @@ def simulate(
 
         def run(options: Options) -> Outcome:
             prefix = f"{options.method}: " if planning.compare else ""
-            return run_simulated(holdings, options, topology, lambda news: tell(prefix + news))
+            return run_simulated(holdings, options, topology, lambda news: tell(f"{prefix}{news}"))
 
         outcome = run(options)
         network = RadioNetwork(radio, topology, planned)
@@ -126,7 +139,12 @@ def simulate(
         show_comparison(comparison)
 
 
-def _told(name: str, radio: Radio, cost: RadioCost, tree: Plan) -> findings.RadioFindings:
+def _told(name: str, radio: "Radio", cost: "RadioCost", tree: "Plan") -> "findings.RadioFindings":
+    import msgspec
+
+    from treevote.report import findings
+    from treevote.report.findings import number
+
     reach = "" if tree.radius is None else f", at radius {tree.radius:g}"
     most_j, typical_j = cost.energy_j[cost.first_flat], median(cost.energy_j.values())
     return findings.RadioFindings(
@@ -143,7 +161,7 @@ def _told(name: str, radio: Radio, cost: RadioCost, tree: Plan) -> findings.Radi
     )
 
 
-def _about_empty_places(topology: Topology, loaded: LoadedEnsemble) -> list[str]:
-    present = set(loaded.ensemble.names)
-    absent = [name for name in topology.named_nodes if name not in present]
+def _about_empty_places(topology: "Topology", loaded: "LoadedEnsemble") -> list[str]:
+    standing = set(loaded.ensemble.names)
+    absent = [name for name in topology.named_nodes if name not in standing]
     return [f"No node stands at {listed(absent)}, so nothing is relayed there."] if absent else []

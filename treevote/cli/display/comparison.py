@@ -11,6 +11,7 @@ from treevote.cli.present import consensus_of
 from treevote.ensemble.clustering import Clustering
 from treevote.ensemble.distances.truth import score
 from treevote.errors import TreevoteError
+from treevote.phrases import duration
 from treevote.protocol.job import Options
 from treevote.protocol.methods import METHODS
 from treevote.protocol.outcome import Outcome, Traffic
@@ -57,13 +58,6 @@ def show_comparison(comparison: Comparison) -> None:
 
     show("", text(line(*header), "bold"), *(line(*row) for row in rows))
     show(text("Bits are per object per link. Runs are until the first battery is flat.", "dim"))
-
-
-def duration(seconds: float) -> str:
-    for unit, unit_s in (("days", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
-        if seconds >= 2 * unit_s:
-            return f"{seconds / unit_s:,.1f} {unit}"
-    return f"{1000 * seconds:,.0f} ms"
 
 
 def _quality(outcome: Outcome, truth: Clustering | None) -> dict[str, Any]:

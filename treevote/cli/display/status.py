@@ -7,8 +7,8 @@ from rich.text import Text
 
 from treevote.cli.display.terminal import show, table, text
 from treevote.coordinator.status import NodeStatus, Status
-from treevote.coordinator.store.store import RunRecord
-from treevote.phrases import counted
+from treevote.coordinator.store.records import RunRecord
+from treevote.phrases import counted, duration
 
 _STYLES = {"ready": "green", "starting": "yellow", "abstaining": "yellow", "offline": "red"}
 _MAX_INDENT = 8  # levels; a chain would otherwise run off the screen
@@ -20,7 +20,13 @@ def show_status(status: Status) -> None:
     show(f"Coordinator on {status.address}: {n_ready:,} of {counted(len(status.nodes), 'node')} ready.{waiting}")
     if status.nodes:
         rows = [
-            (text(drawn), text(node.state, _STYLES[node.state]), node.address, _ago(node.last_contact_s), node.data)
+            (
+                text(drawn),
+                text(node.state, _STYLES[node.state]),
+                node.address,
+                f"{duration(node.last_contact_s)} ago",
+                node.data,
+            )
             for drawn, node in _drawn(status)
         ]
         nodes = table(["Node", "State", "Address", "Last contact", "Data"], rows, left=(0, 1, 2, 4))
@@ -66,10 +72,3 @@ def _run_row(run: RunRecord) -> tuple[str | Text, ...]:
             f"from {counted(run.n_nodes or 0, 'node')}{left_out}"
         )
     return str(run.number), f"{run.started.astimezone():%Y-%m-%d %H:%M}", run.method, result
-
-
-def _ago(seconds: float) -> str:
-    for unit, unit_s in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * unit_s:
-            return f"{seconds / unit_s:.0f} {unit} ago"
-    return f"{seconds:.0f} s ago"

@@ -4,16 +4,14 @@ Everything shown passes through `text`, so nothing that a user wrote is read as 
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console, RenderableType
-from rich.progress import Progress, RenderableColumn, SpinnerColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from treevote.coordinator.runs.deadline import Tell
 from treevote.phrases import printable
 
 
@@ -60,18 +58,20 @@ def print_error(message: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Tell]:
+def progress() -> Iterator[Callable[[object], None]]:
     """A function that hears what is going on. A terminal shows it on one passing line, and a log gets a line each."""
     console, latest = Console(stderr=True), Text("Starting")
 
-    def tell(news: str) -> None:
-        if printable(news) != latest.plain:
-            latest.plain = printable(news)
+    def tell(news: object) -> None:
+        if printable(str(news)) != latest.plain:
+            latest.plain = printable(str(news))
             if not console.is_interactive:
                 console.print(latest, soft_wrap=True)
 
-    columns = SpinnerColumn(), TimeElapsedColumn(), RenderableColumn(latest)
     if console.is_interactive:
+        from rich.progress import Progress, RenderableColumn, SpinnerColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TimeElapsedColumn(), RenderableColumn(latest)
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as line:
             line.add_task("", total=None)
             yield tell

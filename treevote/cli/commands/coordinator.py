@@ -1,0 +1,80 @@
+"""The coordinator daemon, and the commands that look after a fleet."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from treevote.choices import COORDINATOR_PORT
+from treevote.cli.logs import LogFormat, Logs, start_logging
+from treevote.cli.options import CoordinatorState, Json, OwnState, address_option
+from treevote.errors import RunError
+
+
+def coordinator(
+    state: OwnState,
+    listen: Annotated[str, address_option("Where to listen.")] = f"0.0.0.0:{COORDINATOR_PORT}",
+    advertise: Annotated[
+        str | None, address_option("The address in the token. By default, this machine's own.")
+    ] = None,
+    token_copy: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Also keep the join token here, outside the state folder.")
+    ] = None,
+    log_format: Logs = LogFormat.PLAIN,
+) -> None:
+    """Run the coordinator. It writes the token that nodes join with to DIR/join.token."""
+    from treevote.coordinator.state import serve
+    from treevote.runtime.signals import run_until_stopped
+    from treevote.wire.address import ANY_PORT, Address
+
+    start_logging(log_format)
+    advertised = Address.parse(advertise, ANY_PORT) if advertise else None
+    run_until_stopped(serve(state, Address.parse(listen, COORDINATOR_PORT), advertised, token_copy))
+
+
+def status(state: CoordinatorState, json: Json = False) -> None:
+    """Show the nodes, the tree and the latest runs."""
+    import msgspec
+
+    from treevote.cli.display.status import show_status
+    from treevote.cli.display.terminal import print_json
+    from treevote.coordinator.client import request_status
+
+    fleet = request_status(state)
+    if json:
+        print_json(msgspec.to_builtins(fleet))
+    else:
+        show_status(fleet)
+
+
+def token(
+    state: CoordinatorState,
+    rotate: Annotated[bool, typer.Option("--rotate", help="Replace the secret first. Members stay members.")] = False,
+) -> None:
+    """Print the token that new nodes join with."""
+    from treevote.coordinator.client import file_in, rotate_secret
+    from treevote.coordinator.state import TOKEN_FILE
+
+    if rotate:
+        rotate_secret(state)
+    print(file_in(state, TOKEN_FILE).read_text().strip())
+
+
+def remove(name: Annotated[str, typer.Argument(help="The node's name.")], state: CoordinatorState) -> None:
+    """Revoke a node, and replace the join secret, which that node knows."""
+    from treevote.cli.display.terminal import show
+    from treevote.coordinator.client import remove_node
+    from treevote.coordinator.state import TOKEN_FILE
+
+    remove_node(state, name)
+    show(f"Removed {name}. New nodes need the new token in {state / TOKEN_FILE}.")
+
+
+def health(state: OwnState) -> None:
+    """Exit with 0 if the daemon of DIR is serving: a coordinator listening, or a node in touch with it."""
+    from treevote.cli.display.terminal import show
+    from treevote.runtime.state_folder import is_healthy
+
+    if not is_healthy(state):
+        raise RunError(f"No daemon is serving from {state}.")
+    show("healthy")
