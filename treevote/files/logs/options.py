@@ -1,0 +1,91 @@
+"""What a user can say about time: where a log keeps it, and which windows of it to use."""
+
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from fractions import Fraction
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from treevote.errors import InputError
+from treevote.phrases import quoted
+
+UNITS_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
+
+_LENGTHS_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000, "ms": 1}
+_LENGTH = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_LENGTHS_MS)})")
+_LONGEST_WINDOW_MS = 366 * _LENGTHS_MS["d"]
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])([01]?\d)(?::?([0-5]\d))?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """Fields are the options of the same names."""
+
+    time_column: str | None = None  # several, parted by commas, are read as one; "none" says that it is no log
+    time_format: str | None = None  # as for strptime, or the unit of a number
+    timezone: str | None = None  # by default, the machine's
+
+    def __post_init__(self) -> None:
+        zone_of(self.timezone)
+        if self.time_format is not None and self.time_format not in UNITS_US:
+            try:
+                datetime.strptime(datetime.now(UTC).strftime(self.time_format), self.time_format)
+                is_format = "%" in self.time_format
+            except (ValueError, re.error):
+                is_format = False
+            if not is_format:
+                raise InputError(
+                    f"--time-format {quoted(self.time_format)} is neither a format such as '%d/%m/%Y %H:%M:%S' "
+                    f"nor the unit of a number: {', '.join(UNITS_US)}."
+                )
+
+
+def zone_of(name: str | None) -> tzinfo | None:
+    """None stands for the machine's zone, as it does in `datetime`."""
+    if name is None:
+        return None
+    if name.upper() in ("UTC", "GMT", "Z"):
+        return UTC
+    if offset := _OFFSET.fullmatch(name):
+        return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f"--timezone {quoted(name)} is not a zone that this machine knows. Give one such as Europe/Berlin, "
+            "UTC or +01:00."
+        ) from None
+
+
+def window_ms_of(text: str) -> int:
+    length = _length_ms(text)
+    if length is None or length.denominator != 1 or not 1 <= length <= _LONGEST_WINDOW_MS:
+        raise InputError(
+            f"--window {quoted(text)} is not a length such as 500ms, 5s, 5min, 1h or 1d, from 1ms to 366d."
+        )
+    return int(length)
+
+
+def length_text(length_ms: int) -> str:
+    """As `--window` takes it: 300,000 gives 5min."""
+    unit = next(unit for unit, size in _LENGTHS_MS.items() if length_ms % size == 0 and unit != "w")
+    return f"{length_ms // _LENGTHS_MS[unit]}{unit}"
+
+
+def moment_ms_of(text: str, option: str, zone: str | None = None) -> int:
+    """A time in ISO 8601, or an age such as 30d, in milliseconds from the Unix epoch."""
+    if (age_ms := _length_ms(text)) is not None:
+        return max(0, time.time_ns() // 1_000_000 - int(age_ms))
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return round(1_000 * moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp())
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{option} {quoted(text)} is neither a time such as 2026-03-01T08:00 nor an age such as 30d."
+        ) from None
+
+
+def _length_ms(text: str) -> Fraction | None:
+    length = _LENGTH.fullmatch(text.strip())
+    return Fraction(length[1]) * _LENGTHS_MS[length[2]] if length else None
