@@ -16,13 +16,15 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import to_clustering
 from treevote.errors import InputError
+from treevote.files.logs.options import LogOptions
 from treevote.files.tables.options import ReadOptions
 from treevote.limits import check_size
 from treevote.node.sources.child_process import in_child
 from treevote.node.sources.watched_file import Patience, Watched
 from treevote.phrases import counted
 from treevote.protocol.job import SnapshotRequest
-from treevote.views.clusterers import Algorithm, cluster_features
+from treevote.views.clusterers import Algorithm
+from treevote.views.holding import holding_of
 from treevote.wire.threads import in_thread
 
 T = TypeVar("T")
@@ -65,6 +67,19 @@ class Fixed:
         return "labels in memory"
 
 
+class NoData:
+    """The source of a node that only passes on what others send."""
+
+    async def snapshot(self, request: SnapshotRequest) -> Holding:
+        raise InputError(await self.check())
+
+    async def check(self) -> str:
+        raise InputError("it only relays")
+
+    def describe(self) -> str:
+        return "no data of its own"
+
+
 class LabelFile:
     """A file with one clustering, read again when it has changed."""
 
@@ -90,17 +105,21 @@ class FeatureFile:
         self,
         path: Path,
         reading: ReadOptions = _AS_FOUND,
-        algorithm: Algorithm | str = Algorithm.KMEANS,
+        algorithm: Algorithm | str = Algorithm.AUTO,
         n_clusters: int | None = None,
         patience: Patience = _USUAL_PATIENCE,
+        *,
+        log: LogOptions | None = None,
+        share_means: bool = False,
     ) -> None:
+        self._log, self._share_means = log, share_means
         self._path, self._reading = path, reading
         self._algorithm, self._n_clusters = Algorithm(algorithm), n_clusters
         self._holding = Watched[Holding](path, patience)
         self._summary = Watched[str](path, patience)
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
-        settings = self._algorithm, self._n_clusters or request.k, request.seed
+        settings = self._algorithm, self._n_clusters, request
         work = partial(_cluster_file, self._path, self._reading, *settings)
         return await self._holding.get(partial(in_child, work, f"Clustering {self._path}"), settings, retry=True)
 
@@ -118,15 +137,15 @@ class FeatureArray:
 
     features: Array
     ids: Ids | None = None
-    algorithm: Algorithm | str = Algorithm.KMEANS
+    algorithm: Algorithm | str = Algorithm.AUTO
     n_clusters: int | None = None
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
         features = np.asarray(self.features, np.float64)
-        work = partial(
-            cluster_features, features, Algorithm(self.algorithm), self.n_clusters or request.k, request.seed
+        columns = [f"column {place}" for place in range(1, features.shape[1] + 1)]
+        return await in_thread(
+            partial(holding_of, features, self.ids, columns, self.algorithm, self.n_clusters, request)
         )
-        return Holding(await in_thread(work), self.ids)
 
     async def check(self) -> str:
         return _shape(self.features)
@@ -221,11 +240,13 @@ def _survey_features(path: Path, reading: ReadOptions) -> tuple[str, Sequence[st
     return f"{path.name}: {_shape(features.values)}", features.notes
 
 
-def _cluster_file(path: Path, reading: ReadOptions, algorithm: Algorithm, n_clusters: int | None, seed: int) -> Holding:
+def _cluster_file(
+    path: Path, reading: ReadOptions, algorithm: Algorithm, n_clusters: int | None, request: SnapshotRequest
+) -> Holding:
     from treevote.files.inputs.features import read_features
 
     features = read_features(path, reading)
     try:
-        return Holding(cluster_features(features.values, algorithm, n_clusters, seed), features.ids)
+        return holding_of(features.values, features.ids, features.columns, algorithm, n_clusters, request)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -25,6 +25,10 @@ class Features:
     values: Array
     ids: Ids | None
     notes: list[str]
+    columns: list[str]
+    used: list[str]
+    id_name: str | None = None
+    order: Array | None = None
 
 
 def read_features(path: Path, reading: ReadOptions) -> Features:
@@ -48,12 +52,19 @@ def read_features(path: Path, reading: ReadOptions) -> Features:
     if left_out := [column for column in rest if column not in columns]:
         table = table.noting(f"left out column {titles(left_out)}, as holding no measurement.")
     missing = MISSING_MARKS if reading.missing is None else {"", *",".join(reading.missing).split(",")}
+    names = [column.name or f"column {column.place}" for column in columns]
     if ids is None:
-        return Features(read_numbers(table, columns, missing), None, list(table.notes))
+        return Features(read_numbers(table, columns, missing), None, list(table.notes), names, names)
     table, [ids, *columns] = without_empty_rows(table, [ids, *columns])
     objects = objects_of(table, ids)
     return Features(
-        objects.gather(read_numbers(table, columns, missing), "measurement"), objects.ids, list(table.notes)
+        objects.gather(read_numbers(table, columns, missing), "measurement"),
+        objects.ids,
+        list(table.notes),
+        names,
+        names,
+        ids.name,
+        np.argsort(objects.rows),
     )
 
 
@@ -103,4 +114,6 @@ def _of_array(path: Path) -> Features:
     array = read_array(path)
     if array.dtype.kind in "SU" or np.isinf(array).any():
         raise InputError(f"{path}: it holds text or infinite numbers, and not measurements.")
-    return Features(array.reshape(len(array), -1).astype(np.float64), None, [])
+    values = array.reshape(len(array), -1).astype(np.float64)
+    names = [f"column {place + 1}" for place in range(values.shape[1])]
+    return Features(values, None, [], names, names)

@@ -1,0 +1,5 @@
+"""Measurements."""
+
+from treevote.node.sources.source import FeatureArray, FeatureFile
+
+__all__ = ["FeatureArray", "FeatureFile"]

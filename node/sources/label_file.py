@@ -1,0 +1,5 @@
+"""A file of labels."""
+
+from treevote.node.sources.source import LabelFile
+
+__all__ = ["LabelFile"]
