@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE
 from treevote.coordinator.status import RunRequest, Status
+from treevote.coordinator.store.database import reserve_of
 from treevote.coordinator.store.records import RunRecord
-from treevote.coordinator.store.store import Store, reserve_of
+from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.progress import Tell, Waiting
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
+from treevote.protocol.timeline import Timeline, Window
 from treevote.runtime.host import Host, real_host
 from treevote.runtime.key_files import read_keys
 from treevote.runtime.signals import run_interruptibly
@@ -27,11 +30,29 @@ from treevote.wire.frames import OtherVersionError
 from treevote.wire.keys import KeyPair, Token
 from treevote.wire.limits import MAX_MESSAGE_BYTES
 from treevote.wire.link import Link, LinkError
-from treevote.wire.messages import Done, GetStatus, Progress, Refused, Remove, Request, RotateSecret, StartRun
+from treevote.wire.messages import (
+    Decided,
+    Done,
+    GetStatus,
+    NameCluster,
+    Progress,
+    Refused,
+    Remove,
+    Request,
+    RotateSecret,
+    StartRun,
+    StopLive,
+    WatchLive,
+    as_text,
+)
 
 _STARTUP_S = 15.0  # that a run waits for a coordinator to start
 _POLL_S = 0.2
 _PATIENCE = 3  # for a coordinator that is alive but held up
+
+
+class NotRunningError(RunError):
+    """No coordinator serves from the state folder."""
 
 
 def request_run(
@@ -42,11 +63,12 @@ def request_run(
     wait_for: int | None = 0,
     min_nodes: int | None = None,
     timeout_s: float | None = DEFAULT_TIMEOUT_S,
+    live: bool = False,
     on_progress: Tell | None = None,
 ) -> Outcome:
     """Have the coordinator do a run, and read its result from the store. A signal cancels the run."""
     check_options(options)
-    request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s)))
+    request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s, live)))
     # With --wait-for the fleet is still starting, and the coordinator may not even have its folder yet.
     startup_s = min(_STARTUP_S, timeout_s or _STARTUP_S) if wait_for or state_dir.exists() else 0
     number = run_interruptibly(ask(state_dir, request, int, on_progress, startup_s))
@@ -65,8 +87,31 @@ def remove_node(state_dir: Path, name: str) -> None:
     run_interruptibly(ask(state_dir, Remove(name), None))
 
 
+def name_cluster(state_dir: Path, number: int, name: str) -> None:
+    try:
+        run_interruptibly(ask(state_dir, NameCluster(number, as_text(name)), None))
+    except NotRunningError:
+        with _store(state_dir) as store:
+            store.timeline.name(number, name)
+
+
+def watch_live(state_dir: Path, hear: Callable[[Window], None]) -> None:
+    """Until the labelling is stopped."""
+    run_interruptibly(ask(state_dir, WatchLive(), None, hear=hear))
+
+
+def stop_live(state_dir: Path) -> bool:
+    """Whether there was any to stop."""
+    return run_interruptibly(ask(state_dir, StopLive(), bool))
+
+
+def load_timeline(state_dir: Path, since_ms: int | None = None, until_ms: int | None = None) -> Timeline:
+    with _store(state_dir) as store:
+        return store.timeline.between(since_ms, until_ms)
+
+
 def list_runs(state_dir: Path) -> list[RunRecord]:
-    """Newest first. This, `load_run` and `prune_runs` also work while the coordinator is stopped."""
+    """Newest first. Loading and pruning also work while the coordinator is stopped."""
     with _store(state_dir) as store:
         return store.runs()
 
@@ -77,11 +122,21 @@ def load_run(state_dir: Path, number: int | None = None) -> Outcome:
 
 
 def prune_runs(state_dir: Path, keep: int) -> int:
+    _make_room(state_dir)
+    with _store(state_dir) as store:
+        return store.prune(keep)
+
+
+def prune_timeline(state_dir: Path, before_ms: int) -> int:
+    _make_room(state_dir)
+    with _store(state_dir) as store:
+        return store.timeline.prune(before_ms)
+
+
+def _make_room(state_dir: Path) -> None:
     with suppress(OSError):
         if shutil.disk_usage(state_dir).free < 2 * (reserve := reserve_of(state_dir / STORE_FILE)).stat().st_size:
             reserve.unlink()
-    with _store(state_dir) as store:
-        return store.prune(keep)
 
 
 def file_in(state_dir: Path, name: str) -> Path:
@@ -97,7 +152,14 @@ def file_in(state_dir: Path, name: str) -> Path:
     return state_dir / name
 
 
-async def ask(state_dir: Path, request: Request, kind: Any, tell: Tell | None = None, startup_s: float = 0) -> Any:
+async def ask(
+    state_dir: Path,
+    request: Request,
+    kind: Any,
+    tell: Tell | None = None,
+    startup_s: float = 0,
+    hear: Callable[[Window], None] | None = None,
+) -> Any:
     """Make one request of the coordinator that owns `state_dir`, and return its result, of type `kind`."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + startup_s
@@ -112,11 +174,18 @@ async def ask(state_dir: Path, request: Request, kind: Any, tell: Tell | None = 
             if tell:
                 tell(Waiting(f"the coordinator of {state_dir} to start"))
             await asyncio.sleep(_POLL_S)
-        return await converse(host, address, key, read_keys(state_dir / OPERATOR_KEY_FILE), request, kind, tell)
+        return await converse(host, address, key, read_keys(state_dir / OPERATOR_KEY_FILE), request, kind, tell, hear)
 
 
 async def converse(
-    host: Host, address: Address, key: bytes, keys: KeyPair, request: Request, kind: Any, tell: Tell | None = None
+    host: Host,
+    address: Address,
+    key: bytes,
+    keys: KeyPair,
+    request: Request,
+    kind: Any,
+    tell: Tell | None = None,
+    hear: Callable[[Window], None] | None = None,
 ) -> Any:
     """One request on a link of its own. Hanging up cancels it."""
     line = LinkClient(host.transport, address, key, keys)
@@ -125,9 +194,13 @@ async def converse(
     minding = asyncio.create_task(_mind(host, link, address))
     try:
         link.send(encode(request))
-        while isinstance(answer := decode(await link.receive(), Progress | Done | Refused), Progress):
-            if tell:
+        while isinstance(
+            answer := decode(await link.receive(), Progress | Decided | Done | Refused), Progress | Decided
+        ):
+            if isinstance(answer, Progress) and tell:
                 tell(answer.event)
+            elif isinstance(answer, Decided) and hear:
+                hear(unwrap_trusted(answer.window, Window))
         if isinstance(answer, Refused):
             raise (InputError if answer.is_bad_input else RunError)(answer.reason)
         return unwrap_trusted(answer.result, kind)
@@ -158,10 +231,10 @@ async def _find(host: Host, state_dir: Path) -> tuple[Address, bytes]:
     try:
         return (await host.transport.reach(contact.addresses[0])).there, contact.key
     except OSError:
-        raise RunError(
+        raise NotRunningError(
             f"The coordinator of {state_dir} is not running. Start it with `treevote coordinator --state {state_dir}`."
         ) from None
 
 
 def _store(state_dir: Path) -> closing[Store]:
-    return closing(Store(file_in(state_dir, STORE_FILE)))
+    return closing(Store(file_in(state_dir, STORE_FILE), may_migrate=False))

@@ -36,7 +36,7 @@ class Coordinator:
         self._host, self._operator_key = host, operator_key
         self._tasks: set[asyncio.Task[None]] = set()
         store.fail_unfinished_runs("The coordinator stopped during the run.")
-        self.roster = Roster(host, store)
+        self.store, self.roster = store, Roster(host, store)
         try:
             self._server = LinkServer(host.transport, listen, keys, self._accept)
         except OSError as error:
@@ -46,6 +46,7 @@ class Coordinator:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Coordinator"]:
+        self._tasks.add(asyncio.create_task(self.service.live.serve()))
         try:
             yield self
         finally:

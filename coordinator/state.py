@@ -11,7 +11,7 @@ import ifaddr
 
 from treevote.coordinator.daemon import Coordinator
 from treevote.coordinator.store.store import Store
-from treevote.errors import InputError
+from treevote.errors import InputError, RunError
 from treevote.runtime import state_folder
 from treevote.runtime.host import real_host
 from treevote.runtime.key_files import read_or_make_keys
@@ -54,11 +54,21 @@ async def open_coordinator(
 
 async def serve(state: Path, listen: Address, advertise: Address | None, token_copy: Path | None) -> None:
     """Serve until cancelled."""
-    async with open_coordinator(state, listen, advertise, token_copy):
+    async with open_coordinator(state, listen, advertise, token_copy) as coordinator:
         while True:
-            with suppress(OSError):
-                await asyncio.to_thread(state_folder.beat, state)
+            await asyncio.to_thread(_beat, state, coordinator.store)
             await asyncio.sleep(state_folder.BEAT_S)
+
+
+def _beat(state: Path, store: Store) -> None:
+    """A coordinator that could not store a run is not healthy."""
+    with suppress(OSError):
+        try:
+            store.database.check_writable()
+        except RunError:
+            state_folder.stop_beating(state)
+        else:
+            state_folder.beat(state)
 
 
 def _advertised(bound: Address, advertise: Address | None) -> list[Address]:

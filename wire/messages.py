@@ -1,5 +1,6 @@
 """Every message on the wire, each a msgpack array of its fields. docs/protocol.md says who sends which, and when."""
 
+from enum import IntEnum
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,7 +16,7 @@ Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT_CHARS)]
 NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 Index = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
 Session = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
-Time = Annotated[int, msgspec.Meta(ge=-(2**45), le=2**47)]  # milliseconds or windows from the Unix epoch
+Time = Annotated[int, msgspec.Meta(ge=-(2**45), le=2**48)]  # milliseconds or windows from the Unix epoch
 
 
 def as_text(words: object) -> str:
@@ -116,23 +117,36 @@ class Counted(Message, frozen=True):
 
 
 class Pulse(Message, frozen=True):
-    """The node's clock and its log's newest row. `asked_ms` echoes the `AskTime` that it answers, if any."""
+    """The node's clock and its log's newest row.
+
+    `asked_ms` is the time in the `AskTime` that it answers, if any, plus how long the node took.
+    """
 
     asked_ms: Time | None
     clock_ms: Time
     newest_ms: Time | None
 
 
+class Seen(IntEnum):
+    """What a node has of a live window."""
+
+    NOTHING = 0
+    FAMILIAR = 1
+    UNFAMILIAR = 2
+
+
 class Rated(Message, frozen=True):
     """The node's votes on the live windows from number `first` up to `stop`.
 
-    `rows` has a row of bytes for each window from `first` on, up to the last that the node saw.
+    `rows` has a row of bytes for each window from `first` on, up to the last that the node saw:
+    a `Seen`, then the cost of each cluster.
     """
 
     model: Session
     first: Time
     stop: Time
     rows: bytes
+    has_more: bool  # it then waits for another `Follow`, so a backlog comes no faster than it is stored
 
 
 class CannotRate(Message, frozen=True):

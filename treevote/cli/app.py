@@ -12,11 +12,12 @@ from treevote.cli.commands.coordinator import coordinator, health, remove, statu
 from treevote.cli.commands.node import node
 from treevote.cli.commands.runs import run, runs
 from treevote.cli.commands.simulate import simulate
+from treevote.cli.commands.states import live, name, timeline
 from treevote.cli.flag_groups import spread
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On this machine": [demo, combine, local, simulate, bound],
-    "On a fleet": [coordinator, node, run, runs, status, token, remove, health],
+    "On a fleet": [coordinator, node, run, runs, live, timeline, name, status, token, remove, health],
 }
 
 app = typer.Typer(

@@ -47,7 +47,7 @@ def _dash_is_stdout(path: Path | None) -> Path | None:
     return _STDOUT if path == Path("-") else path
 
 
-def _output(metavar: str, help: str) -> Any:
+def output_option(metavar: str, help: str) -> Any:
     return _results(metavar, help, callback=_dash_is_stdout)
 
 
@@ -102,9 +102,13 @@ class ConsensusFlags(MethodFlags):
 
 @dataclass(frozen=True)
 class OutputFlags:
-    out: Annotated[Path | None, _output("CSV", "Write each object's id, cluster and confidence; - prints them.")] = None
-    memberships: Annotated[Path | None, _output("CSV", "Write each object's share of votes for each cluster.")] = None
-    report: Annotated[Path | None, _output("HTML", "Write a page that explains the result.")] = None
+    out: Annotated[
+        Path | None, output_option("CSV", "Write each object's id, cluster and confidence; - prints them.")
+    ] = None
+    memberships: Annotated[
+        Path | None, output_option("CSV", "Write each object's share of votes for each cluster.")
+    ] = None
+    report: Annotated[Path | None, output_option("HTML", "Write a page that explains the result.")] = None
     truth: Annotated[str | None, _results("FILE|COLUMN", "Score the result against these known labels.")] = None
     json: Json = False
 

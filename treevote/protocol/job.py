@@ -17,6 +17,8 @@ class Numbering(msgspec.Struct, frozen=True, eq=False):
     clusters: Array
     names: dict[int, str] = {}  # by cluster number
     first_free: int = 0  # a new cluster's number is at least this, so that no retired number comes back
+    former: Array | None = None  # for each object, a cluster that it was in and that has since vanished, or -1
+    is_given: bool = True  # by the user, for whom having no object in common is a mistake
 
 
 class Period(msgspec.Struct, frozen=True, array_like=True):

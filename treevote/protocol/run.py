@@ -23,7 +23,7 @@ from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
 from treevote.protocol.steps.learn import leave_models
 from treevote.protocol.steps.notes import about_duplicates, about_odd_nodes
-from treevote.protocol.steps.numbering import earlier_numbers, number_clusters
+from treevote.protocol.steps.numbering import about_changes, earlier_numbers, number_clusters
 from treevote.protocol.steps.roll_call import call_roll
 from treevote.protocol.steps.score import Deliver, score_nodes
 from treevote.protocol.tree import Tree, run_in_process
@@ -86,10 +86,12 @@ async def run(tree: Tree, options: Options) -> Outcome:
     columns = [label - 1 for label in in_order]
     shares = verdict.pair_shares
     odd = about_odd_nodes([node.name for node in nodes if node.odd])
+    numbered = np.array([-1, *clusters], np.int32)[consensus.labels]
+    changes = [] if earlier is None else about_changes(numbered, earlier, names)
     return Outcome(
         options=msgspec.structs.replace(options, align_to=None),
         ids=roll.ids,
-        labels=_among_all(np.array([-1, *clusters], np.int32)[consensus.labels], labelled, -1),
+        labels=_among_all(numbered, labelled, -1),
         clusters=clusters,
         columns=columns,
         tally=msgspec.structs.replace(verdict.tally, lengths=_among_all(verdict.tally.lengths, labelled, 0)),
@@ -97,7 +99,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         excluded=roll.excluded,
         objective=objective,
         evidence=list(verdict.evidence),
-        notes=[*verdict.notes, *odd, *about_duplicates(job.voters)],
+        notes=[*verdict.notes, *changes, *odd, *about_duplicates(job.voters)],
         certificate=certificate,
         names={number: names[number] for number in clusters if number in names},
         usual_votes=_usual_votes(verdict.tally, job) if verdict.usual_votes is None else verdict.usual_votes,

@@ -41,6 +41,11 @@ class Window(msgspec.Struct, frozen=True):
         return (_EPOCH + timedelta(milliseconds=self.start_ms)).isoformat(timespec=spec) + "Z"
 
     @property
+    def title(self) -> str | None:
+        """What a table's column of names shows."""
+        return "unfamiliar" if self.unfamiliar else self.name
+
+    @property
     def is_decided(self) -> bool:
         return self.cluster is not None or self.unfamiliar
 

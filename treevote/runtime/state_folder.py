@@ -33,12 +33,12 @@ def claim(folder: Path) -> Iterator[None]:
                 f"Another treevote process is using the state folder {folder}. Give each daemon its own."
             ) from None
         try:
-            (folder / _HEALTH_FILE).unlink(missing_ok=True)
+            stop_beating(folder)
             with os.fdopen(os.open(folder / _ALIVE_FILE, os.O_RDWR | os.O_CREAT, 0o600), "rb") as alive:
                 fcntl.flock(alive, fcntl.LOCK_EX)
                 yield
         finally:
-            (folder / _HEALTH_FILE).unlink(missing_ok=True)
+            stop_beating(folder)
     finally:
         os.close(lock)
 
@@ -64,6 +64,10 @@ def write_secret(path: Path, text: str) -> None:
 
 def beat(folder: Path) -> None:
     (folder / _HEALTH_FILE).touch()
+
+
+def stop_beating(folder: Path) -> None:
+    (folder / _HEALTH_FILE).unlink(missing_ok=True)
 
 
 def is_healthy(folder: Path) -> bool:

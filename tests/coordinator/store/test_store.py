@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from tests.fleets import made_ensemble
-from treevote.coordinator import store as store_module
 from treevote.coordinator.client import prune_runs
+from treevote.coordinator.store import store as store_module
 from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, RunError
 from treevote.protocol.job import Options
@@ -34,7 +34,7 @@ def store(path):
 
 
 def test_a_result_in_many_parts_comes_back_whole(store, outcome, monkeypatch):
-    monkeypatch.setattr(store_module, "_PART_BYTES", 1_000)
+    monkeypatch.setattr(store_module, "PART_BYTES", 1_000)
     store.finish_run(store.begin_run("vote"), outcome)
     stored = store.outcome()
     assert stored.summary() == outcome.summary()
@@ -66,7 +66,7 @@ def test_a_run_without_a_result_says_why(store, number, cause):
 
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(store, outcome):
     store.finish_run(store.begin_run("vote"), outcome)
-    store._db.execute("PRAGMA max_page_count = 1")
+    store.database._db.execute("PRAGMA max_page_count = 1")
     with pytest.raises(RunError, match=r"disk .* is full"):
         store.finish_run(store.begin_run("vote"), outcome)
     assert [run.number for run in store.runs() if run.state == "finished"] == [1]
@@ -105,8 +105,8 @@ def test_pruning_makes_room_on_a_disk_that_is_really_full(small_disk, path, outc
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         Store(path)
 
 

@@ -9,6 +9,7 @@ import typer
 
 from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.cli.options import ConsensusFlags, CoordinatorState, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.view_flags import WindowFlags
 from treevote.errors import InputError
 from treevote.limits import MAX_NODES
 from treevote.phrases import counted
@@ -18,20 +19,24 @@ if TYPE_CHECKING:
 
 _LISTED_RUNS = 20
 
-_waiting, _history = panel("Waiting"), panel("History")
+_waiting, _history, _windows = map(panel, ("Waiting", "History", "Windows of time"))
 
 
 def run(
     *,
     state: CoordinatorState,
     wait_for: Annotated[
-        int | None, _waiting("N", "Start only once this many nodes are ready.", min=0, max=MAX_NODES)
+        int | None, _waiting("N", "Start only once this many nodes can vote.", min=0, max=MAX_NODES)
     ] = None,
     min_nodes: Annotated[
         int | None,
         _waiting("N", "Fail with fewer voters. By default, a majority of those with data.", min=1, max=MAX_NODES),
     ] = None,
     timeout: Annotated[float, _waiting("SECONDS", "Give up after this long, waiting included.")] = DEFAULT_TIMEOUT_S,
+    windows: WindowFlags,
+    live: Annotated[
+        bool, _windows(None, "Go on labelling each new window with what this run learns.", "--live")
+    ] = False,
     consensus: ConsensusFlags,
     output: OutputFlags,
     tree: TreeFlags,
@@ -40,7 +45,9 @@ def run(
 
     Example: treevote run --state fleet --wait-for 5 --out consensus.csv
     """
-    from treevote.cli.display.terminal import progress
+    import msgspec
+
+    from treevote.cli.display.terminal import progress, show
     from treevote.cli.present import present
     from treevote.coordinator.client import request_run
     from treevote.files.inputs.ensemble import file_of
@@ -49,12 +56,22 @@ def run(
         raise InputError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
     if output.truth is not None and not file_of(output.truth).exists():
         raise InputError(f"--truth {output.truth}: there is no such file. For a fleet, give FILE or FILE:COLUMN.")
-    options, topology = prepare(consensus, output, tree, _state_files(state)), tree.build()
+    options, topology = prepare(consensus, output, tree, state_files(state)), tree.build()
+    options = msgspec.structs.replace(options, period=windows.build())
     with progress() as tell:
         outcome = request_run(
-            state, options, topology, wait_for=wait_for, min_nodes=min_nodes, timeout_s=timeout, on_progress=tell
+            state,
+            options,
+            topology,
+            wait_for=wait_for,
+            min_nodes=min_nodes,
+            timeout_s=timeout,
+            live=live,
+            on_progress=tell,
         )
     present(outcome, output, topology=topology)
+    if live and not (output.json or output.takes_stdout):
+        show("", f"New windows are now labelled as they close. Watch them with: treevote live --state {state}")
 
 
 def runs(
@@ -84,7 +101,7 @@ def runs(
             raise InputError("To delete all but the latest N runs, give --prune --keep N, and no run to export.")
         _show_pruned(prune_runs(state, keep), output.json)
     elif is_export:
-        output.check(_state_files(state))
+        output.check(state_files(state))
         present(load_run(state, number), output)
     elif output.json:
         print_json({"runs": msgspec.to_builtins(list_runs(state))})
@@ -92,7 +109,7 @@ def runs(
         _show_runs(list_runs(state), every)
 
 
-def _state_files(state: Path) -> list[Path]:
+def state_files(state: Path) -> list[Path]:
     from treevote.coordinator.state import CONTACT_FILE, STORE_FILE, TOKEN_FILE
 
     return [*state.glob("*.key"), *(state / name for name in (CONTACT_FILE, STORE_FILE, TOKEN_FILE))]

@@ -1,0 +1,1 @@
+"""Labelling each new window with what a run learnt."""
