@@ -117,7 +117,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         check_memory(8 * len(self.labels) * len(self.clusters), "The table of memberships")
         shares = np.empty((len(self.labels), len(self.clusters)))
         for block, tally in self.tally.dense_blocks():
-            shares[block] = self._shares(block, tally)
+            shares[block] = self.shares(block, tally)
         return shares
 
     def confidence(self) -> Array:
@@ -169,7 +169,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints, with `truth` left for the caller."""
-        traffic, certificate = self.traffic, self.certificate
+        traffic, certificate, weights = self.traffic, self.certificate, self.options.weights
         return {
             "method": self.options.method,
             "seed": self.options.seed,
@@ -177,7 +177,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             "objects": len(self.labels),
             "unlabelled": int((self.labels < 0).sum()),
             "sizes": self.sizes,
-            "nodes": [{"name": n.name, "clusters": n.clusters, "agreement": n.agreement} for n in self.nodes],
+            "nodes": [
+                {"name": node.name, "clusters": node.clusters, "agreement": node.agreement}
+                | ({} if weights is None else {"weight": weights.get(node.name, 1.0)})
+                for node in self.nodes
+            ],
             "excluded": msgspec.to_builtins(self.excluded),
             "objective": self.objective,
             "seconds": round(self.seconds, 3),
@@ -197,7 +201,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             "notes": self.notes,
         }
 
-    def _shares(self, block: slice, tally: Array) -> Array:
+    def shares(self, block: slice, tally: Array) -> Array:
         """A labelled object with no vote for any cluster in use is shared evenly."""
         votes = tally[:, self.columns].astype(np.float64)
         totals = votes @ np.ones(len(self.columns))

@@ -33,6 +33,7 @@ class NodeContext:
     kept: Holding | None = None  # the holding without the objects that no node labelled
     scratch: dict[str, Any] = field(default_factory=dict)
     delivered: Array | None = None  # the consensus for the objects of `holding`, -1 where it has none
+    guess: Clustering | None = None  # what a node with several clusterings votes with, in place of the first
     model: Model | None = None  # what the run left a node that has measurements, to label new objects
 
     @property
@@ -45,6 +46,11 @@ class NodeContext:
     @property
     def clustering(self) -> Clustering:
         return self.held.clustering
+
+    @property
+    def voting(self) -> Clustering:
+        """The clustering that the node's ballot is about."""
+        return self.guess or self.clustering
 
 
 @dataclass_transform(frozen_default=True)  # tells type checkers that subclasses inherit `frozen`

@@ -1,7 +1,7 @@
 """One attempt from roll call to outcome: the steps that every method shares."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 
 import msgspec
@@ -16,9 +16,9 @@ from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS, check_size
 from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
-from treevote.protocol.job import Job, Options, Verdict
+from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
-from treevote.protocol.outcome import Outcome
+from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
 from treevote.protocol.steps.learn import leave_models
@@ -98,7 +98,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         nodes=nodes,
         excluded=roll.excluded,
         objective=objective,
-        evidence=list(verdict.evidence),
+        evidence=_anchored(verdict.evidence, len(clusters), nodes, job),
         notes=[*verdict.notes, *changes, *odd, *about_duplicates(job.voters)],
         certificate=certificate,
         names={number: names[number] for number in clusters if number in names},
@@ -129,6 +129,18 @@ async def _unanimous(tree: Tree, job: Job) -> Verdict | None:
         return None
     (held,) = await gather(tree, job, [min(job.voters, key=lambda voter: voter.index)])
     return Verdict(held.labels, SparseTally.undisputed(held))
+
+
+def _anchored(evidence: Sequence[Evidence], k: int, nodes: Sequence[NodeScore], job: Job) -> list[Evidence]:
+    """The evidence with the result's own figure at `k`. The solver saw a sample, so only its differences are kept."""
+    weights = {voter.name: voter.weight for voter in job.voters}
+    scored = [(node.agreement, weights[node.name]) for node in nodes if node.agreement is not None]
+    sampled = next((each.agreement for each in evidence if each.k == k), None)
+    # Nodes with several clusterings are weighed by another measure than the agreement of their first.
+    if sampled is None or not scored or any(voter.other_counts for voter in job.voters):
+        return list(evidence)
+    own = float(np.average([agreement for agreement, _ in scored], weights=[weight for _, weight in scored]))
+    return [Evidence(each.k, min(max(own + (each.agreement - sampled), 0.0), 1.0)) for each in evidence]
 
 
 def _usual_votes(tally: SparseTally, job: Job) -> int:

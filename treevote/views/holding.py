@@ -1,12 +1,13 @@
 """What a node with measurements holds during a run. Everything here is NumPy, so a daemon can keep it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array, Clustering
+from treevote.ensemble.clustering import DIGEST_BYTES, Array, Clustering
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.one_thread import one_thread
@@ -15,6 +16,7 @@ from treevote.views.discriminant import Discriminant
 from treevote.views.model import Model
 from treevote.views.scaling import Projection, Scaler
 
+MAX_CLUSTERINGS = 4
 _DIMENSIONS = 20
 
 
@@ -52,6 +54,13 @@ class ViewHolding(Holding):
     view: View
     rows: Array
     others: tuple[Clustering, ...] = ()
+
+    @property
+    def digest(self) -> bytes:
+        """Of every clustering, since each bears on the result."""
+        if not self.others:
+            return self.clustering.digest
+        return hashlib.sha256(b"".join(each.digest for each in (self.clustering, *self.others))).digest()[:DIGEST_BYTES]
 
     def spread(self, positions: Array, ids: Ids) -> Self:
         rows = np.full(len(ids), -1, self.rows.dtype)

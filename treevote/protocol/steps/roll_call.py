@@ -10,7 +10,8 @@ import numpy as np
 
 from treevote.ensemble.clustering import DIGEST_BYTES, Array
 from treevote.ensemble.ids import Ids
-from treevote.errors import InputError, RunError
+from treevote.ensemble.windows import Windows, window_ids, window_numbers
+from treevote.errors import BadMessageError, InputError, RunError
 from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS, MAX_WEIGHT, check_size
 from treevote.phrases import listed
 from treevote.protocol.job import Job, Options, Voter
@@ -18,7 +19,7 @@ from treevote.protocol.outcome import Exclusion
 from treevote.protocol.query import NodeContext, Order, PerNode, Query
 from treevote.protocol.steps.coverage import find_labelled
 from treevote.protocol.tree import Tree
-from treevote.views.holding import ViewHolding
+from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 
 _MAX_REASON_CHARS = 1_000
 
@@ -36,6 +37,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
 class RollCall(PerNode[Entry | str]):
     """Each node says what it holds, or why it holds nothing."""
 
+    window_ms: int | None = None
     phase = "roll call"
     reply_type = dict[int, Entry | str]
 
@@ -43,10 +45,12 @@ class RollCall(PerNode[Entry | str]):
         if context.holding is None:
             return context.reason[:_MAX_REASON_CHARS]
         own, ids = context.clustering, context.holding.ids
+        if self.window_ms is not None and not _are_windows(ids, self.window_ms):
+            return "its objects are not windows of this length: give it a log with --features"
         about_ids = (b"", 0) if ids is None else (ids.digest, len(ids.text))
         held = context.held
         counts = [each.n_clusters for each in held.others] if isinstance(held, ViewHolding) else None
-        return Entry(own.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids, counts)
+        return Entry(held.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids, counts)
 
     def is_valid_value(self, value: Entry | str) -> bool:
         if isinstance(value, str):
@@ -57,6 +61,8 @@ class RollCall(PerNode[Entry | str]):
             and 0 <= value.n_clusters <= value.n_labelled <= value.n_objects <= MAX_OBJECTS
             and min(value.n_labelled, 1) <= value.n_clusters <= MAX_CLUSTERS
             and 0 <= value.ids_bytes <= 1024 * value.n_objects
+            and len(value.other_counts or ()) < MAX_CLUSTERINGS
+            and all(1 <= count <= MAX_CLUSTERS for count in value.other_counts or ())
         )
 
 
@@ -92,6 +98,41 @@ class AdoptIds(Order):
         context.holding = context.held.spread(positions, self.ids)
 
 
+class UniteWindows(Query[Windows]):
+    """The union of the nodes' windows, of which they hold `least` to `most` if all are asked."""
+
+    window_ms: int
+    least: int
+    most: int
+    phase = "ids"
+    reply_type = Windows
+
+    def answer(self, context: NodeContext) -> Windows:
+        return Windows.of(window_numbers(_ids_of(context), self.window_ms))
+
+    def merge(self, replies: Sequence[Windows]) -> Windows:
+        return replies[0] if len(replies) == 1 else Windows.union(replies)
+
+    def is_valid(self, reply: Windows, nodes: Sequence[int]) -> bool:
+        return reply.is_well_formed(self.window_ms) and self.least <= len(reply) <= self.most
+
+    def max_cells(self, n_nodes: int) -> int:
+        return 2 * self.most
+
+
+class AdoptWindows(Order):
+    """Spread your labels over these windows, which include all of yours."""
+
+    window_ms: int
+    windows: Windows
+    phase = "ids"
+
+    def answer(self, context: NodeContext) -> None:
+        if not self.windows.is_well_formed(self.window_ms):
+            raise BadMessageError("it sent a malformed set of windows")
+        AdoptIds(window_ids(self.windows.numbers(), self.window_ms)).answer(context)
+
+
 class KeepObjects(Order):
     """Set aside the objects where `labelled` is 0, so that no method need think of them."""
 
@@ -122,7 +163,8 @@ class Roll:
 
 
 async def call_roll(tree: Tree, options: Options) -> Roll:
-    replies = await tree.ask(RollCall())
+    window_ms = options.period and options.period.window_ms
+    replies = await tree.ask(RollCall(window_ms))
     reasons = {index: reply for index, reply in replies.items() if isinstance(reply, str)}
     entries = {index: reply for index, reply in replies.items() if isinstance(reply, Entry)}
     reasons |= {index: "labels no object" for index, entry in entries.items() if entry.n_labelled == 0}
@@ -139,7 +181,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     if heavy := {index: weights[index] for index in voting if weights[index] != 1}:
         await tree.ask(Weigh(heavy), to=heavy)
 
-    ids, moved = await _agree_on_ids(tree, entries)
+    ids, moved = await _agree_on_ids(tree, entries, window_ms)
     n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
     check_size(n_objects, len(entries))
     sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
@@ -178,7 +220,7 @@ def integer_weights(weights: Mapping[int, float]) -> dict[int, int]:
     return {index: weight // divisor for index, weight in scaled.items()}
 
 
-async def _agree_on_ids(tree: Tree, entries: Mapping[int, Entry]) -> tuple[Ids | None, bool]:
+async def _agree_on_ids(tree: Tree, entries: Mapping[int, Entry], window_ms: int | None) -> tuple[Ids | None, bool]:
     """The ids of all objects, and whether any node had to adopt them. Each distinct set of ids travels once."""
     nameless = [tree.names[index] for index, entry in entries.items() if not entry.ids_digest]
     if len(nameless) == len(entries):
@@ -194,13 +236,33 @@ async def _agree_on_ids(tree: Tree, entries: Mapping[int, Entry]) -> tuple[Ids |
         raise InputError(f"Some nodes have ids, but not {listed(nameless)}. Give every node's data an id column.")
 
     sources = {entries[index].ids_digest: index for index in sorted(entries, reverse=True)}.values()
-    sizes_bytes = [entries[index].ids_bytes for index in sources]
-    ids = await tree.ask(UniteIds(min(sizes_bytes), sum(sizes_bytes)), to=sources)
+    adopt: Order
+    if window_ms is None:
+        sizes_bytes = [entries[index].ids_bytes for index in sources]
+        ids = await tree.ask(UniteIds(min(sizes_bytes), sum(sizes_bytes)), to=sources)
+        adopt = AdoptIds(ids)
+    else:
+        counts = [entries[index].n_objects for index in sources]
+        windows = await tree.ask(UniteWindows(window_ms, min(counts), sum(counts)), to=sources)
+        ids, adopt = window_ids(windows.numbers(), window_ms), AdoptWindows(window_ms, windows)
     check_size(len(ids), len(entries))
     lacking = [index for index, entry in entries.items() if entry.n_objects != len(ids)]
     if lacking:
-        await tree.ask(AdoptIds(ids), to=lacking)
+        await tree.ask(adopt, to=lacking)
     return ids, bool(lacking)
+
+
+def _are_windows(ids: Ids | None, window_ms: int) -> bool:
+    """Labels, too, may be about windows, if their ids are written as those of windows are."""
+    if ids is None or ids.lengths != window_ids(np.zeros(1, int), window_ms).lengths:
+        return False
+    # NumPy would read a zone's offset with a warning.
+    if not np.isin(ids.text, np.frombuffer(b"0123456789-T:.Z", np.uint8)).all():
+        return False
+    try:
+        return window_ids(window_numbers(ids, window_ms), window_ms).digest == ids.digest
+    except ValueError:
+        return False
 
 
 def _ids_of(context: NodeContext) -> Ids:
