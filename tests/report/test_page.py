@@ -7,12 +7,15 @@ import subprocess
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
+from msgspec.structs import replace
 
 from treevote.ensemble.certificates.certificate import Certificate
+from treevote.ensemble.clustering import Clustering
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
-from treevote.protocol.job import Evidence, Options
-from treevote.protocol.outcome import Exclusion, LinkTraffic, NodeScore, Outcome, Traffic
+from treevote.protocol.job import Evidence, Options, Period
+from treevote.protocol.outcome import Exclusion, LinkTraffic, Means, NodeScore, Outcome, Traffic
+from treevote.report.cluster_tables import relations
 from treevote.report.findings import Comparison, Findings, RadioFindings
 from treevote.report.page import render_report
 from treevote.report.tree_picture import draw_tree
@@ -95,6 +98,7 @@ def in_browser(tmp_path):
     return look
 
 
+@pytest.mark.slow
 def test_awkward_ids_and_names_stay_text_in_a_browser_as_narrow_as_a_phone(in_browser):
     names = AWKWARD[:-1]
     outcome = outcome_of(
@@ -115,7 +119,7 @@ def test_awkward_ids_and_names_stay_text_in_a_browser_as_narrow_as_a_phone(in_br
     assert set(seen["ids"]) >= set(AWKWARD)
     assert seen["names"] == names
     assert seen["tree"][:2] == ["<script>: 1 kB, 0.1 J", "=1+1: 2 kB, 0.1 J"]
-    assert seen["drawn"] == ["mapping", "doubt", "tree", "evidence"]
+    assert seen["drawn"] == ["mapping", "together", "hierarchy", "doubt", "tree", "evidence"]
     assert seen["overflow"] == 0
 
 
@@ -124,6 +128,7 @@ def test_control_and_direction_characters_are_spelled_out():
     assert [row[0] for row in rows_of(page, "nodes")] == ["a\\u202eb", "c\\x00\\udcff"]
 
 
+@pytest.mark.slow
 def test_the_page_stays_small_with_400_nodes_and_a_million_objects():
     votes = np.random.default_rng(0).integers(0, 40, (1_000_000, 10), np.uint8)
     page = render_report(Findings(outcome_of(votes, [f"sensor-{at}" for at in range(400)])))
@@ -177,3 +182,80 @@ def test_any_tree_is_drawn_inside_the_picture_with_its_nodes_apart(n_nodes, fan_
     assert len({(dot.x, dot.y) for dot in drawing.dots}) == n_nodes
     assert all(0 < dot.x < drawing.width and 0 < dot.y < drawing.height for dot in drawing.dots)
     assert sum(path.count("M") for _, path in drawing.edges) == n_nodes - 1
+
+
+def text_of(page, section):
+    return BeautifulSoup(page, "html.parser").find(id=section).get_text(" ", strip=True)
+
+
+def test_a_weak_cluster_leads_the_page_before_any_note():
+    outcome = outcome_of([[9, 1, 0], [0, 10, 0], [4, 3, 3]], labels=np.arange(3), notes=["Same."] * 7, names=["a"])
+    assert text_of(render_report(Findings(outcome)), "notes").startswith("Read this first Cluster 2 (30.0%) has low")
+
+
+def test_a_firm_result_raises_no_concern_and_one_without_structure_says_so():
+    firm, noise = (Findings(outcome_of([[3, 2], [0, 5]], structure=found)) for found in (True, False))
+    assert firm.concerns == []
+    assert "no more clustered than noise" in text_of(render_report(noise), "notes")
+
+
+def test_the_page_speaks_of_nodes_only_where_there_is_a_fleet():
+    votes, names = [[3, 1], [0, 4], [0, 0]], [f"run-{at}" for at in range(30)]
+    page = BeautifulSoup(render_report(Findings(outcome_of(votes, names, traffic=None))), "html.parser")
+    assert "from 30 clusterings" in page.h1.text
+    assert "node" not in page.body.get_text().lower()
+
+
+def test_clusters_that_are_confused_are_neighbours_in_the_hierarchy_each_with_its_stability():
+    page = render_report(Findings(outcome_of([[8, 0, 2], [0, 10, 0], [3, 0, 7]])))
+    assert [row[:2] for row in rows_of(page, "hierarchy")] == [["1", "100.0%"], ["0", "68.0%"], ["2", "58.0%"]]
+
+
+def test_the_heat_map_shades_each_pair_of_clusters_by_how_often_they_are_put_together():
+    related = relations(outcome_of([[1, 0]] * 3 + [[0, 1]], pair_shares=[[0.9, 0.2], [0.2, 0.5]]))
+    assert dict(related.patches) == {
+        0.9: "M0 0h750v750H0z",
+        0.2: "M750 0h250v750H750zM0 750h750v250H0z",
+        0.5: "M750 750h250v250H750z",
+    }
+
+
+def test_classes_are_counted_by_name_against_the_clusters():
+    outcome = outcome_of([[0, 1], [0, 1], [1, 0], [1, 0], [1, 0], [0, 0]])
+    truth = Clustering(np.array([1, 1, 1, 2, 0, 2]), 2)
+    page = render_report(Findings(outcome, classes=(truth, ["T cell", "<b>"])))
+    assert rows_of(page, "classes") == [["<b>", "1", "1", ""], ["T cell", "3", "1", "2"]]
+
+
+def test_weights_are_shown_with_the_share_of_those_that_are_not_listed():
+    page = render_report(Findings(outcome_of([[1, 0], [0, 1]], "abc", options=Options(weights={"a": 2.5, "b": 0.5}))))
+    assert [row[:2] for row in rows_of(page, "nodes")] == [["a", "2.5"], ["b", "0.5"], ["c", "1"]]
+    assert "1 for c, which --weights does not list: 25.0% of the vote" in text_of(page, "figures")
+
+
+def test_the_evidence_covers_every_number_tried_and_names_the_other_levels():
+    evidence = [Evidence(k, 1 / k) for k in range(2, 60)]
+    page = render_report(Findings(outcome_of([[1, 0], [0, 1]], evidence=evidence, other_levels=[7, 31])))
+    assert len(BeautifulSoup(page, "html.parser").select("#evidence circle")) == 58
+    assert "7 and 31 clusters also fit" in text_of(page, "evidence")
+
+
+def test_a_run_with_windows_shows_its_states_by_name_with_their_means():
+    outcome = outcome_of(
+        [[1, 0]] * 18 + [[0, 1]] * 6,
+        ids=Ids.sort([f"2026-03-01T{hour:02}:00:00Z" for hour in range(24)])[0],
+        options=Options(period=Period(3_600_000)),
+        means=[Means("a", ["co2", "lux"], [[412.25, None], [-1200.0, 3.0]])],
+    )
+    page = render_report(Findings(replace(outcome, names={1: "<b>x</b>"})))
+    assert "state 0 75.0% 1 <b>x</b> 25.0%" in text_of(page, "timeline")
+    assert "Hours of the day" in text_of(page, "timeline")
+    assert rows_of(page, "means") == [["a", "co2", "412.2", "-1,200"], ["a", "lux", "–", "3"]]
+
+
+@pytest.mark.parametrize("places", [{}, {"a": (0, 0), "b": (1, 1), "c": (2, 0), "d": (4, 3)}])
+def test_a_coordinator_with_several_children_is_drawn_apart_with_a_link_to_each(places):
+    links = [LinkTraffic(name, "a" if name == "b" else None, {}, {"count": 9}) for name in "abcd"]
+    drawing = draw_tree(links, places, {})
+    assert len({drawing.sink, *((dot.x, dot.y) for dot in drawing.dots)}) == 5
+    assert sum(path.count("M{} {}".format(*drawing.sink)) for _, path in drawing.edges) == 3

@@ -14,6 +14,7 @@ _MAX_STEPS = 20
 _MAX_BARS = 200
 _MAX_SIDE = 40
 _N_SHADES = 10
+_MAX_LABELS = 14
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Curve:
     """Each point is at shares of the chart's width and height."""
 
     points: list[tuple[Evidence, float, float]]
+    step: int  # there is room for the number of every so many points
     low: float
     high: float
 
@@ -45,7 +47,7 @@ def ranking(ranked: Sequence[NodeScore]) -> list[NodeScore]:
     return [ranked[rank] for rank in ranks]
 
 
-def heatmap(table: Array, n_colours: int) -> Heatmap:
+def heatmap(table: Array, colours: Sequence[int]) -> Heatmap:
     """Where each of a node's clusters went, with rows ordered so that agreement makes a diagonal."""
     shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     shares = shares[np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))]
@@ -55,7 +57,7 @@ def heatmap(table: Array, n_colours: int) -> Heatmap:
     shades = np.rint(_N_SHADES * shares).astype(int)
     squares: dict[tuple[int, int], str] = defaultdict(str)
     for row, column in np.argwhere(shades).tolist():
-        squares[column % n_colours, int(shades[row, column])] += f"M{column} {row}h1v1h-1z"
+        squares[colours[column], int(shades[row, column])] += f"M{column} {row}h1v1h-1z"
     patches = [(colour, shade / _N_SHADES, path) for (colour, shade), path in squares.items()]
     return Heatmap(len(shades), shades.shape[1], patches)
 
@@ -69,4 +71,4 @@ def evidence_curve(evidence: Sequence[Evidence]) -> Curve:
         (each, (place + 0.5) / len(ordered), (each.agreement - low) / (high - low))
         for place, each in enumerate(ordered)
     ]
-    return Curve(points, low, high)
+    return Curve(points, -(-len(points) // _MAX_LABELS), low, high)

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from treevote.ensemble.certificates.certificate import Certificate
-from treevote.ensemble.clustering import Array
+from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.truth import TruthScore
-from treevote.phrases import counted, printable
+from treevote.phrases import counted, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
+
+_MAJORITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,42 @@ class Findings:
     description: str = ""  # what was read
     remarks: Sequence[str] = ()  # notes from outside the run
     truth: TruthScore | None = None
+    classes: tuple[Clustering, Sequence[str]] | None = None  # the truth itself, and the name of each of its clusters
     node_truth: Mapping[str, TruthScore] = field(default_factory=dict)
     tree_options: Sequence[tuple[str, str]] = ()
     places: Mapping[str, Sequence[float]] = field(default_factory=dict)
     radio: RadioFindings | None = None
     comparison: Comparison | None = None
+    voter: str = "clustering"  # what votes, where there is no fleet
+
+    @property
+    def noun(self) -> str:
+        return "node" if self.outcome.traffic else self.voter
+
+    @property
+    def concerns(self) -> list[str]:
+        """What is doubtful about the result itself, gravest first. These go before any note."""
+        concerns = []
+        if self.outcome.structure is False:
+            concerns.append("These data are no more clustered than noise, so the clusters are arbitrary cuts.")
+        weak = sorted((each for each in self.clusters if each.confidence < _MAJORITY), key=lambda each: each.confidence)
+        if len(weak) == len(self.clusters):
+            concerns.append(f"The {self.noun}s disagree widely: no cluster has half of the votes for its objects.")
+        elif weak:
+            which = listed((f"{self.title(each.number)} ({percent(each.confidence)})" for each in weak), 6)
+            subject = f"Cluster {which} has" if len(weak) == 1 else f"Clusters {which} have"
+            concerns.append(f"{subject} low confidence: under half of the votes agree.")
+        return concerns
+
+    def title(self, cluster: int) -> str:
+        name = self.outcome.names.get(cluster)
+        return f"{cluster} {shortened(name, 40)}" if name else str(cluster)
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """Every voter's, or none in a run without weights."""
+        given = self.outcome.options.weights
+        return {node.name: given.get(node.name, 1) for node in self.outcome.nodes} if given else {}
 
     @property
     def notes(self) -> list[str]:
@@ -78,7 +111,7 @@ class Findings:
         outcome = self.outcome
         return (
             f"{counted(len(outcome.clusters), 'cluster')} of {counted(len(outcome.labels), 'object')}, "
-            f"from {counted(len(outcome.nodes), 'node')}"
+            f"from {counted(len(outcome.nodes), self.noun)}"
         )
 
     @property
@@ -90,13 +123,20 @@ class Findings:
         """The figures that apply to this run, each with its label."""
         outcome, facts = self.outcome, []
         if n_unlabelled := int((outcome.labels < 0).sum()):
-            facts.append(("Unlabelled", f"{counted(n_unlabelled, 'object')} that no node labelled"))
+            facts.append(("Unlabelled", f"{counted(n_unlabelled, 'object')} that no {self.noun} labelled"))
+        if outcome.other_levels:
+            facts.append(("Also fits", f"{listed(map(str, outcome.other_levels))} clusters; ask for one with --k"))
+        if unlisted := [name for name in self.weights if name not in (outcome.options.weights or {})]:
+            share = percent(len(unlisted) / sum(self.weights.values()))
+            facts.append(("Weights", f"1 for {listed(unlisted)}, which --weights does not list: {share} of the vote"))
         if truth := self.truth:
             some = f", on the {counted(truth.n_objects, 'object')} that it shares with the consensus"
             scope = some if truth.n_objects < len(outcome.labels) - n_unlabelled else ""
             facts.append(("Truth", f"error {percent(truth.error)}, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}{scope}"))
         if outcome.objective is not None:
-            facts.append(("Objective", f"{number(outcome.objective)} (the sum of matching distances to the nodes)"))
+            facts.append(
+                ("Objective", f"{number(outcome.objective)} (the sum of matching distances to the {self.noun}s)")
+            )
         if traffic := outcome.traffic:
             sent = f"{size(traffic.total_bytes)} over {counted(len(traffic.links), 'link')}"
             busiest = size(max(link.size_bytes for link in traffic.links))
@@ -111,6 +151,8 @@ class Findings:
             "node_truth": {name: score.summary() for name, score in self.node_truth.items()} or None,
             "radio": self.radio and self.radio.summary,
             "compare": self.comparison and self.comparison.summary,
+            "weights": self.weights or None,
+            "concerns": self.concerns,
             "read": self.description,
             "notes": self.notes,
         }
@@ -118,6 +160,11 @@ class Findings:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1_000 <= value < 1e18 else f"{value:.5g}"
+
+
+def measure(value: float) -> str:
+    """A measurement of any sign and size, to four digits or more."""
+    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e9 else f"{value:z.4g}"
 
 
 def percent(share: float | None) -> str:

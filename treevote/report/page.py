@@ -1,55 +1,57 @@
-"""The report: one HTML page with no script and nothing to fetch. Jinja escapes all text that goes into it."""
+"""The reports of a run and of a timeline: each one HTML page, with no script and nothing to fetch."""
 
 from importlib.metadata import version
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from treevote.phrases import counted, listed, printable
+from treevote.choices import METHODS_WITH_ETA
+from treevote.ensemble.clustering import Array
+from treevote.ensemble.windows import window_numbers
+from treevote.phrases import listed
+from treevote.protocol.outcome import Outcome
+from treevote.protocol.timeline import Timeline
 from treevote.report.charts import confidence_bins, evidence_curve, heatmap, ranking
+from treevote.report.cluster_tables import class_table, means_rows, relations
 from treevote.report.examples import most_doubtful, most_typical
-from treevote.report.findings import Findings, gap, number, percent, shortened, size
+from treevote.report.findings import Findings, gap, percent, size
+from treevote.report.rendering import N_COLOURS, render
+from treevote.report.timeline import TimeChart, draw_timeline
 from treevote.report.tree_picture import draw_tree
 
-# With more clusters than there are colours, all get the first.
-_N_COLOURS = 12
 _N_DOUBTS = 8
 
 
 def render_report(findings: Findings) -> str:
-    import jinja2
+    return render("report.html", **_parts(findings))
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters.update(counted=counted, number=number, percent=percent, shortened=shortened, size=size)
-    return environment.get_template("report.html").render(_parts(findings))
+
+def render_timeline(timeline: Timeline) -> str:
+    return render("timeline.html", chart=draw_timeline(timeline), names=timeline.names)
 
 
 def _parts(findings: Findings) -> dict[str, Any]:
     outcome, confidence = findings.outcome, findings.confidence
-    n_colours = _N_COLOURS if len(outcome.clusters) <= _N_COLOURS else 1
+    # A cluster's colour follows from its number, as on the live page. With too many clusters, all get the first.
+    n_colours = N_COLOURS if len(outcome.clusters) <= N_COLOURS else 1
+    colours = [cluster % n_colours for cluster in outcome.clusters]
     joules = findings.radio.node_joules if findings.radio else {}
     return {
         "findings": findings,
         "outcome": outcome,
         "id_at": str if outcome.ids is None else outcome.ids.at,
-        "colours": {cluster: place % n_colours for place, cluster in enumerate(outcome.clusters)},
+        "colours": dict(zip(outcome.clusters, colours, strict=True)),
+        "chart": _over_time(outcome, confidence),
+        "relations": relations(outcome),
+        "classes": findings.classes and class_table(outcome, *findings.classes),
+        "means": means_rows(outcome),
         "tiles": _tiles(findings),
         "typical": most_typical(outcome, confidence, 5 if len(outcome.clusters) <= 200 else 3),
         "doubts": most_doubtful(outcome, confidence, _N_DOUBTS),
         "bins": confidence_bins(confidence, len(outcome.nodes)),
         "ranking": ranking(findings.ranked_nodes),
-        "heatmaps": [
-            (node, heatmap(node.table, n_colours)) for node in findings.ranked_nodes if node.table is not None
-        ],
+        "heatmaps": [(node, heatmap(node.table, colours)) for node in findings.ranked_nodes if node.table is not None],
         "curve": evidence_curve(outcome.evidence) if outcome.evidence else None,
         "tree": outcome.traffic and draw_tree(outcome.traffic.links, findings.places, joules),
         "joules": joules,
@@ -57,16 +59,28 @@ def _parts(findings: Findings) -> dict[str, Any]:
     }
 
 
+def _over_time(outcome: Outcome, confidence: Array) -> TimeChart | None:
+    period = outcome.options.period
+    if period is None or outcome.ids is None:
+        return None
+    starts_ms = window_numbers(outcome.ids, period.window_ms) * period.window_ms
+    lengths_ms = np.full(len(starts_ms), period.window_ms)
+    voters = np.full(len(starts_ms), len(outcome.nodes)) if outcome.voters is None else outcome.voters
+    return draw_timeline(Timeline(starts_ms, lengths_ms, outcome.labels, confidence, voters, outcome.names))
+
+
 def _tiles(findings: Findings) -> list[tuple[str, str, str]]:
     """The figures at the top of the page: a label, a value and a line beneath it."""
     outcome = findings.outcome
     tiles = [("Confidence", percent(float(np.nanmean(findings.confidence))), "mean share of votes")]
     if agreements := [node.agreement for node in outcome.nodes if node.agreement is not None]:
-        spread = f"nodes from {percent(min(agreements))} to {percent(max(agreements))}"
+        spread = f"{findings.noun}s from {percent(min(agreements))} to {percent(max(agreements))}"
         tiles.append(("Agreement", percent(fmean(agreements)), spread))
     if findings.truth:
         best = max((score.nmi for score in findings.node_truth.values()), default=None)
-        beneath = f"error {percent(findings.truth.error)}" if best is None else f"best single node {best:.3f}"
+        beneath = (
+            f"error {percent(findings.truth.error)}" if best is None else f"best single {findings.noun} {best:.3f}"
+        )
         tiles.append(("NMI with the truth", f"{findings.truth.nmi:.3f}", beneath))
     if outcome.certificate:
         tiles.append(("Gap", gap(outcome.certificate), "to the proven lower bound"))
@@ -87,7 +101,7 @@ def _settings(findings: Findings) -> list[tuple[str, str]]:
     ]
     if options.certify or options.method == "median":
         settings.append(("--metric", options.metric))
-    if options.method in ("geometric", "projected"):
+    if options.method in METHODS_WITH_ETA:
         settings.append(("--eta", f"{options.eta:g}"))
     if options.dimensions is not None:
         settings.append(("--dimensions", str(options.dimensions)))

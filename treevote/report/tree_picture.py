@@ -31,8 +31,9 @@ class Drawing:
     width: int
     height: int
     edges: list[tuple[int, str]]  # a level of load and a path, lightest first
-    top_level: int  # of the load on the coordinator's link
-    dots: list[Dot]  # the top node first; only that one in a very large tree
+    sink: tuple[int, int]  # the coordinator's place, which is its child's if it has only one
+    top_level: int  # of the load on the coordinator's busiest link
+    dots: list[Dot]  # in preorder; only the first in a very large tree
     dot_radius: float
     is_named: bool  # whether there is room to write names
     is_in_columns: bool  # whether there is room right of the leaves
@@ -42,37 +43,47 @@ def draw_tree(
     links: Sequence[LinkTraffic], places: Mapping[str, Sequence[float]], joules: Mapping[str, float]
 ) -> Drawing:
     """`links` are in preorder. A place's third coordinate is left out: the picture is a floor plan."""
-    index = {link.node: position for position, link in enumerate(links)}
-    parents = [0 if link.parent is None else index[link.parent] for link in links]
+    tops = [position for position, link in enumerate(links) if link.parent is None]
+    first = int(len(tops) > 1)  # the first node's position: before it comes the coordinator, if it has its own
+    index = {link.node: position for position, link in enumerate(links, first)}
+    parents = [0] * first + [0 if link.parent is None else index[link.parent] for link in links]
     relays = set(parents[1:])
     depths, spans = _depths_and_spans(parents, relays)
     is_named, is_in_columns = len(links) <= _MAX_NAMED, False
     if places:
-        points = _fitted(np.array([places[link.node][:2] for link in links]) * [1, -1], 45 if is_named else 20)
-    elif len(links) > 4 and len(relays) == len(links) - 1:
+        points = np.array([places[link.node][:2] for link in links]) * [1, -1]
+        points = _fitted(np.vstack([*[points[tops].mean(axis=0)] * first, points]), 45 if is_named else 20)
+    elif len(links) > 4 and len(relays) == len(parents) - 1:
         points = _snake(len(links))
     elif is_named and depths.max() <= 4:
         points, is_in_columns = np.c_[50 + depths * 370 / max(depths.max(), 1), 14 + spans * 32], True
     else:
-        angles = 2 * math.pi * spans / (len(links) - len(relays))
+        angles = 2 * math.pi * spans / (len(parents) - len(relays))
         points = _fitted(np.c_[np.cos(angles), np.sin(angles)] * depths[:, None], 45 if is_named else 20)
     spots = points.round().astype(int).tolist()
 
     edges: dict[int, str] = defaultdict(str)
     loads = _levels([link.size_bytes for link in links])
-    for (x, y), parent, load in list(zip(spots, parents, loads, strict=True))[1:]:
+    for (x, y), parent, load in list(zip(spots, parents, [0] * first + loads, strict=True))[1:]:
         from_x, from_y = spots[parent]
         middle = (from_x + x) // 2
         edges[load] += f"M{from_x} {from_y}" + (f"C{middle} {from_y} {middle} {y} " if is_in_columns else "L")
         edges[load] += f"{x} {y}"
     energies = _levels([joules.get(link.node, 0) for link in links])
     dots = [
-        Dot(links[at], spots[at][0], spots[at][1], at not in relays, energies[at] if joules else None)
+        Dot(
+            links[at],
+            spots[first + at][0],
+            spots[first + at][1],
+            first + at not in relays,
+            energies[at] if joules else None,
+        )
         for at in range(len(links) if len(links) <= _MAX_DOTS else 1)
     ]
     height = max(y for _, y in spots) + 40
     dot_radius = round(min(max(50 / math.sqrt(len(links)), 2), 6), 1)
-    return Drawing(_WIDTH, height, sorted(edges.items()), loads[0], dots, dot_radius, is_named, is_in_columns)
+    sink, top_level = (spots[0][0], spots[0][1]), max(loads[top] for top in tops)
+    return Drawing(_WIDTH, height, sorted(edges.items()), sink, top_level, dots, dot_radius, is_named, is_in_columns)
 
 
 def _depths_and_spans(parents: Sequence[int], relays: set[int]) -> tuple[Array, Array]:

@@ -10,11 +10,12 @@ from treevote.cli.display.terminal import show, show_labelled, table, text
 from treevote.ensemble.distances.truth import TruthScore
 from treevote.phrases import counted, listed
 from treevote.protocol.outcome import Outcome
-from treevote.report.findings import Findings, percent, shortened
+from treevote.report.findings import Findings, measure, percent, shortened
 
 _MAX_ROWS = 12
 _MAX_REASONS = 5
 _MAX_NOTES = 9
+_MAX_LEVELS = 8
 
 Row = list[str | Text]
 
@@ -24,12 +25,14 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
     how = f" ({outcome.options.method}, seed {outcome.options.seed}, {outcome.seconds:,.2f} s)"
     show(findings.description, "")
     show(Text.assemble(text(findings.headline, "bold green"), text(how, "dim")), "")
+    if findings.concerns:
+        show(*(text(concern, "bold yellow") for concern in findings.concerns), "")
     show(_clusters(findings), "", _nodes(findings), "")
     facts = [*findings.facts(), *(findings.radio.figures if findings.radio else ())]
     if outcome.certificate:
         facts.append(("Certificate", outcome.certificate.sentence()))
     notes = [*_first_notes(findings.remarks), *_first_notes(outcome.notes)]
-    warnings = [("Left out", line) for line in _exclusions(outcome)] + [("Note", note) for note in notes]
+    warnings = [("Left out", line) for line in _exclusions(findings)] + [("Note", note) for note in notes]
     show_labelled(
         [
             *([(text("Choice of k", "bold"), _evidence(outcome))] if outcome.evidence else []),
@@ -47,11 +50,21 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
 
 def _clusters(findings: Findings) -> Table:
     clusters = findings.clusters
+    outcome = findings.outcome
+    # It is shown where resampling measured it. Otherwise it only restates the confidence.
+    stability = dict(zip(outcome.clusters, outcome.stability(), strict=True)) if outcome.pair_shares else {}
     rows: list[Row] = [
-        [str(each.number), f"{each.size:,}", _bar(each.size / clusters[0].size, 24), percent(each.confidence)]
+        [
+            text(findings.title(each.number)),
+            f"{each.size:,}",
+            _bar(each.size / clusters[0].size, 24),
+            percent(each.confidence),
+            *([percent(stability[each.number])] if stability else []),
+        ]
         for each in clusters
     ]
-    return table(["Cluster", "Objects", "", "Confidence"], _elided(rows, n_first=8), left=(0, 2))
+    header = ["Cluster", "Objects", "", "Confidence", *(["Stability"] if stability else [])]
+    return table(header, _elided(rows, n_first=8), left=(0, 2))
 
 
 def _nodes(findings: Findings) -> Table:
@@ -63,12 +76,14 @@ def _nodes(findings: Findings) -> Table:
         name = text(names[node.name] if are_distinct else node.name, "yellow" if node.odd else "")
         bar = text("odd one out", "yellow") if node.odd else _bar(node.agreement or 0, 12)
         scores = _scores(findings.node_truth.get(node.name)) if scored else []
-        rows.append([name, f"{node.clusters:,}", percent(node.agreement), bar, *scores])
+        weight = [measure(findings.weights[node.name])] if findings.weights else []
+        rows.append([name, f"{node.clusters:,}", percent(node.agreement), bar, *weight, *scores])
     rows = _elided(rows, n_first=4)
+    header = [findings.noun.capitalize(), "Clusters", "Agreement", "", *(["Weight"] if findings.weights else [])]
     if scored:
-        consensus = ["consensus", f"{len(outcome.clusters):,}", "", "", *_scores(findings.truth)]
+        consensus = ["consensus", f"{len(outcome.clusters):,}", *[""] * (len(header) - 2), *_scores(findings.truth)]
         rows.append([text(cell, "bold green") for cell in consensus])
-    return table(["Node", "Clusters", "Agreement", "", *(["Error", "NMI", "ARI"] if scored else [])], rows, left=(0, 3))
+    return table([*header, *(["Error", "NMI", "ARI"] if scored else [])], rows, left=(0, 3))
 
 
 def _scores(score: TruthScore | None) -> list[str]:
@@ -88,12 +103,12 @@ def _elided(rows: list[Row], n_first: int) -> list[Row]:
 
 
 def _evidence(outcome: Outcome) -> Text:
-    """The nodes' mean agreement for the numbers of clusters nearest to the one chosen."""
-    k = len(outcome.clusters)
-    nearest = sorted(outcome.evidence, key=lambda each: abs(each.k - k))[:5]
+    """The mean agreement over the whole range that was tried, thinned except around the levels that fit."""
+    k, tried = len(outcome.clusters), sorted(outcome.evidence, key=lambda each: each.k)
+    kept = {k - 1, k, k + 1, *outcome.other_levels, tried[-1].k}
+    kept.update(each.k for each in tried[:: -(-len(tried) // _MAX_LEVELS)])
     parts = [
-        text(f"{each.k}: {percent(each.agreement)}", "bold" if each.k == k else "")
-        for each in sorted(nearest, key=lambda each: each.k)
+        text(f"{each.k}: {percent(each.agreement)}", "bold" if each.k == k else "") for each in tried if each.k in kept
     ]
     return Text.assemble("agreement at ", Text(", ").join(parts))
 
@@ -103,10 +118,12 @@ def _first_notes(notes: Sequence[str]) -> list[str]:
     return [*notes[:_MAX_NOTES], *([f"{counted(len(rest), 'more note')}: --json lists them all"] if rest else [])]
 
 
-def _exclusions(outcome: Outcome) -> list[str]:
+def _exclusions(findings: Findings) -> list[str]:
     by_reason: dict[str, list[str]] = {}
-    for each in outcome.excluded:
+    for each in findings.outcome.excluded:
         by_reason.setdefault(each.reason, []).append(each.name)
     lines = [f"{listed(names)}: {reason}" for reason, names in by_reason.items()]
     n_more = sum(map(len, list(by_reason.values())[_MAX_REASONS:]))
-    return lines[:_MAX_REASONS] + ([f"{counted(n_more, 'more node')}: --json lists them all"] if n_more else [])
+    return lines[:_MAX_REASONS] + (
+        [f"{counted(n_more, 'more ' + findings.noun)}: --json lists them all"] if n_more else []
+    )

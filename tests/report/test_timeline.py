@@ -1,0 +1,60 @@
+import time
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Timeline
+from treevote.report.page import render_timeline
+from treevote.report.timeline import draw_timeline
+
+HOUR_MS = 3_600_000
+MARCH_MS = int(datetime(2026, 3, 1, tzinfo=UTC).timestamp()) * 1000
+
+
+def timeline_of(starts, states, length, names=None):
+    ones = np.ones(len(starts), int)
+    return Timeline(starts, length * ones, states, ones, ones, names or {})
+
+
+@pytest.fixture
+def in_berlin(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_hours_of_the_day_are_local_on_both_sides_of_a_change_of_clocks(in_berlin):
+    starts = MARCH_MS + HOUR_MS * np.arange(60 * 24)
+    # Nine in the morning is 08:00 UTC until 29 March, and 07:00 from then on.
+    at_nine = np.arange(60 * 24) % 24 == np.where(np.arange(60 * 24) < 28 * 24, 8, 7)
+    assert draw_timeline(timeline_of(starts, at_nine.astype(int), HOUR_MS)).lanes[1].hours == [0] * 9 + [1] + [0] * 14
+
+
+def test_a_missing_window_is_a_gap_and_the_odd_states_come_last():
+    chart = draw_timeline(
+        timeline_of(MARCH_MS + 1000 * np.array([0, 1, 3, 4]), np.array([5, UNFAMILIAR, 5, UNDECIDED]), 1000)
+    )
+    assert [(lane.state, lane.share) for lane in chart.lanes] == [(5, 0.5), (UNFAMILIAR, 0.25), (UNDECIDED, 0.25)]
+    assert chart.lanes[0].path == "M0 20H0V0H1V20H3V0H4V20H5V20z"
+
+
+def test_elapsed_seconds_have_no_date_and_no_hours():
+    chart = draw_timeline(timeline_of(HOUR_MS * np.arange(18), np.zeros(18, int), HOUR_MS))
+    assert (chart.ticks, chart.lanes[0].hours) == (["0:00:00", "6:00:00", "12:00:00", "18:00:00"], [])
+
+
+def test_a_year_makes_a_small_page_on_which_one_unfamiliar_window_shows():
+    states = np.random.default_rng(0).integers(0, 6, 105_120)
+    states[0] = UNFAMILIAR
+    starts = MARCH_MS + 300_000 * np.arange(len(states))
+    assert draw_timeline(timeline_of(starts, states, 300_000)).lanes[-1].path.startswith("M0 20H0V19H1V20")
+    page = render_timeline(timeline_of(starts, states, 300_000, {0: "<b>x</b>"}))
+    assert len(page) < 50_000
+    assert "&lt;b&gt;x&lt;/b&gt;" in page
+
+
+def test_an_empty_timeline_says_so():
+    assert "None is stored" in render_timeline(timeline_of(np.array([], int), np.array([], int), 1000))

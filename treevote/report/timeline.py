@@ -1,0 +1,103 @@
+"""The geometry of the charts of states over time. None grows with the number of windows.
+
+Times are shown in this machine's zone, except for logs of elapsed seconds, which have no time of day.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from treevote.ensemble.clustering import Array
+from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Timeline
+
+N_LEVELS = 20  # the height of a lane
+
+_MAX_COLUMNS = 480
+_MAX_LANES = 40
+_N_TICKS = 4
+_HOUR_MS = 3_600_000
+_DAY_MS = 24 * _HOUR_MS
+# No logger's clock reads the 1970s unless it counts from its own start.
+ELAPSED_BEFORE_MS = 3652 * _DAY_MS
+
+
+@dataclass(frozen=True)
+class Lane:
+    state: int  # a cluster's number, `UNDECIDED` or `UNFAMILIAR`
+    n_windows: int
+    share: float
+    path: str  # the share of each column's windows that it holds, as an area `N_LEVELS` high
+    hours: list[float]  # the share of each hour of the day's windows that it holds; empty if hours mean nothing
+
+
+@dataclass(frozen=True)
+class TimeChart:
+    lanes: list[Lane]
+    n_hidden: int  # rare states that have no lane
+    n_columns: int
+    n_windows: int
+    ticks: list[str]  # evenly spaced, from the start to the end
+    zone: str
+
+
+def draw_timeline(timeline: Timeline) -> TimeChart | None:
+    """A window that is not listed leaves a gap. No column is shorter than the longest window."""
+    if not len(timeline):
+        return None
+    starts_ms, states, window_ms = timeline.starts_ms, timeline.clusters, int(timeline.lengths_ms.max())
+    numbers = (starts_ms - starts_ms[0]) // window_ms
+    n_spanned = int(numbers[-1]) + 1
+    n_columns = min(n_spanned, _MAX_COLUMNS)
+    distinct, rows, counts = np.unique(states, return_inverse=True, return_counts=True)
+    over_time = _shares(rows, numbers * n_columns // n_spanned, n_columns)
+    first_ms, span_ms = int(starts_ms[0]), n_spanned * window_ms
+    is_elapsed = first_ms + span_ms < ELAPSED_BEFORE_MS
+    has_hours = not is_elapsed and window_ms <= _HOUR_MS and span_ms >= _DAY_MS / 2
+    by_hour = _shares(rows, _local_hours(starts_ms), 24) if has_hours else np.empty((len(distinct), 0))
+    shown = sorted(np.argsort(-counts, kind="stable")[:_MAX_LANES], key=lambda row: (distinct[row] < 0, row))
+    lanes = [
+        Lane(
+            int(distinct[row]),
+            int(counts[row]),
+            counts[row] / len(states),
+            _area(over_time[row]),
+            by_hour[row].tolist(),
+        )
+        for row in shown
+    ]
+    ticks = [moment(first_ms + span_ms * at // (_N_TICKS - 1), span_ms // _N_TICKS) for at in range(_N_TICKS)]
+    zone = "elapsed time" if is_elapsed else time.strftime("%Z", time.localtime((first_ms + span_ms) // 1000))
+    return TimeChart(lanes, len(distinct) - len(lanes), n_columns, len(states), ticks, zone)
+
+
+def moment(at_ms: int, step_ms: int) -> str:
+    """Exact enough to tell apart times that are `step_ms` apart."""
+    if at_ms < ELAPSED_BEFORE_MS:
+        return str(timedelta(seconds=at_ms // 1000))
+    clock = "" if step_ms > 3 * _DAY_MS else " %H:%M" if step_ms >= 60_000 else " %H:%M:%S"
+    return time.strftime(f"%Y-%m-%d{clock}", time.localtime(at_ms // 1000))
+
+
+def state_label(state: int, names: Mapping[int, str]) -> str:
+    return {UNDECIDED: "undecided", UNFAMILIAR: "unfamiliar"}.get(state) or names.get(state) or f"state {state}"
+
+
+def _shares(rows: Array, columns: Array, n_columns: int) -> Array:
+    table = np.bincount(rows * n_columns + columns, minlength=(rows.max() + 1) * n_columns).reshape(-1, n_columns)
+    return table / np.maximum(table.sum(axis=0), 1)
+
+
+def _local_hours(starts_ms: Array) -> Array:
+    """Every zone's offset, and every change of it, falls on a quarter of an hour."""
+    quarters, positions = np.unique(starts_ms // (_HOUR_MS // 4), return_inverse=True)
+    return np.array([time.localtime(900 * quarter).tm_hour for quarter in quarters.tolist()])[positions]
+
+
+def _area(shares: Array) -> str:
+    """Rounded up, so that one odd window in a year still shows."""
+    tops = N_LEVELS - np.ceil(N_LEVELS * shares).astype(int)
+    steps = np.flatnonzero(np.diff(tops, prepend=-1))
+    return f"M0 {N_LEVELS}" + "".join(f"H{at}V{tops[at]}" for at in steps.tolist()) + f"H{len(tops)}V{N_LEVELS}z"
