@@ -5,10 +5,12 @@ import logging
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from treevote.simulation.live_trial import LiveTrial
 from treevote.simulation.trial import Trial
 
 _BROKEN = "BROKE A PROMISE"
@@ -19,19 +21,23 @@ def stress(
     first: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
     replay: Annotated[int | None, typer.Option(min=0, help="Run this seed alone, and show its log.")] = None,
     processes: Annotated[int | None, typer.Option(min=1, help="By default, one for each core.")] = None,
+    live: Annotated[bool, typer.Option("--live", help="Try live labelling, and not single runs.")] = False,
 ) -> None:
     """Put the real daemons through seeded delay, loss, duplication, reordering, partitions and crashes."""
+    kind = LiveTrial if live else Trial
     if replay is not None:
         handler = logging.StreamHandler(sys.stdout)
         handler.addFilter(_stamp)
         logging.basicConfig(level=logging.INFO, format="%(virtual_s)9.3f  %(message)s", handlers=[handler])
-        trial = Trial.draw(replay)
+        trial = kind.draw(replay)
         print(trial)
         print(f"The run {trial.run()}.")
         return
     endings = Counter[str]()
     with ProcessPoolExecutor(processes) as pool:
-        for seed, (ending, why) in enumerate(pool.map(_try, range(first, first + seeds), chunksize=10), first):
+        for seed, (ending, why) in enumerate(
+            pool.map(partial(_try, kind), range(first, first + seeds), chunksize=10), first
+        ):
             endings[ending] += 1
             if why:
                 print(f"Seed {seed}: {why}. See it again with --replay {seed}", flush=True)
@@ -42,9 +48,9 @@ def stress(
     raise typer.Exit(1 if endings[_BROKEN] else 0)
 
 
-def _try(seed: int) -> tuple[str, str]:
+def _try(kind: type[Trial | LiveTrial], seed: int) -> tuple[str, str]:
     try:
-        return Trial.draw(seed).run(), ""
+        return kind.draw(seed).run(), ""
     except Exception as error:
         return _BROKEN, f"{type(error).__name__}: {error}"
 

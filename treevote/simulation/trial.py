@@ -51,14 +51,9 @@ class Trial:
     @classmethod
     def draw(cls, seed: int) -> "Trial":
         chance = random.Random(seed)
-        names = _names(chance.randint(2, 12))
-        weather = Weather(
-            max_delay_s=chance.choice([0.002, 0.02, 0.2]),
-            loss=chance.choice([0, 0.02, 0.1]),
-            duplication=chance.choice([0, 0.05, 0.3]),
-            max_compute_s=chance.choice([0.001, 0.1]),
-        )
-        faults = [(chance.randint(0, 6), _draw_fault(chance, names)) for _ in range(chance.randint(0, _MAX_FAULTS))]
+        names = node_names(chance.randint(2, 12))
+        weather = draw_weather(chance)
+        faults = [(chance.randint(0, 6), draw_fault(chance, names)) for _ in range(chance.randint(0, _MAX_FAULTS))]
         method = chance.choice(["vote", "vote", "geometric"])
         return cls(
             seed, len(names), chance.random() < 0.1, method, Topology(kind=chance.choice(TREE_SHAPES)), weather, faults
@@ -70,7 +65,7 @@ class Trial:
         ids = None
         if self.is_large:
             ids, _ = Ids.sort([hashlib.shake_128(b"%d" % n).hexdigest(200) for n in range(ensemble.n_objects)])
-        return run_in_virtual_time(self._run(Ensemble(_names(self.n_nodes), ensemble.clusterings, ids)))
+        return run_in_virtual_time(self._run(Ensemble(node_names(self.n_nodes), ensemble.clusterings, ids)))
 
     async def _run(self, ensemble: Ensemble) -> str:
         options = Options(k=4, method=self.method, seed=self.seed, deliver=True)
@@ -100,7 +95,7 @@ class Trial:
         names: list[str] = []
         for _, fault in self.faults:
             if isinstance(fault, Crash):
-                names += _names(self.n_nodes) if fault.name == COORDINATOR else [fault.name]
+                names += node_names(self.n_nodes) if fault.name == COORDINATOR else [fault.name]
             elif isinstance(fault, Partition) and fault.duration_s > _BRIEF_S:
                 names += fault.names
             elif isinstance(fault, Firewall) and fault.duration_s > _BRIEF_S:
@@ -135,7 +130,16 @@ def _check(outcome: Outcome, ensemble: Ensemble, options: Options, at_risk: Sequ
         raise TrialError("the result is not that of the nodes that it names")
 
 
-def _draw_fault(chance: random.Random, names: list[str]) -> InjectedFault:
+def draw_weather(chance: random.Random) -> Weather:
+    return Weather(
+        max_delay_s=chance.choice([0.002, 0.02, 0.2]),
+        loss=chance.choice([0, 0.02, 0.1]),
+        duplication=chance.choice([0, 0.05, 0.3]),
+        max_compute_s=chance.choice([0.001, 0.1]),
+    )
+
+
+def draw_fault(chance: random.Random, names: list[str]) -> InjectedFault:
     duration_s = round(chance.choice([chance.uniform(0, _BRIEF_S), chance.uniform(5, 15), chance.uniform(15, 60)]), 2)
     some = chance.sample(names, chance.randint(2, max(2, len(names) // 2)))
     faults: list[InjectedFault] = [
@@ -148,5 +152,5 @@ def _draw_fault(chance: random.Random, names: list[str]) -> InjectedFault:
     return chance.choices(faults, weights=[5, 1, 3, 3, 1])[0]
 
 
-def _names(n_nodes: int) -> list[str]:
+def node_names(n_nodes: int) -> list[str]:
     return [f"pi-{number:02}" for number in range(1, n_nodes + 1)]

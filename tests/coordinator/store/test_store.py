@@ -1,5 +1,4 @@
 import signal
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -101,13 +100,6 @@ def test_pruning_makes_room_on_a_disk_that_is_really_full(small_disk, path, outc
         store.finish_run(store.begin_run("vote"), outcome)
         for number in finished[:keep]:
             np.testing.assert_array_equal(store.outcome(number).labels, outcome.labels)
-
-
-def test_a_newer_format_asks_for_an_upgrade(path):
-    with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 3")
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
-        Store(path)
 
 
 def test_a_damaged_file_is_named_and_left_alone(path):

@@ -7,6 +7,7 @@ from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
 from treevote.protocol.job import Numbering, Options
 from treevote.protocol.run import run_ensemble
+from treevote.protocol.steps.numbering import number_clusters
 
 
 def numbers(labels, earlier=None):
@@ -27,3 +28,9 @@ def test_an_earlier_results_numbers_survive_and_never_pass_to_a_new_cluster():
 def test_an_earlier_result_about_other_objects_is_refused():
     with pytest.raises(InputError, match="other objects"):
         numbers([1, 1, 2, 2, 3, 3], {"x": 0, "y": 1})
+
+
+def test_a_new_cluster_does_not_take_a_number_on_the_strength_of_a_few_objects():
+    earlier = np.c_[np.repeat([0, 1, -1], [40, 20, 30]), np.full(90, -1)]
+    labels = np.repeat([1, 2], [58, 32])  # the first swallows nearly all of cluster 1
+    assert number_clusters(labels, earlier, first_free=2) == {1: 0, 2: 2}
