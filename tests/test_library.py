@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import treevote
@@ -130,3 +132,86 @@ def test_the_objective_is_definition_1_in_the_users_weights():
 def test_bad_input_gets_an_error_that_names_the_cause(clusterings, options, cause):
     with pytest.raises(treevote.InputError, match=cause):
         treevote.combine(clusterings, **options)
+
+
+IDS = [f"o{n}" for n in range(30, 0, -1)]
+TRUTH = [0] * 15 + [1] * 10 + [2] * 5
+WIDE = {
+    name: [f"{name}{(label + (row == node)) % 3}" for row, label in enumerate(TRUTH)] for node, name in enumerate("abc")
+}
+LONG = pd.DataFrame({"item": IDS, **WIDE}).melt("item", var_name="worker", value_name="label")
+
+
+@pytest.mark.parametrize(
+    "clusterings",
+    [
+        *(make({"id": IDS, **WIDE}) for make in (pd.DataFrame, pl.DataFrame, pa.table)),
+        pl.DataFrame({**WIDE, "barcode": IDS}).cast({"a": pl.Categorical}),
+        pa.Table.from_pandas(pd.DataFrame(WIDE, IDS)),
+        {name: dict(zip(IDS, labels, strict=True)) for name, labels in WIDE.items()},
+        {
+            "a": pd.Series(WIDE["a"], IDS),
+            "b": dict(zip(IDS[::-1], WIDE["b"][::-1], strict=True)),
+            "c": dict(zip(IDS[:-1], WIDE["c"], strict=False)),
+        },
+        LONG,
+        LONG.set_index(["item", "worker"]),
+        LONG.drop([40, 80]).reset_index(names="id"),
+        pl.DataFrame(LONG.to_dict("list")),
+        pa.table(LONG.to_dict("list")),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_tables_and_mappings_bring_their_ids(clusterings):
+    result = treevote.combine(clusterings, 3)
+    assert (list(result.ids), result.labels.tolist(), sorted(result.agreement)) == (IDS, TRUTH, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("make", [pl.Series, pa.array, lambda labels: pa.chunked_array([labels[:2], labels[2:]])])
+def test_nulls_and_noise_in_an_arrow_column_are_missing(make):
+    assert treevote.combine([make([0, 0, None, 1, -1])]).labels.tolist() == [0, 0, -1, 1, -1]
+
+
+def test_a_doubtful_long_table_is_settled_by_its_advice():
+    vague = LONG.set_axis(["p", "q", "label"], axis=1)
+    with pytest.raises(treevote.InputError, match="long=False"):
+        treevote.combine(vague)
+    assert treevote.combine(vague, 3, long=("p", "q", "label")).labels.tolist() == TRUTH
+    assert len(treevote.combine(vague, 3, long=False).labels) == len(LONG)
+
+
+def test_respelt_ids_and_a_forgotten_weight_are_refused():
+    with pytest.raises(treevote.InputError, match="spell their ids in different ways"):
+        treevote.combine([dict(zip(IDS, TRUTH, strict=True)), dict(zip(map(str.upper, IDS), TRUTH, strict=True))])
+    with pytest.raises(treevote.InputError, match="one type"):
+        treevote.combine([{1: 0, 2: 1}, {"1": 0, "2": 1}])
+    with pytest.raises(treevote.InputError, match='do not list "c"'):
+        treevote.combine(WIDE, weights={"a": 0.2, "b": 0.1})
+
+
+def test_an_earlier_result_of_any_form_keeps_its_numbers(tmp_path):
+    frame, numbers = pd.DataFrame(WIDE, IDS), [[7, 2, 4][label] for label in TRUTH]
+    earlier = treevote.combine(frame, 3, align_to=numbers)
+    named = earlier.to_frame().assign(name=[{7: "oak"}.get(number) for number in numbers])
+    named.to_csv(tmp_path / "earlier.csv")
+    for form in (earlier, named["cluster"], named["cluster"].to_dict(), named, tmp_path / "earlier.csv"):
+        result = treevote.combine(frame[::-1], 3, align_to=form)
+        assert (result.labels.tolist(), result.clusters) == (numbers[::-1], [2, 4, 7])
+    assert result.names == {7: "oak"}
+    assert result.to_frame().loc["o25"].tolist() == [7, 1.0, "oak"]
+    assert treevote.combine(frame, 3, align_to={"o30": 1, "o25": 1, "o10": 0, "gone": 5}).labels[-1] == 6
+    with pytest.raises(treevote.InputError, match="other objects"):
+        treevote.combine(frame, align_to={"x": 0})
+
+
+def test_a_result_shows_itself_as_a_page_and_in_a_notebook(tmp_path):
+    result = treevote.combine(pd.DataFrame({"<b>": WIDE["a"], "<i>": WIDE["a"], "c": WIDE["c"]}, IDS), 3)
+    for _ in range(2):
+        result.report(tmp_path / "page.html")
+    assert "3 clusters of 30 objects" in (tmp_path / "page.html").read_text()
+    assert "<code>o30</code>" in (tmp_path / "page.html").read_text()
+    assert "<td>14</td>" in result._repr_html_()
+    assert "&lt;i&gt;" in result._repr_html_()
+    (tmp_path / "page.html").write_text("mine")
+    with pytest.raises(treevote.InputError, match="force=True"):
+        result.report(tmp_path / "page.html")

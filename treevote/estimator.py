@@ -1,6 +1,7 @@
 """treevote as a scikit-learn clusterer."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,8 @@ class EnsembleClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimators : list of clusterers or of (name, clusterer), default=None
-        Anything with `fit_predict`, pipelines included. None stands for ten k-means runs.
+        Anything with `fit_predict`, pipelines included. None stands for ten k-means runs. Their parameters are
+        `NAME__parameter`, where one without a name goes by its class, as in `make_pipeline`.
     n_clusters : int, default=None
         The consensus has exactly this many clusters. None chooses the number.
     method, weights, missing
@@ -68,16 +70,25 @@ class EnsembleClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Fit a copy of each clusterer to `X`, which they check for themselves. `y` is ignored."""
         validate_data(self, X, skip_check_array=True)
         random = check_random_state(self.random_state)
-        named = self._named()
-        if not named:
+        members = self._members()
+        if not members:
             raise InputError("estimators is empty. Give at least one clusterer, or None for ten k-means runs.")
-        seeded = [_seeded(estimator, random) for estimator in named.values()]
-        fitted = Parallel(self.n_jobs)(delayed(_fit)(estimator, X) for estimator in seeded)
+        for name, member in members.items():
+            if isinstance(member, type) or not hasattr(member, "fit_predict"):
+                raise InputError(
+                    f"Member {name!r} must be an object with fit_predict, such as KMeans(3), not {member!r}."
+                )
+        seeded = {name: _seeded(member, random) for name, member in members.items()}
+        fitted = Parallel(self.n_jobs)(delayed(_fit)(name, member, X) for name, member in seeded.items())
+        names, weights = list(members), self.weights
+        if isinstance(weights, Mapping):
+            # A member without a name of its own is also known by its position.
+            weights = {dict(enumerate(names)).get(key, key): weight for key, weight in weights.items()}
         consensus = combine(
-            {name: labels for name, (_, labels) in zip(named, fitted, strict=True)},
+            {name: labels for name, (_, labels) in zip(names, fitted, strict=True)},
             self.n_clusters,
             self.method,
-            self.weights,
+            weights,
             self.random_state if isinstance(self.random_state, int) else random.randint(2**31),
             missing=self.missing,
         )
@@ -86,27 +97,68 @@ class EnsembleClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.confidence_, self.memberships_ = consensus.confidence, consensus.memberships
         return self
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep=False)
+        if deep and isinstance(self.estimators, list | tuple):
+            for name, member in self._members().items():
+                params[name] = member
+                if hasattr(member, "get_params") and not isinstance(member, type):
+                    params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """A member's name replaces that member, and `NAME__parameter` sets one of its parameters."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if isinstance(self.estimators, list | tuple) and params.keys() & (members := self._members()).keys():
+            self.estimators = [(name, params.pop(name, member)) for name, member in members.items()]
+        return super().set_params(**params)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        inputs = [get_tags(estimator).input_tags for estimator in self._named().values()]
+        inputs = [
+            get_tags(each if isinstance(each, BaseEstimator) else BaseEstimator()).input_tags
+            for each in self._members().values()
+        ]
         tags.input_tags.sparse = all(each.sparse for each in inputs)
         tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
         return tags
 
-    def _named(self) -> dict[Any, Any]:
-        if self.estimators is None:
-            return dict(enumerate([KMeans(self.n_clusters or _DEFAULT_CLUSTERS, n_init=1)] * _DEFAULT_RUNS))
-        pairs = [each if isinstance(each, tuple) else (position, each) for position, each in enumerate(self.estimators)]
-        if len(dict(pairs)) < len(pairs):
-            raise InputError("Two of the estimators have the same name.")
-        return dict(pairs)
+    def _members(self) -> dict[str, Any]:
+        given = self.estimators
+        if given is None:
+            given = [KMeans(self.n_clusters or _DEFAULT_CLUSTERS, n_init=1)] * _DEFAULT_RUNS
+        uses = Counter(type(each) for each in given)
+        members, seen = {}, Counter[type]()
+        for each in given:
+            kind = type(each)
+            seen[kind] += 1
+            name, member = (
+                each if isinstance(each, tuple) else (kind.__name__.lower() + f"-{seen[kind]}" * (uses[kind] > 1), each)
+            )
+            if name in members:
+                raise InputError("Two of the estimators have the same name.")
+            if "__" in str(name) or name in self._get_param_names():
+                raise InputError(f"{name!r} cannot name a member: it holds two underscores, or is a parameter's name.")
+            members[name] = member
+        return members
 
 
-def _seeded(estimator: Any, random: np.random.RandomState) -> Any:
-    copy = clone(estimator)
-    unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
-    return copy.set_params(**{name: random.randint(2**31) for name in unseeded})
+def _seeded(member: Any, random: np.random.RandomState) -> Any:
+    copy = clone(member, safe=False)
+    params = copy.get_params() if hasattr(copy, "set_params") else {}
+    unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
+    if unseeded:
+        copy.set_params(**{name: random.randint(2**31) for name in unseeded})
+    return copy
 
 
-def _fit(estimator: Any, X: Any) -> tuple[Any, Array]:
-    return estimator, np.asarray(estimator.fit_predict(X))
+def _fit(name: str, member: Any, X: Any) -> tuple[Any, Array]:
+    try:
+        return member, member.fit_predict(X)
+    except Exception as error:
+        # The error keeps its class, which callers and scikit-learn's own checks rely on.
+        if len(error.args) == 1 and str(error) == error.args[0]:
+            error.args = (f"Member {name!r} failed: {error}",)
+        else:
+            error.add_note(f"Member {name!r} failed.")
+        raise

@@ -1,41 +1,76 @@
 """`combine` and `certify` for Python programs: users' containers in, plain arrays out."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from html import escape
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 
+from treevote.containers import read_clusterings, sorted_ids
 from treevote.ensemble.certificates import certificate
 from treevote.ensemble.certificates.certificate import Certificate
-from treevote.ensemble.clustering import Array, Clustering, canonical
+from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Ensemble
-from treevote.ensemble.ids import Ids
-from treevote.ensemble.labels import to_clustering
+from treevote.ensemble.weights import check_unlisted
 from treevote.errors import InputError
-from treevote.limits import check_size
+from treevote.files.output import check_writable, write_atomically
+from treevote.phrases import counted
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import run_ensemble
+
+_ROWS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
     """The result of `combine`. Its arrays have one row per object, in the order of the input."""
 
-    labels: Array  # clusters from 0, largest first; -1 where no clustering labelled the object
+    labels: Array  # clusters from 0, largest first, unless aligned; -1 where no clustering labelled the object
     k: int
     objective: float  # the weighted sum of the clusterings' distances to `labels`
-    ids: Any  # the pandas index that the rows follow, or None
+    ids: Any = field(repr=False)  # the pandas index or the list of ids that the rows follow, or None
     agreement: dict[Hashable, float | None] = field(repr=False)  # by each voter's key or position
     odd: list[Hashable]  # the clusterings that do not agree with the rest
     evidence: dict[int, float] = field(repr=False)  # when k was chosen: the mean agreement for the numbers around it
     notes: list[str]
     _outcome: Outcome = field(repr=False)
     _rows: Array | slice = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, keys: Mapping[str, Hashable], ids: Any, rows: Array | slice, **own_fields: Any
+    ) -> Self:
+        """`keys` are the user's for each node's name. Row `i` of the input is object `rows[i]` of the outcome."""
+        return cls(
+            labels=outcome.labels[rows].astype(np.int64),
+            k=len(outcome.clusters),
+            objective=outcome.objective or 0,
+            ids=ids,
+            agreement={keys[node.name]: node.agreement for node in outcome.nodes},
+            odd=[keys[node.name] for node in outcome.nodes if node.odd],
+            evidence={each.k: each.agreement for each in outcome.evidence},
+            notes=outcome.notes,
+            _outcome=outcome,
+            _rows=rows,
+            **own_fields,
+        )
+
+    @property
+    def clusters(self) -> list[int]:
+        """The cluster numbers in use, ascending: one for each column of `memberships`."""
+        return self._outcome.clusters
+
+    @property
+    def names(self) -> dict[int, str]:
+        """By cluster number, the names that `align_to` carried along."""
+        return self._outcome.names
 
     @cached_property
     def confidence(self) -> Array:
@@ -47,6 +82,54 @@ class Consensus:
         """Each object's share of the votes for each cluster, shape (n_objects, k)."""
         return self._outcome.memberships()[self._rows]
 
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of what `--out` writes, with the ids as its index. An object with no cluster has -1."""
+        try:
+            import pandas as pd
+        except ImportError:
+            raise ImportError("to_frame() needs pandas. Install it, or use .ids, .labels and .confidence.") from None
+        columns: dict[str, Any] = {"cluster": self.labels, "confidence": self.confidence}
+        if self.names:
+            columns["name"] = list(map(self.names.get, self.labels.tolist()))
+        frame = pd.DataFrame(columns, self.ids)
+        return frame.rename_axis("id") if frame.index.names == [None] else frame
+
+    def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the page that explains the result. Without `force`, it replaces only an earlier output of treevote."""
+        from treevote.report.findings import Findings
+        from treevote.report.page import render_report
+
+        try:
+            check_writable([Path(path)], [], force=force)
+        except InputError as error:
+            raise InputError(str(error).replace("--force", "force=True")) from None
+        outcome = self._outcome
+        if outcome.ids is None and self.ids is not None and (ids := sorted_ids(self.ids)):
+            outcome = msgspec.structs.replace(outcome, ids=ids[0])
+        write_atomically(Path(path), render_report(Findings(outcome, description=self._headline())))
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the largest clusters, and the notes."""
+        places = np.searchsorted(self.clusters, self.labels[self.labels >= 0])
+        sizes = np.bincount(places, minlength=self.k)
+        sums = np.bincount(places, self.confidence[self.labels >= 0], self.k)
+        rows = [
+            f"<tr><td>{self.clusters[place]} {escape(self.names.get(self.clusters[place], ''))}</td>"
+            f"<td>{sizes[place]:,}</td><td>{sums[place] / max(sizes[place], 1):.0%}</td></tr>"
+            for place in np.argsort(-sizes, kind="stable")[:_ROWS_SHOWN].tolist()
+        ]
+        if self.k > _ROWS_SHOWN:
+            rows.append(f'<tr><td colspan="3">and {self.k - _ROWS_SHOWN:,} more</td></tr>')
+        return (
+            f"<div><p><b>{self._headline()}</b></p><table><thead><tr><th>Cluster</th><th>Objects</th>"
+            f"<th>Mean confidence</th></tr></thead><tbody>{''.join(rows)}</tbody></table>"
+            f"{''.join(f'<p>{escape(note)}</p>' for note in self.notes)}</div>"
+        )
+
+    def _headline(self) -> str:
+        clusters, objects = counted(self.k, "cluster"), counted(len(self.labels), "object")
+        return f"{clusters} of {objects}, from {counted(len(self.agreement), 'clustering')}."
+
 
 def combine(
     clusterings: Any,
@@ -56,46 +139,45 @@ def combine(
     seed: int = 0,
     *,
     missing: Any = None,
+    align_to: Any = None,
+    long: Sequence[Hashable] | bool | None = None,
     metric: str = "matching",
     eta: float = 0.1,
     dimensions: int | None = None,
 ) -> Consensus:
     """One clustering from several of the same objects.
 
-    `clusterings` is a sequence or mapping of label vectors, an array with one row per clustering, or a DataFrame
-    with one column per clustering. Series are joined by their index. `weights` has one number per clustering, or
-    maps their keys to numbers. None, NaN and `pd.NA` are missing labels, and so is -1 among integers that include
-    0; `missing`, a label or a list of them, replaces the rule for -1. Raises `InputError`, a `ValueError`.
+    `clusterings` is a sequence or mapping of label vectors, an array with one row per clustering, or a pandas, polars
+    or Arrow table with one column per clustering. Series and mappings from id to label are joined by id. A table may
+    instead have a row per object and node: `long` names its columns of object, node and label, or is False.
+
+    `weights` has one number per clustering, or maps their keys to numbers. None, NaN and `pd.NA` are missing labels,
+    and so is scikit-learn's -1; `missing`, a label or a list of them, replaces the rule for -1. `align_to` is an
+    earlier result whose cluster numbers are kept. Raises `InputError`, a `ValueError`.
     """
-    given = _read(clusterings, missing)
+    given = read_clusterings(clusterings, missing, long)
     names = [str(key) for key in given.keys]
     if len(set(names)) < len(names):
         names = [f"{name} ({position})" for position, name in enumerate(names)]
-    by_name = None if weights is None else dict(zip(names, _weights(weights, given.keys), strict=True))
+    numbering = None
+    if isinstance(align_to, Consensus):
+        numbering = given.numbering(align_to.ids, align_to.labels.tolist(), align_to.names)
+    elif align_to is not None:
+        numbering = given.numbering_of(align_to)
     options = Options(
         k=None if k is None else _whole(k, "k"),
         method=method,
         seed=_whole(seed, "seed"),
-        weights=by_name,
+        weights=None if weights is None else dict(zip(names, _weights(weights, given.keys), strict=True)),
         metric=metric,
         eta=eta,
         dimensions=None if dimensions is None else _whole(dimensions, "dimensions"),
+        align_to=numbering,
     )
     outcome = run_ensemble(Ensemble(names, given.clusterings), options)
-    keys = dict(zip(names, given.keys, strict=True))
+    outcome = msgspec.structs.replace(outcome, notes=[*given.notes, *outcome.notes])
     rows = slice(None) if given.order is None else np.argsort(given.order)
-    return Consensus(
-        labels=outcome.labels[rows].astype(np.int64),
-        k=len(outcome.clusters),
-        objective=outcome.objective or 0,
-        ids=given.index,
-        agreement={keys[node.name]: node.agreement for node in outcome.nodes},
-        odd=[keys[node.name] for node in outcome.nodes if node.odd],
-        evidence={each.k: each.agreement for each in outcome.evidence},
-        notes=outcome.notes,
-        _outcome=outcome,
-        _rows=rows,
-    )
+    return Consensus.of(outcome, dict(zip(names, given.keys, strict=True)), given.ids, rows)
 
 
 def certify(
@@ -105,6 +187,7 @@ def certify(
     weights: Any = None,
     *,
     missing: Any = None,
+    long: Sequence[Hashable] | bool | None = None,
     epsilon: float = 0.0,
 ) -> Certificate:
     """How near the best possible `consensus` is: its `objective`, a `lower_bound`, and the `gap` between them.
@@ -112,106 +195,22 @@ def certify(
     `consensus` is a result of `combine` or a label vector from any tool. `metric` may be your own distance between
     two label vectors, if d(a, c) <= (1 + epsilon) · (d(a, b) + d(b, c)) always holds for it.
     """
-    given = _read(clusterings, missing)
+    given = read_clusterings(clusterings, missing, long)
     if isinstance(consensus, Consensus):
         consensus, missing = consensus.labels, -1
-    elif given.index is not None and _index_of(consensus) is not None:
-        if not given.index.isin(consensus.index).any():
-            raise InputError("The consensus has none of the clusterings' ids. Give it their index, or pass an array.")
-        consensus = _reindexed(consensus, given.index, "The consensus")
-    labels = _clustering(consensus, "The consensus", missing, given.clusterings[0].n_objects, given.order)
+    labels = given.clustering_of(consensus, "The consensus", missing)
     weights = None if weights is None else _weights(weights, given.keys)
     return certificate.certify(given.clusterings, labels, metric, weights, epsilon)
-
-
-@dataclass(frozen=True)
-class _Given:
-    """With an index, the clusterings are in the order of its sorted ids: object `i` is row `order[i]`."""
-
-    keys: list[Hashable]
-    clusterings: list[Clustering]
-    index: Any
-    order: Array | None
-
-
-def _read(clusterings: Any, missing: Any) -> _Given:
-    if isinstance(clusterings, Mapping) or hasattr(clusterings, "columns"):
-        items = list(clusterings.items())
-    elif isinstance(clusterings, str | bytes) or not hasattr(clusterings, "__iter__"):
-        raise InputError(
-            f"Give a list, mapping, array or DataFrame of clusterings, not a {type(clusterings).__name__}."
-        )
-    else:
-        if getattr(clusterings, "ndim", None) == 2:
-            check_size(clusterings.shape[1], clusterings.shape[0])
-        items = list(enumerate(clusterings))
-    if not items:
-        raise InputError("There are no clusterings to combine.")
-    keys, vectors = [key for key, _ in items], [vector for _, vector in items]
-
-    index, order = None, None
-    indexes = [_index_of(vector) for vector in vectors]
-    if all(each is not None for each in indexes):
-        index = indexes[0]
-        if not all(each.equals(index) for each in indexes):
-            index = index.append(indexes[1:]).unique()
-            vectors = [_reindexed(vector, index, f"Clustering {key!r}") for key, vector in items]
-        order = _id_order(index)
-    elif any(not a.equals(b) for a, b in pairwise(each for each in indexes if each is not None)):
-        raise InputError("Some clusterings have differing indexes and others have none. Give all of them an index.")
-
-    first = _clustering(vectors[0], f"Clustering {keys[0]!r}", missing, None, order)
-    if first.n_objects == 0:
-        raise InputError("The clusterings have no objects.")
-    check_size(first.n_objects, len(items))
-    rest = [
-        _clustering(v, f"Clustering {key!r}", missing, first.n_objects, order)
-        for key, v in zip(keys[1:], vectors[1:], strict=True)
-    ]
-    return _Given(keys, [first, *rest], index, order)
-
-
-def _index_of(vector: Any) -> Any:
-    return vector.index if hasattr(vector, "reindex") else None
-
-
-def _reindexed(series: Any, index: Any, what: str) -> Any:
-    if series.index.equals(index):
-        return series
-    if not series.index.is_unique:
-        raise InputError(f"{what} has the id {series.index[series.index.duplicated()][0]!r} more than once.")
-    return series.astype(object).reindex(index)
-
-
-def _id_order(index: Any) -> Array | None:
-    """The order in which a file with these ids would be taken, or None for row order."""
-    if index.dtype.kind in "iu" and index.is_monotonic_increasing and (len(index) == 0 or index[0] >= 0):
-        return None
-    texts = [str(each) for each in index]
-    if len(set(texts)) < len(texts) or "" in texts:
-        return None
-    return Ids.sort(texts)[1]
-
-
-def _clustering(vector: Any, what: str, missing: Any, n_objects: int | None, order: Array | None) -> Clustering:
-    if missing is not None and (isinstance(missing, str | bytes) or not isinstance(missing, Collection)):
-        missing = [missing]
-    try:
-        clustering = to_clustering(vector, missing)
-    except InputError as error:
-        raise InputError(f"{what} cannot be used: {error}.") from None
-    if n_objects not in (None, clustering.n_objects):
-        raise InputError(
-            f"{what} has {clustering.n_objects:,} labels, but the first clustering has {n_objects:,}. "
-            "Use None for an object without a label, or pass Series with ids as their index."
-        )
-    return clustering if order is None else canonical(clustering.labels[order])
 
 
 def _weights(weights: Any, keys: list[Hashable]) -> list[float]:
     if hasattr(weights, "keys"):
         if unknown := set(weights.keys()) - set(keys):
             raise InputError(f"There is a weight for {unknown.pop()!r}, but no clustering has that key.")
+        given = dict(weights)
+        check_unlisted(
+            dict(zip(map(str, given), _weights(given.values(), list(given)), strict=True)), list(map(str, keys))
+        )
         weights = [weights.get(key, 1) for key in keys]
     try:
         numbers = [float(weight) for weight in weights]

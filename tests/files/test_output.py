@@ -3,13 +3,18 @@ import gzip
 import os
 import stat
 import threading
+import tracemalloc
+from contextlib import nullcontext
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from treevote.ensemble.ids import Ids
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError, RunError
+from treevote.files import output
 from treevote.files.inputs.ensemble import read_labels_for, read_numbering
 from treevote.files.output import check_writable, write_atomically, write_consensus, write_labels, write_memberships
 from treevote.protocol.job import Options
@@ -125,3 +130,66 @@ def test_a_path_that_cannot_safely_be_written_is_refused_beforehand(outputs, cau
     with pytest.raises(InputError, match=cause):
         check_writable([None, *(tmp_path / name for name in outputs)], [source, None])
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_names_make_a_last_column_and_stay_text(load, tmp_path):
+    loaded = load(VOTES)
+    outcome = msgspec.structs.replace(
+        run_ensemble(loaded.ensemble, Options(k=2, method="geometric")), names={1: '=a,"b"'}
+    )
+    write_labels(tmp_path / "out.csv", outcome, loaded.first_order)
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert [lines[n] for n in (0, 1, 4, 5)] == [
+        "id,cluster,confidence,name",
+        "z,0,1.0,",
+        "nobody,,,",
+        '''m,1,1.0,"'=a,""b"""''',
+    ]
+    assert read_numbering(tmp_path / "out.csv").names == outcome.names
+
+
+def test_any_rows_are_written_guarded(tmp_path):
+    output.write_rows(tmp_path / "t.csv", ["id", "name"], [("a\rb", None), (-1, "@x"), (0.5, "")])
+    assert (tmp_path / "t.csv").read_bytes() == b"""id,name\n"a\rb",\n-1,'@x\n0.5,\n"""
+
+
+def test_memberships_are_written_a_block_at_a_time_in_any_order(load, tmp_path, monkeypatch):
+    n_objects, n_clusters = 3_000, 500
+    labels = np.arange(n_objects) % n_clusters
+    votes = 3 * np.eye(n_clusters, dtype=np.uint8)[labels]
+    votes[::2, 0] += 1
+    every = list(range(n_clusters))
+    outcome = run_ensemble(load(VOTES).ensemble, Options(k=2))
+    outcome = msgspec.structs.replace(
+        outcome, ids=None, labels=labels, clusters=every, columns=every, tally=SparseTally.of(votes)
+    )
+    order = np.random.default_rng(0).permutation(n_objects)
+    monkeypatch.setattr(output, "_BLOCK_CELLS", 10_000)
+    tracemalloc.start()
+    write_memberships(tmp_path / "m.csv", outcome, order)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 8 * votes.size / 4
+    written = np.loadtxt(tmp_path / "m.csv", delimiter=",", skiprows=1)
+    assert np.array_equal(written, np.column_stack([order, (votes / votes.sum(axis=1, keepdims=True))[order]]))
+
+
+@pytest.mark.parametrize(
+    ("content", "is_own"),
+    [
+        ("", True),
+        ("id,cluster,confidence\na,0,1.0\n", True),
+        ('\ufeff"id";"cluster";"confidence";"name"\r\na;0;1;oak\r\n', True),
+        ("id,cluster,name,confidence,voters\n", True),
+        ("id\tcluster_0\tcluster_1\na\t\t\nb\t1.0\t0.0\n", True),
+        ("id,cluster\na,0\n", False),
+        ("id,cluster_0,cluster_1\na,0,1\n", False),
+        ("id,cluster,confidence,remarks\na,0,1.0,look again\n", False),
+        ("<!doctype html><title>My thesis</title>", False),
+    ],
+)
+def test_only_an_earlier_output_is_replaced_unforced(content, is_own, save):
+    for path in (save(content), save(gzip.compress(content.encode()), "a.csv.gz")):
+        check_writable([path], [], force=True)
+        with nullcontext() if is_own else pytest.raises(InputError, match="--force"):
+            check_writable([path], [])

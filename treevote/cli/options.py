@@ -61,6 +61,7 @@ OwnState = Annotated[
 CoordinatorState = Annotated[
     Path, typer.Option(metavar="DIR", envvar="TREEVOTE_STATE", help="The coordinator's state folder.")
 ]
+Force = Annotated[bool, _results(None, "Replace a file even if treevote did not write it.", "--force")]
 Json = Annotated[bool, _results(None, "Print one JSON object, and nothing else.", "--json")]
 
 
@@ -96,7 +97,7 @@ class MethodFlags:
 
 @dataclass(frozen=True)
 class ConsensusFlags(MethodFlags):
-    align_to: Annotated[Path | None, _consensus("CSV", "Keep the cluster numbers of this earlier --out.")] = None
+    align_to: Annotated[Path | None, _consensus("CSV", "Keep the numbers and names of this earlier --out.")] = None
     certify: Annotated[bool, _consensus(None, "Prove how near the best possible the result is.", "--certify")] = False
 
 
@@ -110,6 +111,7 @@ class OutputFlags:
     ] = None
     report: Annotated[Path | None, output_option("HTML", "Write a page that explains the result.")] = None
     truth: Annotated[str | None, _results("FILE|COLUMN", "Score the result against these known labels.")] = None
+    force: Force = False
     json: Json = False
 
     @property
@@ -129,7 +131,7 @@ class OutputFlags:
             raise InputError("Only one of --json, --out, --memberships and --report can go to standard output.")
         if self.truth == "":
             raise InputError("--truth is empty. Give a file or a column.")
-        check_writable(self.paths, [*inputs, None if self.truth is None else file_of(self.truth)])
+        check_writable(self.paths, [*inputs, None if self.truth is None else file_of(self.truth)], force=self.force)
 
 
 @dataclass(frozen=True)
@@ -164,10 +166,15 @@ class ReadingFlags:
     wide_by_cluster: Annotated[
         bool, _reading(None, "Each column lists the members of one cluster.", "--wide-by-cluster")
     ] = False
+    cluster_per_line: Annotated[
+        bool, _reading(None, "Each line lists the members of one cluster.", "--cluster-per-line")
+    ] = False
+    long: Annotated[str | None, _reading("A,B,C", "A row per vote: the columns of object, node and label.")] = None
     header: Annotated[
         bool | None, _reading(None, "Whether the first row names the columns.", "--header/--no-header")
     ] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, _reading("NAME", "The encoding of text files, such as shift-jis.")] = None
 
     def build(self, truth: str | None = None) -> "ReadOptions":
         from treevote.files.tables.options import ReadOptions
@@ -184,10 +191,15 @@ def prepare(
     from treevote.files.inputs.ensemble import read_numbering
 
     tree = tree or TreeFlags()
-    output.check([*files, consensus.weights, consensus.align_to, tree.layout, tree.links])
+    earlier = consensus.align_to
+    # One command line can then run again and again, from the first time, when there is no earlier result.
+    in_place = earlier is not None and output.out is not None and earlier.resolve() == output.out.resolve()
+    output.check([*files, consensus.weights, None if in_place else earlier, tree.layout, tree.links])
+    if earlier is not None and in_place and not (earlier.is_file() and earlier.stat().st_size):
+        earlier = None
     return msgspec.structs.replace(
         consensus.build(),
-        align_to=None if consensus.align_to is None else read_numbering(consensus.align_to),
+        align_to=None if earlier is None else read_numbering(earlier),
         certify=consensus.certify,
         deliver=tree.deliver,
         explain=output.report is not None,

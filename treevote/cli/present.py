@@ -1,8 +1,9 @@
 """What every command does before and after its run: read the files; then write, score and show the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from treevote.choices import METHODS_WITH_ETA
 from treevote.cli.display.summary import show_summary
 from treevote.cli.display.terminal import print_json
 from treevote.cli.options import OutputFlags, ReadingFlags
-from treevote.coordinator.topology.plan import Topology, places
 from treevote.ensemble.clustering import Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
 from treevote.errors import InputError
 from treevote.files.inputs.ensemble import LoadedEnsemble, read_ensemble, read_labels_for
+from treevote.files.inputs.label_file import Classes
 from treevote.files.output import write_atomically, write_labels, write_memberships
 from treevote.files.tables.options import ReadOptions
 from treevote.phrases import counted
@@ -24,7 +25,9 @@ from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.report.findings import Comparison, Findings, RadioFindings
-from treevote.report.page import render_report
+
+if TYPE_CHECKING:
+    from treevote.coordinator.topology.plan import Topology
 
 
 def load(
@@ -44,7 +47,7 @@ def present(
     outcome: Outcome,
     output: OutputFlags,
     loaded: LoadedEnsemble | None = None,
-    topology: Topology | None = None,
+    topology: "Topology | None" = None,
     radio: RadioFindings | None = None,
     comparison: Comparison | None = None,
 ) -> None:
@@ -59,19 +62,21 @@ def present(
     truth = loaded.truth if loaded else None
     if truth is None and output.truth is not None:
         truth = read_labels_for(output.truth, outcome.ids, len(outcome.labels))
-    in_tree = [link.node for link in outcome.traffic.links] if outcome.traffic else []
     findings = Findings(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
         remarks=[*(loaded.notes if loaded else ()), *_unused(outcome.options)],
         truth=score(consensus_of(outcome), truth) if truth else None,
+        classes=(truth, truth.names) if isinstance(truth, Classes) else None,
         node_truth=_node_scores(loaded.ensemble, truth) if loaded and truth else {},
         tree_options=_tree_options(topology) if topology else (),
-        places=places(topology, in_tree, outcome.options.seed) if topology else {},
+        places=_places(topology, outcome) if topology else {},
         radio=radio,
         comparison=comparison,
     )
     if output.report:
+        from treevote.report.page import render_report
+
         write_atomically(output.report, render_report(findings))
     if output.json:
         print_json(findings.summary())
@@ -101,7 +106,14 @@ def _node_scores(ensemble: Ensemble, truth: Clustering) -> dict[str, TruthScore]
     return scores
 
 
-def _tree_options(topology: Topology) -> list[tuple[str, str]]:
+def _places(topology: "Topology", outcome: Outcome) -> Mapping[str, Sequence[float]]:
+    from treevote.coordinator.topology.plan import places
+
+    in_tree = [link.node for link in outcome.traffic.links] if outcome.traffic else []
+    return places(topology, in_tree, outcome.options.seed)
+
+
+def _tree_options(topology: "Topology") -> list[tuple[str, str]]:
     given = {
         "--topology": topology.links is None and ("disk" if topology.is_disk else topology.kind),
         "--layout": topology.layout and counted(len(topology.layout), "place"),

@@ -1,30 +1,39 @@
-"""Results as files. A file appears whole or not at all, and never in place of an input."""
+"""Results as files. A file appears whole or not at all, and never in place of an input or of a user's own file."""
 
-import csv
 import gzip
-import io
 import os
-import secrets
-import stat
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 
+from treevote.atomic_write import atomic_write, draft_of
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError, RunError
 from treevote.files.tables.cells import guard
 from treevote.protocol.outcome import Outcome
 
-_NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".bz2", ".xz", ".zip"}
+_NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".h5ad", ".bz2", ".xz", ".zip"}
 _BLOCK_CELLS = 500_000
 _STEPS = 10_000
+_HEAD_BYTES = 1 << 18
+# How --out, --memberships and a timeline begin, with commas between the cells. Label files may have the same header
+# as memberships, but no shares under it.
+_OWN_TABLE = re.compile(
+    r"id,cluster,(confidence(,name)?|name,confidence,voters)(\n|$)|id(,cluster_\d+)+\n(.*,\n)*.*,[01]\.\d+\n"
+)
+_OWN_PAGE = re.compile(r'<!doctype html>.{0,2000}?(content="treevote|<title>[^<]*treevote)', re.IGNORECASE | re.DOTALL)
 
 
-def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None], *, force: bool = False) -> None:
     """Refuse, before the work starts, a path that cannot be written or would cost the user a file."""
     taken = {_identity(path): f"the input {path}" for path in inputs if path is not None}
     for path in (path for path in outputs if path is not None):
@@ -40,7 +49,12 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
                 raise InputError(f"{path}: treevote does not write {path.suffix} files. Results are .csv, .tsv or .gz.")
             if path.exists() and not os.access(path, os.W_OK):
                 raise InputError(f"{path}: it is read-only.")
-            probe = _draft_of(path.resolve())
+            if not force and path.exists() and not _is_replaceable(path):
+                raise InputError(
+                    f"{path} exists and is no earlier output of treevote, so writing it would lose what it holds. "
+                    "Choose another path, or pass --force to replace it."
+                )
+            probe = draft_of(path.resolve())
             probe.touch(exist_ok=False)
             probe.unlink()
         except FileNotFoundError:
@@ -57,71 +71,119 @@ def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
             with path.open("ab") as stream:
                 _fill(stream, path, content)
             return
-        target = path.resolve()
-        draft = _draft_of(target)
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
-                _fill(file, path, content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomic_write(path) as file:
+            _fill(file, path, content)
     except OSError as error:
         raise RunError(f"{path}: it cannot be written ({error.strerror}).") from None
 
 
+def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Any table. Text is guarded against spreadsheets, and None is an empty cell."""
+    mark = _separator(path)
+    cells = (
+        ["" if cell is None else _cell(cell, mark) if isinstance(cell, str) else str(cell) for cell in row]
+        for row in chain([header], rows)
+    )
+    write_atomically(path, (mark.join(row) + "\n" for row in cells))
+
+
 def write_labels(path: Path, outcome: Outcome, order: Array | None = None) -> None:
-    """`id,cluster,confidence`. `order` lists the objects' positions as they should be written."""
-    _write_table(path, ["cluster", "confidence"], outcome.ids, outcome.labels, outcome.confidence()[:, None], order)
-
-
-def write_memberships(path: Path, outcome: Outcome, order: Array | None = None) -> None:
-    """`id`, then each cluster's share of the votes."""
-    shares = outcome.memberships()
-    shares[outcome.labels < 0] = np.nan
-    _write_table(path, [f"cluster_{number}" for number in outcome.clusters], outcome.ids, None, shares, order)
+    """`id,cluster,confidence`, and `name` once a cluster has one. `order` lists the objects' positions, by row."""
+    _write_clusters(path, outcome.ids, outcome.labels, order, outcome.confidence(), outcome.names)
 
 
 def write_consensus(path: Path, ids: Ids | None, labels: Array) -> None:
     """`id,cluster`: what a node is told. `labels` holds cluster numbers, or -1."""
-    _write_table(path, ["cluster"], ids, labels, np.empty((len(labels), 0)), None)
+    _write_clusters(path, ids, labels, None, None, {})
 
 
-def _write_table(
-    path: Path, header: Sequence[str], ids: Ids | None, labels: Array | None, shares: Array, order: Array | None
+def write_memberships(path: Path, outcome: Outcome, order: Array | None = None) -> None:
+    """`id`, then each cluster's share of the votes. Only a block of the table is ever in memory."""
+    mark, tally = _separator(path), outcome.tally
+    starts = np.cumsum(tally.lengths, dtype=np.int64) - tally.lengths
+    # Shares have four decimals, so each is looked up and not formatted. NULs pad them to one width.
+    spelling = np.array([*(f"{mark}{step / _STEPS}" for step in range(_STEPS + 1)), mark, "\n"], "S8").view(np.uint64)
+
+    def tails(block: Array) -> list[str]:
+        lengths = tally.lengths[block].astype(np.int64)
+        cells = np.arange(lengths.sum()) + np.repeat(starts[block] - (np.cumsum(lengths) - lengths), lengths)
+        part = SparseTally(tally.n_clusters, tally.lengths[block], tally.columns[cells], tally.votes[cells])
+        shares = msgspec.structs.replace(outcome, labels=outcome.labels[block], tally=part).memberships()
+        steps = np.full((len(block), shares.shape[1] + 1), _STEPS + 2)
+        steps[:, :-1] = _steps(shares)
+        steps[outcome.labels[block] < 0, :-1] = _STEPS + 1
+        return spelling[steps].tobytes().translate(None, b"\0").decode().splitlines(keepends=True)
+
+    header = [f"cluster_{number}" for number in outcome.clusters]
+    write_atomically(path, _lines(mark, header, outcome.ids, len(outcome.labels), order, tails))
+
+
+def _write_clusters(
+    path: Path, ids: Ids | None, labels: Array, order: Array | None, confidence: Array | None, names: Mapping[int, str]
 ) -> None:
-    names = np.arange(len(shares)) if ids is None else np.array(list(map(guard, ids.texts())), object)
-    positions = np.arange(len(shares)) if order is None else order
-    # Shares have four decimals, so each is looked up and not formatted.
-    spelling = np.array([*(str(step / _STEPS) for step in range(_STEPS + 1)), ""], object)
+    mark = _separator(path)
+    steps = 0 if confidence is None else _steps(np.nan_to_num(confidence)[:, None])[:, 0]
+    # Few rows differ in more than their id, so each such ending is spelt once.
+    distinct, codes = np.unique(labels.astype(np.int64) * (_STEPS + 1) + steps, return_inverse=True)
+    header = ["cluster", *["confidence"] * (confidence is not None), *["name"] * bool(names)]
+    endings = []
+    for number, step in (divmod(each, _STEPS + 1) for each in distinct.tolist()):
+        cells = [str(number), str(step / _STEPS), _cell(names.get(number, ""), mark)] if number >= 0 else [""] * 3
+        endings.append(mark.join(["", *cells[: len(header)]]) + "\n")
+    spelling = np.array(endings, object)
+    write_atomically(path, _lines(mark, header, ids, len(labels), order, lambda block: spelling[codes[block]].tolist()))
+
+
+def _lines(
+    mark: str,
+    header: Sequence[str],
+    ids: Ids | None,
+    n_objects: int,
+    order: Array | None,
+    tails: Callable[[Array], list[str]],
+) -> Iterator[str]:
+    """The table in blocks. `tails` gives what follows the id on the lines of the objects at these positions."""
+    texts = list(map(str, range(n_objects))) if ids is None else ids.texts()
+    if ids is not None and _needs_care(texts, mark):
+        texts = [_cell(text, mark) for text in texts]
+    cells, positions = np.array(texts, object), np.arange(n_objects) if order is None else order
     size = max(1, _BLOCK_CELLS // len(header))
+    yield mark.join(["id", *header]) + "\n"
+    for block in (positions[start : start + size] for start in range(0, len(positions), size)):
+        yield "".join(map(str.__add__, cells[block].tolist(), tails(block)))
 
-    def blocks() -> Iterator[str]:
-        yield _lines(path, [["id", *header]])
-        for block in (positions[start : start + size] for start in range(0, len(positions), size)):
-            columns = [names[block].tolist()]
-            if labels is not None:
-                columns.append([None if label < 0 else label for label in labels[block].tolist()])
-            columns += spelling[_steps(shares[block])].T.tolist()
-            yield _lines(path, zip(*columns, strict=True))
 
-    write_atomically(path, blocks())
+def _needs_care(texts: list[str], mark: str) -> bool:
+    joined = "\0" + "\0".join(texts)
+    return any(each in joined for each in f'{mark}"\r\n') or re.search(r"\x00[-=+@\t']", joined) is not None
+
+
+def _cell(text: str, mark: str) -> str:
+    text = guard(text)
+    return '"' + text.replace('"', '""') + '"' if any(each in text for each in f'{mark}"\r\n') else text
 
 
 def _steps(shares: Array) -> Array:
-    """Shares in whole steps, and -1 for NaN. Rounding the running sum keeps each row's total."""
-    edges = np.rint(np.cumsum(shares, axis=1) * _STEPS)
-    return np.nan_to_num(np.diff(edges, axis=1, prepend=0), nan=-1).astype(np.int64)
+    """Shares in whole steps. Rounding the running sum keeps each row's total."""
+    edges = np.rint(np.cumsum(shares, axis=1) * _STEPS).astype(np.int32)
+    edges[:, 1:] -= edges[:, :-1].copy()
+    return edges
 
 
-def _lines(path: Path, rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    tabs = ".tsv" in (suffix.lower() for suffix in path.suffixes[-2:])
-    csv.writer(text, delimiter="\t" if tabs else ",", lineterminator="\n").writerows(rows)
-    return text.getvalue()
+def _separator(path: Path) -> str:
+    return "\t" if ".tsv" in (suffix.lower() for suffix in path.suffixes[-2:]) else ","
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether it is empty, or begins as treevote's own outputs do. One with a column added holds a user's work."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
+    except (OSError, EOFError, zlib.error):
+        return False
+    # A spreadsheet may have saved it again, with quotes, semicolons and other line ends.
+    plain = head.translate(str.maketrans(";\t", ",,", '"\r'))
+    return not head or bool(_OWN_TABLE.match(plain) or _OWN_PAGE.match(head.lstrip()))
 
 
 def _fill(file: BinaryIO, path: Path, content: str | bytes | Iterable[str]) -> None:
@@ -142,7 +204,3 @@ def _identity(path: Path) -> tuple[int, int] | str:
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino
-
-
-def _draft_of(target: Path) -> Path:
-    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")

@@ -31,6 +31,11 @@ def table(**columns):
         ({"id": IDS, "cluster_id": A, "kmeans_id": B}, ["cluster_id", "kmeans_id"]),
         ({"id": IDS, "c1": A, "c2": [0] * N}, ["c1", "c2"]),
         ({"id": IDS, "2019": A, "2020": B}, ["2019", "2020"]),
+        ({"id": IDS, "leiden": A, "louvain": B, "sex": ["f", "m"] * 30, "batch": C}, ["leiden", "louvain"]),
+        ({"id": IDS, "res.0.5": A, "res.1": B, "percent.mt": np.arange(N) / 7, "Phase": C}, ["res.0.5", "res.1"]),
+        ({"id": IDS, "kmeans": A, "ward": B, "sample_type": ["x", "y"] * 30}, ["kmeans", "ward"]),
+        ({"id": IDS, "north": A, "south": np.array(["x", "y", "z"])[A]}, ["north", "south"]),
+        ({"barcode": IDS, "array_row": np.arange(N) // 6, "array_col": np.arange(N) % 6, "cluster": A}, ["n0"]),
         ({"id": IDS, "0": A, "1": B}, ["0", "1"]),
     ],
     ids=lambda value: ",".join(value),
@@ -44,12 +49,16 @@ def test_only_clusterings_vote(columns, voters, load):
 @pytest.mark.parametrize(
     ("columns", "parts"),
     [
-        ({"id": IDS, "cluster": A, "sex": ["f", "m"] * 30}, ['"cluster" and "sex"', "--columns"]),
         ({"id": IDS, "x": RANDOM.random(N), "legs": A}, ['"legs"', "--columns"]),
         ({"id": IDS, "north": A, "pulse": np.arange(N) // 3 + 60}, ['"pulse"', "--columns"]),
-        ({"id": IDS, "x": RANDOM.random(N), "y": RANDOM.random(N)}, ["measurements or memberships", "--features"]),
+        (
+            {"id": IDS, "x": RANDOM.random(N), "y": RANDOM.random(N)},
+            ["measurements or memberships", "treevote cluster"],
+        ),
         ({"id": IDS, "p": (A == 0) * 1, "q": (A == 1) * 1, "r": (A == 2) * 1}, ["memberships of one clustering"]),
         ({"cluster": A, "left": IDS, "right": [f"x{n}" for n in range(N)]}, ['"left" and "right"', "--id-column"]),
+        ({"x": np.arange(N) / 7, "y": np.arange(N) / 9, "class": A}, ["known classes", "treevote cluster"]),
+        ({"id": IDS, "pulse": np.arange(N) + 60, "class": A}, ["known classes", "treevote cluster"]),
         ({"id": IDS}, ["no column of labels"]),
         ({"thing": IDS}, ["no column of labels"]),
     ],
@@ -66,8 +75,36 @@ def test_row_numbers_never_win_over_another_column_that_could_hold_the_ids(count
     assert "--id-column" in refusal(table(**{counter: range(N)}, serial=RANDOM.permutation(N), cluster=A))
 
 
-def test_a_table_with_a_row_per_object_and_node_is_refused(refusal):
-    assert "Pivot it" in refusal("".join(f"o{n // 3},pi-{n % 3},{label}\n" for n, label in enumerate(A)))
+@pytest.mark.parametrize("header", ["", "id,cluster\n", "name,cluster\n", "Ding,Gruppe\n"])
+@pytest.mark.parametrize("n_objects", [6, N])
+@pytest.mark.parametrize("n_copies", [2, 3])
+@pytest.mark.parametrize("header_again", [False, True])
+def test_an_export_that_was_appended_again_is_still_joined_by_id(header, n_objects, n_copies, header_again, groups):
+    rows = "".join(f"{name},{n % 2}\n" for n, name in enumerate(IDS[:n_objects]))
+    expected = sorted(" ".join(sorted(IDS[first:n_objects:2])) for first in (0, 1))
+    assert groups(header + rows + (header * header_again + rows) * (n_copies - 1)) == [expected]
+
+
+def test_an_appended_export_may_have_grown_or_been_sorted(load):
+    frame = pd.DataFrame({"thing": IDS, "north": A, "south": B})
+    for twice in (pd.concat([frame[:50], frame, frame]), pd.concat([frame, frame]).sort_values("thing")):
+        for text in (twice.to_csv(index=False), twice.reset_index(drop=True).to_csv()):
+            ensemble = load(text).ensemble
+            assert (ensemble.names, sorted(ensemble.ids.texts())) == (["north", "south"], sorted(IDS))
+
+
+def test_clusters_named_after_a_member_are_labels_however_small(groups):
+    text = "".join(f"P{n - (n in (1, 7)):02}\tP{n:02}\n" for n in range(N))
+    [clusters] = groups(text)
+    assert (len(clusters), [cluster for cluster in clusters if " " in cluster]) == (N - 2, ["P00 P01", "P06 P07"])
+
+
+@pytest.mark.parametrize("separator", ["\t", " ", ","])
+@pytest.mark.parametrize("named", [False, True])
+def test_lines_that_list_clusters_are_read_as_such(separator, named, groups):
+    clusters = [IDS[:30], IDS[30:49], IDS[49:]]
+    text = "".join(separator.join([f"module{n}"] * named + ids) + "\n" for n, ids in enumerate(clusters))
+    assert groups(text) == [sorted(" ".join(sorted(ids)) for ids in clusters)]
 
 
 def test_a_node_that_labelled_nothing_still_reads(groups):

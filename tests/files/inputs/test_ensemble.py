@@ -65,6 +65,7 @@ def test_objects_keep_the_first_files_order_with_the_others_after(load):
             [rows(f"x-{n}" for n in range(99)), *[rows(f"x_{n}" for n in range(99))] * 2],
             'n1.csv: its ids, such as "x_0"',
         ),
+        ([rows(range(200)), rows(f"{n:03}" for n in range(200))], "200 objects would count as 300"),
         ([rows(range(200)), rows(range(199, 400))], "match almost none"),
     ],
 )
@@ -80,6 +81,16 @@ def test_ids_that_differ_only_as_a_spreadsheet_changes_them_stay_apart_with_a_no
     loaded = load(rows(["007", "100", "101"]), rows(["7", "100", "101"]))
     assert loaded.ensemble.n_objects == 4
     assert '"7" and "007" count as two objects' in loaded.notes[0]
+
+
+def test_an_object_with_two_labels_has_none_in_that_file(load, groups):
+    text = rows("abcdefgh") + "b,0\n"
+    assert groups(text) == [["a c e g", "d f h"]]
+    assert (
+        load(text)
+        .notes[0]
+        .endswith('"b" appears again on line 10 with another label, so this file has no label for it.')
+    )
 
 
 def test_without_ids_an_empty_row_holds_a_place_only_if_the_lengths_need_it(groups):
@@ -122,6 +133,7 @@ def test_a_truth_column_is_withheld_from_the_vote(truth, save, load):
 def test_a_truth_file_is_joined_by_id_and_may_cover_other_objects(save, load):
     truth = save("id,x,class\nz,0.5,9\nc,0.1,4\nb,0.7,5\n", "truth.csv")
     assert load(ABC, truth=str(truth)).truth.labels.tolist() == [0, 1, 2]
+    assert load(ABC, truth=str(save("id,class\nA,x\nc,y\nb,z\n"))).truth.names == ["z", "y"]
 
 
 def test_a_truth_that_also_votes_is_pointed_out(save, load):
@@ -153,6 +165,10 @@ def test_objects_without_ids_are_numbered_from_0(save):
 def test_an_earlier_result_keeps_its_numbers_beside_an_experts_names(save):
     numbering = read_numbering(save("id,cluster,confidence,name\nc,7,0.5,oak\na,,,\nb,3,1.0,elm\nd,7,1.0,oak\n"))
     assert (numbering.ids.texts(), numbering.clusters.tolist()) == (["a", "b", "c", "d"], [-1, 3, 7, 7])
+    assert numbering.names == {3: "elm", 7: "oak"}
+    assert read_numbering(save("id,cluster,name\na,1,\nb,1,'=oak\nc,2,\n")).names == {1: "=oak"}
+    with pytest.raises(InputError, match='line 3: cluster 1 is named both "elm" and "oak"'):
+        read_numbering(save("id,cluster,name\na,1,elm\nb,1,oak\n"))
     with pytest.raises(InputError, match='line 3: "oak" is not a cluster number'):
         read_numbering(save("id,cluster\na,1\nb,oak\n"))
 

@@ -3,13 +3,24 @@
 import bz2
 import gzip
 import io
+import subprocess
+import sys
 import unicodedata
+import uuid
+from datetime import datetime
 
+import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from treevote.files.tables import delimited
+from treevote.errors import InputError
+from treevote.files.tables import splitting
+from treevote.files.tables.formats import read_table
+from treevote.files.tables.options import ReadOptions
 
 CLEAN = "id,cluster\ncafé,1\nb,1\n007,2\n7,3\nNA,2\n"
 GROUPS = [["007 NA", "7", "b café"]]
@@ -158,6 +169,13 @@ def test_an_array_has_a_row_per_clustering(save, groups):
             "line 302: it has 3 cells",
         ),
         ("a.csv", b'id,cluster\na,1\n"b,2\nc,1\n', "line 3: a double quote is opened and never closed"),
+        ("a.csv", b'id,cluster\na,1\nb,"2\nc,1\n', "line 3: a double quote is opened and never closed"),
+        ("a.csv", b'id,cluster\n"a",1\nb\nc,"', "line 4: a double quote is opened and never closed"),
+        ("a.arff", CLEAN.encode(), "a row per object"),
+        ("a.txt", b"% weka\n@relation r\n@attribute n numeric\n@data\n0,cluster0\n1,cluster1\n", "a row per object"),
+        ("a.txt", b">Cluster 0\n0\t300nt, >read0... *\n", "a row per object"),
+        ("a.txt", b'{"a": 0, "b": 1}', "a row per object"),
+        ("a.h5ad", CLEAN.encode(), "not a whole .h5ad file"),
         ("a.csv", b'id,cluster\na,1\nb,"\nc,"\nd,2\n', "line 3: a double quote opens a cell that runs on"),
         ("a.txt", b"1 1 1\n2 2 2\n1 2\n2 2 1\n1 1 1\n", "line 3: it has fewer cells"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
@@ -182,17 +200,132 @@ def test_a_missing_file_and_a_folder_are_named_as_such(tmp_path, refusal):
     assert "is a folder" in refusal(tmp_path)
 
 
-def test_a_long_label_far_down_is_not_cut_to_the_width_of_the_first(load, monkeypatch):
-    monkeypatch.setattr(delimited, "_LARGE_BYTES", 100)
-    rows = [f"o{n},{n % 2}" for n in range(400)] + ["y,outlier-a", "z,outlier-b"]
-    assert load("id,cluster\n" + "\n".join(rows)).ensemble.clusterings[0].n_clusters == 4
-
-
 @pytest.mark.parametrize("remark", ["plain", '"two\nlines\n\n\n\n\n\n\n\nand more"'])
 def test_a_file_read_in_pieces_gives_what_it_gives_whole(remark, groups, refusal, monkeypatch):
     text = "id,cluster,notes\n" + "".join(f"o{n},{n % 3}{f',{remark}' * (n % 2)}\n" for n in range(500))
     expected = [sorted(" ".join(sorted(f"o{n}" for n in range(first, 500, 3))) for first in range(3))]
-    monkeypatch.setattr(delimited, "_LARGE_BYTES", 100)
-    monkeypatch.setattr(delimited.os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(splitting, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(splitting, "_BLOCK_BYTES_PER_COLUMN", 100)
     assert groups(text) == expected
-    assert f"line {text.count(chr(10)) + 1}: " in refusal(text + "o1,2\n")
+    assert f"line {text.count(chr(10)) + 1}: " in refusal(text + "o500,#REF!\n")
+    assert f"line {text.count(chr(10)) + 1}: it has 4 cells" in refusal(text + "o500,1,a,b\n")
+
+
+def test_text_over_several_lines_is_one_cell_whatever_commas_it_holds(groups):
+    text = "Document,Topic,Name\n" + "".join(
+        f'"n{n}{", a" * (n % 3)}\nc, d, e\nf",{n % 2},t{n % 2}\n' for n in range(30)
+    )
+    [clusters] = groups(text)
+    assert [cluster.count("f") for cluster in clusters] == [15, 15]
+
+
+def test_an_encoding_other_than_utf_8_is_named_and_can_be_set(load, refusal):
+    assert "1 file in Windows-1252," in load(CLEAN.encode("cp1252")).description
+    assert "UTF" not in load(CLEAN).description
+    czech = load("id,cluster\nčaj,1\nb,1\n".encode("cp1250"), encoding="cp1250")
+    assert (czech.ensemble.ids.texts(), "in cp1250" in czech.description) == (["b", "čaj"], True)
+    assert load(CLEAN.encode("utf-16-le"), encoding="utf-16-le").ensemble.n_objects == 5
+    assert "line 2: it is not text in utf-8" in refusal(CLEAN.encode("cp1252"), encoding="utf-8")
+    assert "is unknown" in refusal(CLEAN, encoding="klingon")
+
+
+def test_an_installed_guesser_of_encodings_changes_nothing(refusal, monkeypatch):
+    monkeypatch.setattr("bs4.dammit._chardet_dammit", lambda data: "shift-jis")
+    assert "--encoding" in refusal("id,cluster\n、,1\n。,2\n".encode("shift-jis"))
+
+
+def test_parquet_with_extension_and_time_columns_is_read(tmp_path):
+    ids = [uuid.UUID(int=n) for n in (1, 2)]
+
+    def extension(name, storage):
+        return pa.field(
+            name, storage, metadata={"ARROW:extension:name": f"arrow.{name}", "ARROW:extension:metadata": ""}
+        )
+
+    plain = {
+        "time": pa.array([10**9, None], pa.timestamp("ns", "UTC")),
+        "fine": pa.array([1, 2], pa.timestamp("ns")),
+        "far": pa.array([3_000_000, 0], pa.date32()),
+        "nothing": pa.nulls(2),
+        "list": pa.array([[1], [2]]),
+        "large": pa.array([2**62 + 1, None]),
+        "category": pa.DictionaryArray.from_arrays([None, 1], ["unused", "b"]),
+    }
+    fields = [
+        extension("uuid", pa.binary(16)),
+        extension("json", pa.string()),
+        *(pa.field(n, a.type) for n, a in plain.items()),
+    ]
+    table = pa.table([[each.bytes for each in ids], ['{"a": 1}', "[]"], *plain.values()], pa.schema(fields))
+    pq.write_table(table, tmp_path / "a.parquet")
+    read = read_table(tmp_path / "a.parquet", ReadOptions())
+    assert read.row(0) == [
+        *(str(ids[0]), '{"a": 1}', "1970-01-01 00:00:01+00:00", "1970-01-01 00:00:00.000000001"),
+        *("10183-09-21", "", str(2**62 + 1), ""),
+    ]
+    assert sorted(read.columns[-1].texts) == ["", "b"]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book, path
+
+
+def test_a_hidden_sheet_is_read_only_when_it_is_named(tmp_path, groups):
+    book, path = workbook(
+        tmp_path / "a.xlsx", Old=[["id", "cluster"], ["x", 1]], New=[list(FRAME), *FRAME.to_numpy().tolist()]
+    )
+    book["Old"].sheet_state = "hidden"
+    book.save(path)
+    assert (groups(path), groups(path, sheet="old")) == (GROUPS, [["x"]])
+
+
+@pytest.mark.parametrize("style", ["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "[h]:mm:ss", "hh:mm"])
+@pytest.mark.parametrize("number", [-1e300, -700_000, -1.5, 0, 60, 3e6, 1e11, 1e15, 1e300])
+def test_no_date_cell_gives_a_traceback(style, number, tmp_path, groups):
+    book, path = workbook(
+        tmp_path / "a.xlsx", Data=[["id", "cluster", "notes"], ["a", 1, number], ["b", 1, datetime(2026, 3, 1)]]
+    )
+    book["Data"]["C2"].number_format = style
+    book.save(path)
+    try:
+        outcome = groups(path)
+    except InputError as error:
+        outcome = "formatted as a date or time" in str(error)
+    assert outcome in ([["a b"]], True)
+
+
+def h5ad(path):
+    with h5py.File(path, "w") as file:
+        obs = file.create_group("obs")
+        obs.attrs.update({"_index": "_index", "column-order": ["n_counts", "leiden", "kmeans"]})
+        obs["_index"] = np.array(FRAME["id"], h5py.string_dtype())
+        obs["n_counts"] = [1.5, 2.5, 3.5, 4.5, 5.5]
+        obs["leiden/categories"] = np.array(["unused", "0", "1", "2"], h5py.string_dtype())
+        obs["leiden/codes"] = np.array([1, 1, 2, -1, 2], np.int8)
+        obs["kmeans/values"], obs["kmeans/mask"] = [5, 5, 5, 6, 6], [False, True, False, False, False]
+    return path
+
+
+def test_the_obs_of_an_h5ad_file_is_a_table(tmp_path, groups, refusal, monkeypatch):
+    path = h5ad(tmp_path / "cells.h5ad")
+    assert groups(path) == [["007 NA", "b café"], ["007 café", "7 NA"]]
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    assert "treevote[h5ad]" in refusal(path)
+
+
+@pytest.mark.slow
+def test_no_format_loads_pandas(tmp_path, save):
+    FRAME.assign(at=pd.Timestamp("2026-03-01", tz="UTC")).set_index("id").to_parquet(tmp_path / "a.parquet")
+    FRAME.to_excel(tmp_path / "b.xlsx", index=False)
+    paths = [tmp_path / "a.parquet", tmp_path / "b.xlsx", save(CLEAN), h5ad(tmp_path / "d.h5ad")]
+    program = (
+        "import pathlib, sys; from treevote.files.inputs.ensemble import ReadOptions, read_ensemble;"
+        "loaded = read_ensemble(list(map(pathlib.Path, sys.argv[1:])), ReadOptions());"
+        "print(len(loaded.ensemble.names), 'pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, *paths], text=True) == "5 False\n"

@@ -30,6 +30,8 @@ def bound(
     from treevote.cli.display.terminal import print_json, progress, show, show_labelled, text
     from treevote.cli.present import consensus_of, read_files
     from treevote.ensemble.certificates.certificate import certify
+    from treevote.ensemble.weights import check_unlisted
+    from treevote.progress import Doing
     from treevote.report.findings import gap, number
 
     if consensus == "":
@@ -41,8 +43,9 @@ def bound(
         # Like a truth, the consensus is a clustering of the same objects that does not vote.
         loaded = read_files(files, replace(reading.build(consensus), is_consensus=True), options, tell)
         ensemble = loaded.ensemble
+        check_unlisted(options.weights or {}, ensemble.names)
         judged = loaded.truth or consensus_of(run_by_round(ensemble, options, tell))
-        tell("Bounding")
+        tell(Doing("Bounding"))
         weights = None if options.weights is None else [options.weights.get(name, 1.0) for name in ensemble.names]
         certificate = certify(ensemble.clusterings, judged, options.metric, weights)
     if json:

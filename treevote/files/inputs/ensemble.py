@@ -1,6 +1,7 @@
 """Label files as an ensemble, a node's holding, the truth or an earlier result."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,9 +21,12 @@ from treevote.files.tables.cells import MISSING_MARKS, label_of
 from treevote.files.tables.column_names import says_reference
 from treevote.files.tables.formats import bare_name, read_table
 from treevote.files.tables.options import ReadOptions
+from treevote.files.tables.table import Column, Table
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
 from treevote.protocol.job import Numbering
+
+_ONLY_ONE = "There is only one clustering, so nothing to combine. To cluster measurements, use `treevote cluster`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +43,15 @@ class LoadedEnsemble:
 def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> LoadedEnsemble:
     if not paths:
         raise InputError("Name at least one file of labels.")
-    read = [read_label_table(path, replace(reading, truth=_truth_column(reading.truth, path))) for path in paths]
+    read = [
+        read_label_table(path, replace(reading, truth=_truth_column(reading.truth, path)), among_others=len(paths) > 1)
+        for path in paths
+    ]
     files = [file for file in read if file.clusterings]
     if not files:
         raise InputError(f"{paths[0]}: its only labels are the truth, so there is no clustering to combine.")
     for entry in frozenset.intersection(*(file.unfound for file in files)):
-        raise InputError(f"--columns names {quoted(entry)}, and no file has such a column.")
+        raise InputError(f"{entry}, and no file has such a column.")
     joined = join(files)
     n_nodes = sum(len(file.clusterings) for file in files)
     check_size(joined.n_objects, n_nodes)
@@ -59,6 +66,7 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> LoadedEnsemble
         *_abridged([note for file in files for note in file.notes]),
         *joined.notes,
         *_voting_truths(files, reading),
+        *[_ONLY_ONE] * (n_nodes == 1 and files[0].has_measurements),
     ]
     truth = _truth(reading, read, ensemble) if reading.truth else None
     return LoadedEnsemble(ensemble, _first_order(files[0], joined), truth, _description(files, joined, ensemble), notes)
@@ -68,10 +76,12 @@ def read_holding(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[st
     """A node's one clustering, and notes on how the file was read."""
     file = read_label_table(path, reading)
     if len(file.clusterings) > 1:
-        raise InputError(
-            f"{path}: it has the clusterings {_names(file)}, and a node holds one. Choose it with --columns."
-        )
-    return Holding(file.clusterings[0], file.ids), file.notes
+        way_out = "Give each node its own rows" if file.names_nodes else "Choose it with --columns"
+        raise InputError(f"{path}: it has the clusterings {_names(file)}, and a node holds one. {way_out}.")
+    return Holding(file.clusterings[0], file.ids), [
+        *file.notes,
+        *[f"{path}: read as {file.encoding}."] * (file.encoding != "UTF-8"),
+    ]
 
 
 def read_labels_for(path: Path | str, ids: Ids | None, n_objects: int) -> Clustering:
@@ -84,7 +94,9 @@ def read_numbering(path: Path) -> Numbering:
     table = read_table(path, ReadOptions())
     table = table.without(table.empty_rows())
     clusters = table.find("cluster")[:1]
-    id_column = column_roles.id_column(table, [column for column in table.columns if column not in clusters])
+    id_column = column_roles.id_column(
+        table, [column for column in table.columns if column not in clusters and column.name != "name"]
+    )
     column, *others = (
         clusters or column_roles.label_columns(table, [c for c in table.columns if c is not id_column]).labels
     )
@@ -98,10 +110,26 @@ def read_numbering(path: Path) -> Numbering:
                 int(np.argmax(column.holds({text}))),
             )
     by_row = np.array(numbers, np.int64)[column.codes]
+    names = _cluster_names(table, by_row, [each for each in table.find("name") if each is not id_column])
     if id_column is None:
-        return Numbering(None, by_row)
+        return Numbering(None, by_row, names=names)
     objects = objects_of(table, id_column)
-    return Numbering(objects.ids, objects.gather(by_row))
+    return Numbering(objects.ids, objects.gather(by_row), names=names)
+
+
+def _cluster_names(table: Table, numbers: Array, columns: Sequence[Column]) -> dict[int, str]:
+    """A name on any of a cluster's rows names it. A column that names the objects instead is passed over."""
+    names: dict[int, str] = {}
+    for column in (column for column in columns[:1] if table.is_short or not column.holds_ids):
+        rows = np.flatnonzero((numbers >= 0) & ~column.holds({""}))
+        _, firsts = np.unique(numbers[rows] * len(column.texts) + column.codes[rows], return_index=True)
+        for row in np.sort(rows[firsts]).tolist():
+            name = column.cell(row)
+            if (other := names.setdefault(int(numbers[row]), name)) != name:
+                raise table.error(
+                    f"cluster {numbers[row]} is named both {quoted(other)} and {quoted(name)}. Keep one name.", row
+                )
+    return names
 
 
 def file_of(spec: Path | str) -> Path:
@@ -140,7 +168,10 @@ def _truth(reading: ReadOptions, files: Sequence[LabelTable], ensemble: Ensemble
         option = "--consensus" if reading.is_consensus else "--truth"
         raise InputError(f"{option} {quoted(spec)} is neither a file nor a column. {files[0].path} has {columns}.")
     return _labels_for(
-        spec, ensemble.ids, ensemble.n_objects, ReadOptions(missing=reading.missing, is_consensus=reading.is_consensus)
+        spec,
+        ensemble.ids,
+        ensemble.n_objects,
+        ReadOptions(missing=reading.missing, encoding=reading.encoding, is_consensus=reading.is_consensus),
     )
 
 
@@ -157,11 +188,15 @@ def _voting_truths(files: Sequence[LabelTable], reading: ReadOptions) -> list[st
 def _labels_for(spec: str, ids: Ids | None, n_objects: int, reading: ReadOptions) -> Clustering:
     path, column = _file_and_column(spec)
     try:
-        file = read_label_table(path, replace(reading, columns=[column] if column else None))
+        file = read_label_table(
+            path, replace(reading, columns=[column] if column else None, is_truth=not reading.is_consensus)
+        )
     except InputError as error:
-        raise InputError(str(error).replace("with --columns", f"as {path}:COLUMN")) from None
-    if file.reference and not reading.is_consensus:
-        file = replace(file, names=list(file.reference), clusterings=list(file.reference.values()), reference={})
+        # The options for reading are about the inputs, and this file's column is named in another way.
+        advice = re.sub(
+            r"pass --columns ([^\s,]+?)(,\S+?)?(?=\.( |$))", lambda said: f"name it as {path}:{said[1]}", str(error)
+        )
+        raise InputError(advice.replace("with --columns", f"as {path}:COLUMN")) from None
     if len(file.clusterings) > 1:
         raise InputError(f"{path}: it has the labels {_names(file)}. Choose one, as in {path}:{file.names[0]}.")
     return _aligned(file, ids, n_objects)
@@ -217,8 +252,10 @@ def _description(files: Sequence[LabelTable], joined: Joined, ensemble: Ensemble
     by = "position" if joined.ids is None else "id"
     if len(id_titles) == 1 and None not in id_titles:
         by = f"the ids in column {id_titles.pop()}"
+    encodings = sorted({file.encoding for file in files})
+    spelt = f" in {listed(encodings)}" if encodings != ["UTF-8"] else ""
     return (
         f"Read {counted(len(ensemble.names), 'clustering')} of {counted(joined.n_objects, 'object')} "
-        f"from {counted(len(files), 'file')}, matched by {by}: {counted(n_missing, 'missing label')}, "
+        f"from {counted(len(files), 'file')}{spelt}, matched by {by}: {counted(n_missing, 'missing label')}, "
         f"{counted(joined.n_partly_seen, 'object')} that only some nodes saw."
     )

@@ -1,5 +1,6 @@
 """Several files' objects as one list: by id where the files have ids, and by position only where none does."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +9,15 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.ids import Ids
+from treevote.ensemble.respelling import check_spelling
 from treevote.errors import InputError
-from treevote.files.inputs.label_file import LabelTable
-from treevote.files.tables.cells import label_of
+from treevote.files.inputs.label_file import Classes, LabelTable
 from treevote.files.tables.column_names import is_familiar
 from treevote.phrases import quoted
 
 # Files that share less than this part of the smaller one's ids are about different things, or spell ids differently.
 LEAST_OVERLAP = 0.02
+_TIME = re.compile(r"\d:\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +49,13 @@ def join(files: Sequence[LabelTable]) -> Joined:
     positions = {digest: ids.positions_in(union) for digest, (_, ids) in lists.items()}
     _refuse_strangers([(file, ids, positions[ids.digest]) for file, ids in reversed(lists.values())], len(union))
     _refuse_lost_rows(files, union)
+    notes = check_spelling(union, max(len(ids) for _, ids in with_ids))
     n_seen_by = np.zeros(len(union), np.int32)
     for each in positions.values():
         n_seen_by[each] += 1
     partly_seen = n_seen_by < len(lists)
     placed: list[Array | None] = [positions[ids.digest] for _, ids in with_ids]
-    return Joined(union, len(union), placed, int(partly_seen.sum()), _lookalikes(union, partly_seen))
+    return Joined(union, len(union), placed, int(partly_seen.sum()), notes)
 
 
 def moved(clustering: Clustering, positions: Array | None, n_objects: int) -> Clustering:
@@ -60,7 +63,12 @@ def moved(clustering: Clustering, positions: Array | None, n_objects: int) -> Cl
         return clustering
     labels = np.zeros(n_objects, clustering.labels.dtype)
     labels[positions[positions >= 0]] = clustering.labels[positions >= 0]
-    return canonical(labels)
+    placed = canonical(labels)
+    if not isinstance(clustering, Classes):
+        return placed
+    former = np.zeros(placed.n_clusters + 1, np.int64)
+    former[placed.labels] = labels
+    return Classes(placed.labels, placed.n_clusters, [clustering.names[label - 1] for label in former[1:]])
 
 
 def fitted(file: LabelTable, n_objects: int) -> Array | None:
@@ -133,6 +141,8 @@ def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int
             raise InputError(
                 f"{odd.path}: its ids, such as {example(odd_ids)}, match almost none of those in {other.path}, such as "
                 f"{example(other_ids)}. Spell the ids alike, or say where they are with --id-column."
+                + " To match logs by time, use `treevote cluster` with --window."
+                * bool(_TIME.search(odd_ids.at(0)))
             )
         waiting = still[::-1]
 
@@ -146,12 +156,3 @@ def _refuse_lost_rows(files: Sequence[LabelTable], union: Ids) -> None:
                 f"{file.path}: {quoted(name)} reads as the name of a column here, and as an object in another file. "
                 "Give every file a header, or pass --no-header."
             )
-
-
-def _lookalikes(ids: Ids, partly_seen: Array) -> list[str]:
-    """Spreadsheets drop leading zeros, R writes 100000 as 1e+05, and people change letter case."""
-    texts, spelt = ids.texts(), dict[str, str]()
-    for text in (texts[position] for position in np.flatnonzero(partly_seen).tolist()):
-        if (other := spelt.setdefault(str(label_of(text)).casefold().lstrip("0"), text)) != text:
-            return [f"Ids are text, so {quoted(other)} and {quoted(text)} count as two objects. Are they one?"]
-    return []

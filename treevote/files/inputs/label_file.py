@@ -10,17 +10,27 @@ from treevote.ensemble.clustering import Array, Clustering, canonical, rename
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import missing_by_default, to_clustering
 from treevote.errors import InputError
-from treevote.files.inputs import column_roles
-from treevote.files.inputs.objects import objects_of, without_empty_rows
+from treevote.files.inputs import column_roles, long_table
+from treevote.files.inputs.objects import ObjectRows, objects_of, without_empty_rows
 from treevote.files.inputs.orientation import CORNER, is_transposed
-from treevote.files.tables.cells import MISSING_MARKS, SPREADSHEET_ERRORS, is_number, label_of
-from treevote.files.tables.formats import column_of, is_array, read_array, read_table
+from treevote.files.tables.cells import SPREADSHEET_ERRORS, is_number, label_of
+from treevote.files.tables.formats import is_array, read_array, read_table
 from treevote.files.tables.options import ReadOptions
 from treevote.files.tables.table import Column, Table, titles
+from treevote.files.tables.typed import column_of
 from treevote.limits import check_size
 from treevote.phrases import quoted
 
 _BLANK_WORDS = {"-", ".", "?", "na", "nan", "n/a", "none", "null", "unassigned"}
+# With two labels for a larger share of its objects, a file has its ids elsewhere or holds no one clustering.
+_MOST_TORN = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Clustering):
+    """Known classes: `names[c - 1]` is how their file spells cluster `c`."""
+
+    names: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,69 +44,128 @@ class LabelTable:
     order: Array | None = None  # positions in `ids`, in the order of the rows
     truth: Clustering | None = None  # the column that `ReadOptions.truth` names
     reference: dict[str, Clustering] = field(default_factory=dict)  # columns named like known classes
-    unfound: frozenset[str] = frozenset()  # the entries of `ReadOptions.columns` that this file lacks
+    unfound: frozenset[str] = frozenset()  # the options, or entries of --columns, that name no column of this file
     id_column: Column | None = None  # only its name and place
     gaps: Sequence[int] = ()  # without ids: the empty rows, read as objects with no label
     n_trailing: int = 0
     may_have_header: bool = False  # a lone column starts with 0, which is also how pandas heads one
     notes: Sequence[str] = ()
+    encoding: str = "UTF-8"
+    has_measurements: bool = False
+    names_nodes: bool = False  # `names` stand for nodes even if there is only one
 
     @property
     def n_objects(self) -> int:
         return self.clusterings[0].n_objects
 
 
-def read_label_table(path: Path, reading: ReadOptions) -> LabelTable:
-    """`reading.truth` counts here only as the name of a column."""
+def read_label_table(path: Path, reading: ReadOptions, *, among_others: bool = False) -> LabelTable:
+    """`reading.truth` counts here only as the name of a column.
+
+    Options name the columns of any of the files that are read together, so one `among_others` may lack them.
+    """
     if is_array(path):
         return _of_array(path, reading)
     if reading.wide_by_cluster:
-        return _of_members(read_table(path, replace(reading, header=reading.header is not False)), reading)
-    return _of_table(read_table(path, reading), reading)
+        table = read_table(path, replace(reading, header=reading.header is not False))
+        return replace(_of_members(table, reading), encoding=table.encoding)
+    table = read_table(path, reading, of_labels=True)
+    reading, unfound = _applicable(table, reading, among_others)
+    return replace(_of_table(table, reading), unfound=unfound, encoding=table.encoding)
+
+
+def _applicable(table: Table, reading: ReadOptions, among_others: bool) -> tuple[ReadOptions, frozenset[str]]:
+    """The options without those that are about other files, and what they name in vain here."""
+    wanted = table.find_all(reading.columns or ())
+    unfound = {f"--columns names {quoted(entry)}" for entry in wanted if not wanted[entry]}
+    if wanted and not table.chosen(wanted):
+        # A file of ids and labels has nothing to choose from.
+        if not among_others or len(table.columns) > 2:
+            raise table.error(f"--columns names none of its columns: {titles(table.columns)}.")
+        reading = replace(reading, columns=None)
+    if among_others and reading.id_column and reading.id_column.lower() != "none" and not table.find(reading.id_column):
+        unfound.add(f"--id-column names {quoted(reading.id_column)}")
+        reading = replace(reading, id_column=None)
+    if reading.long is not None and not long_table.named_columns(table, reading.long.split(",")):
+        if not among_others:
+            raise table.error(f"--long must name three of its columns, as OBJECT,NODE,LABEL: {titles(table.columns)}.")
+        unfound.add(f"--long names {quoted(reading.long)}")
+        reading = replace(reading, long=None)
+    return reading, frozenset(unfound)
 
 
 def _of_table(table: Table, reading: ReadOptions) -> LabelTable:
     truth = [column for column in table.find(reading.truth) if column.name][:1] if reading.truth else []
     wanted = table.find_all(reading.columns or ())
     chosen = table.chosen(wanted)
-    if wanted and not chosen:
-        raise table.error(f"--columns names none of its columns: {titles(table.columns)}.")
+    ids = None if reading.id_column is None else column_roles.named_id_column(table, reading.id_column)
+    if long := _long_columns(table, reading, ids, chosen, truth):
+        return _of_long(table, long, truth, reading)
     if not wanted:
         _refuse_other_shapes(table, reading)
-    exact = [found[0] for found in wanted.values() if len(found) == 1]
-    if reading.id_column is not None:
-        ids = column_roles.named_id_column(table, reading.id_column)
-    else:
+    if reading.id_column is None:
+        exact = [found[0] for found in wanted.values() if len(found) == 1]
         ids = column_roles.id_column(table, [column for column in table.columns if column not in [*exact, *truth]])
     rest = [column for column in chosen or table.columns if column is not ids and column not in truth]
-    if truth and not rest:
-        # The file holds only the truth.
-        picked = column_roles.Roles([], [], [])
+    if (wanted and rest) or (truth and not rest):  # the file may hold only the truth
+        picked = column_roles.Roles(rest, [], [])
     else:
-        picked = column_roles.Roles(rest, [], []) if wanted and rest else column_roles.label_columns(table, rest)
-    check_size(table.n_rows, len(picked.labels))
-    labelling = _built(table, ids, [*picked.labels, *picked.reference, *truth], reading)
+        picked = column_roles.label_columns(table, rest, ids, is_truth=reading.is_truth)
+    return _with_roles(table, ids, picked, truth, reading)
+
+
+def _long_columns(
+    table: Table, reading: ReadOptions, ids: Column | None, chosen: list[Column], truth: list[Column]
+) -> long_table.LongColumns | None:
+    if reading.long is not None:
+        return long_table.named_columns(table, reading.long.split(","))
+    if reading.is_truth or (reading.id_column is not None and (ids is None or ids.n_distinct == ids.n_filled)):
+        return None
+    return long_table.long_columns(table, chosen, truth)
+
+
+def _of_long(table: Table, long: long_table.LongColumns, truth: list[Column], reading: ReadOptions) -> LabelTable:
+    _codes(table, long.labels, reading)  # a spreadsheet error is refused here, where its line is known
+    wide = long_table.widened(table, long, truth)
+    ids, *labels = wide.columns
+    truth = [labels.pop()] if truth else []
+    read = _with_roles(wide, ids, column_roles.Roles(labels, [], []), truth, reading)
+    return replace(read, id_column=replace(long.objects, codes=ids.codes[:0].copy(), texts=[]), names_nodes=True)
+
+
+def _with_roles(
+    table: Table, ids: Column | None, picked: column_roles.Roles, truth: list[Column], reading: ReadOptions
+) -> LabelTable:
     n_labels = len(picked.labels)
-    notes = [*labelling.notes, *_notes(table, picked, reading)]
+    check_size(table.n_rows, n_labels)
+    built = _built(table, ids, [*picked.labels, *picked.reference, *truth], reading)
     return replace(
-        labelling,
-        names=labelling.names[:n_labels],
-        clusterings=labelling.clusterings[:n_labels],
-        reference={c.name: each for c, each in zip(picked.reference, labelling.clusterings[n_labels:], strict=False)},
-        truth=labelling.clusterings[-1] if truth else None,
-        unfound=frozenset(entry for entry in wanted if not wanted[entry]),
-        notes=notes,
+        built,
+        names=built.names[:n_labels],
+        clusterings=built.clusterings[:n_labels],
+        reference={c.name: each for c, each in zip(picked.reference, built.clusterings[n_labels:], strict=False)},
+        truth=built.clusterings[-1] if truth else None,
+        has_measurements=sum(column.is_fractional for column in picked.others) > 1,
+        notes=[*built.notes, *_notes(table, picked, reading)],
     )
 
 
 def _built(table: Table, ids: Column | None, columns: list[Column], reading: ReadOptions) -> LabelTable:
+    def labels_of(column: Column, codes: Array, rows: Array | slice) -> Clustering:
+        clustering = _clustering(table, column, codes)
+        if not reading.is_truth and not (reading.truth and column is columns[-1]):
+            return clustering
+        spelling = np.zeros(clustering.n_clusters + 1, np.int64)
+        spelling[clustering.labels] = column.codes[rows]
+        return Classes(clustering.labels, clustering.n_clusters, [column.texts[code] for code in spelling[1:]])
+
     names = [column.name or f"column {column.place}" for column in columns]
     if ids is None:
         lone_zero = len(table.columns) == 1 and not table.has_header and table.row(0) == ["0"]
         return LabelTable(
             table.path,
             names,
-            [_clustering(table, column, _codes(table, column, reading)) for column in columns],
+            [labels_of(column, _codes(table, column, reading), slice(None)) for column in columns],
             gaps=table.empty_rows().tolist(),
             n_trailing=table.n_trailing,
             may_have_header=lone_zero and reading.header is None,
@@ -104,9 +173,19 @@ def _built(table: Table, ids: Column | None, columns: list[Column], reading: Rea
         )
     table, [ids, *columns] = without_empty_rows(table, [ids, *columns])
     objects = objects_of(table, ids)
-    if n_repeats := table.n_rows - len(objects.ids):
+    clusterings, torn_rows = [], set[int]()
+    for column in columns:
+        codes, torn = _settled(objects, _codes(table, column, reading))
+        clusterings.append(labels_of(column, codes, objects.rows))
+        torn_rows.update(torn.tolist())
+    if torn_rows:
+        torn, first = np.unique(objects.of_row[list(torn_rows)]), min(torn_rows)
+        table = table.noting(
+            f"object {quoted(ids.cell(first))} appears again on {table.where(first)} with another label, so this file "
+            f"has no label for it{f', nor for {len(torn) - 1:,} more like it' * (len(torn) > 1)}."
+        )
+    if n_repeats := table.n_rows - len(objects.ids) - len(torn_rows):
         table = table.noting(f"rows that repeat an id and its label ({n_repeats:,} in all) count once.")
-    clusterings = [_clustering(table, column, objects.gather(_codes(table, column, reading))) for column in columns]
     return LabelTable(
         table.path,
         names,
@@ -118,16 +197,20 @@ def _built(table: Table, ids: Column | None, columns: list[Column], reading: Rea
     )
 
 
-def _marks(reading: ReadOptions) -> set[int | str]:
-    if reading.missing is None:
-        return set(MISSING_MARKS)
-    return {"", *(label_of(mark.strip()) for entry in reading.missing for mark in [entry, *entry.split(",")])}
+def _settled(objects: ObjectRows, codes: Array) -> tuple[Array, Array]:
+    """Each object's code, or 0 for one that has two, and the rows that give a second."""
+    torn = objects.torn(codes)
+    if len(np.unique(objects.of_row[torn])) > _MOST_TORN * len(objects.ids):
+        objects.gather(codes)
+    settled = codes.take(objects.rows)
+    settled[objects.of_row[torn]] = 0
+    return settled, torn
 
 
 def _codes(table: Table, column: Column, reading: ReadOptions) -> Array:
     """A small integer for each row's label, and 0 where it has none."""
     labels = list(map(label_of, column.texts))
-    marks = _marks(reading)
+    marks = set(reading.marks)
     distinct = set(labels) - marks
     for text in SPREADSHEET_ERRORS & distinct:
         raise table.error(
@@ -156,12 +239,12 @@ def _notes(table: Table, picked: column_roles.Roles, reading: ReadOptions) -> li
             "Score against it with --truth, or include it with --columns."
         )
     if others := [column for column in picked.others if column.name and column.name != "confidence"]:
-        notes.append(f"left out column {titles(others)}, as holding no clustering. --columns chooses the columns.")
-    notes += dict.fromkeys(doubt for column in picked.labels for doubt in _doubts(column, _marks(reading)))
+        notes.append(f"left out column {titles(others)}, as not plainly a clustering. --columns chooses the columns.")
+    notes += dict.fromkeys(doubt for column in picked.labels for doubt in _doubts(column, reading.marks))
     return [f"{table.path}: {note}" for note in notes[:6]]
 
 
-def _doubts(column: Column, marks: set[int | str]) -> Iterator[str]:
+def _doubts(column: Column, marks: frozenset[int | str]) -> Iterator[str]:
     """Labels that count as clusters of their own, and were perhaps not meant to."""
     words = sorted({label for label in map(label_of, column.sample) if isinstance(label, str)} - marks, key=str)
     spelt: dict[str, str] = {}
@@ -175,7 +258,7 @@ def _doubts(column: Column, marks: set[int | str]) -> Iterator[str]:
 def _of_members(table: Table, reading: ReadOptions) -> LabelTable:
     """Each column lists one cluster's members."""
     chosen = table.chosen(table.find_all(reading.columns or ()))
-    marks = {str(mark) for mark in _marks(reading)}
+    marks = {str(mark) for mark in reading.marks}
     cluster_of: dict[str, Column] = {}
     for column in chosen or column_roles.member_columns(table):
         for member in (text for text in column.texts if text not in marks):
@@ -225,12 +308,8 @@ def _refuse_other_shapes(table: Table, reading: ReadOptions) -> None:
     """Tables that hold clusterings, but not with a row per object."""
     if reading.id_column is None and column_roles.lists_members(table):
         raise table.error(
-            "no cell stands twice, so each column seems to list one cluster's members. If so, pass --wide-by-cluster."
-        )
-    if column_roles.is_long(table):
-        raise table.error(
-            "it seems to have a row for each object and node. Pivot it to a row per object and a column per node. "
-            "If it is right as it is, name its clusterings with --columns."
+            "no cell stands twice, so it seems to list each cluster's members. If each column is a cluster, pass "
+            f"--wide-by-cluster{'' if table.has_header else ' --no-header'}. If each line is, pass --cluster-per-line."
         )
     columns = table.columns
     rows = range(min(table.n_rows, CORNER))

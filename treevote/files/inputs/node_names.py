@@ -30,7 +30,7 @@ def node_names(files: Sequence[LabelTable]) -> list[str]:
 
 
 def _own_names(file: LabelTable, owner: str) -> list[str]:
-    return file.names if len(file.names) > 1 else [owner]
+    return file.names if len(file.names) > 1 or file.names_nodes else [owner]
 
 
 def _file_names(paths: Sequence[Path]) -> list[str]:

@@ -21,6 +21,12 @@ class ObjectRows:
     rows: Array
     of_row: Array
 
+    def torn(self, values: Array) -> Array:
+        """The rows that give their object another label than its first row does."""
+        return (
+            np.flatnonzero(values[self.rows][self.of_row] != values) if len(self.rows) < len(values) else self.rows[:0]
+        )
+
     def gather(self, values: Array, what: str = "label") -> Array:
         """Per-row values in the order of `ids`. An object may be listed again only to say the same."""
         gathered = values.take(self.rows, axis=0)

@@ -1,6 +1,7 @@
 """What a column's name says about its role, whatever its letter case and punctuation."""
 
 import re
+from functools import lru_cache
 
 _ID = {"id", "ids", "idx", "index", "barcode", "barcodes", "uuid", "uid", "cellid", "rowname", "rownames", "unnamed"}
 _ROW_NUMBER = {"idx", "index", "no", "nr", "row", "row id", "row number", "rowid", "unnamed"}
@@ -10,10 +11,18 @@ _THING = {
     *("patient", "point", "record", "row", "sample", "samples", "segment", "subject", "time", "timestamp"),
 }
 _GENERIC_LABEL = {"cluster", "clusters", "label", "labels", "group", "groups", "consensus"}
-_LABEL = re.compile(
-    r"clust|label|kmeans|k means|medoid|dbscan|leiden|louvain|partition|communit|cell ?type|annotation|assignment"
-    r"|\b(groups?|consensus|module|topic|type|subtype|gmm|ward|spectral|agglomerative|birch|optics|pam|res|k)\b"
+_CLUSTERING = re.compile(
+    r"clust|label|kmeans|k means|medoid|dbscan|leiden|louvain|partition|communit"
+    r"|\b(consensus|gmm|ward|spectral|agglomerative|hierarchical|birch|optics|pam|res|k)\b"
 )
+# These name a clustering in one table, and in the next a fact such as `age_group` or `sample_type`.
+_CATEGORY = re.compile(r"cell ?type|annotation|assignment|\b(groups?|module|topic|type|subtype)\b")
+_VOTER = {
+    *("algorithm", "annotator", "clusterer", "coder", "judge", "labeler", "labeller", "method", "model", "rater"),
+    *("reviewer", "run", "voter", "worker", "workerid"),
+}
+_VOTER_OR_OBJECT = {"clustering", "host", "node", "sensor", "source", "user"}
+_TASK = {"example", "hit", "instance", "question", "task", "unit"}
 _REFERENCE = re.compile(
     r"(true|real|actual|gold|reference) (class|label|cluster)(es|s)?|class(es)?|(ground ?)?truth"
     r"|target|reference|gt|y true|species"
@@ -28,6 +37,7 @@ _MEASUREMENT = {
 }
 
 
+@lru_cache(4_096)
 def words(name: str) -> list[str]:
     """`CellID_2` gives cell and id."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
@@ -48,8 +58,24 @@ def says_row_number(name: str) -> bool:
     return " ".join(words(name)) in _ROW_NUMBER and (not name[-1].isdigit() or name.startswith("Unnamed"))
 
 
+def says_object(name: str) -> bool:
+    return may_say_id(name) or bool(_TASK & set(words(name)))
+
+
+def says_node(name: str) -> int:
+    """How surely it names who gave a label: 2 for `annotator_id`, 1 for `user`, which may be an object too, or 0."""
+    said = [word for word in words(name) if word not in ("id", "name")]
+    if len(said) != 1 or name[-1].isdigit():
+        return 0
+    return 2 * (said[0] in _VOTER) + (said[0] in _VOTER_OR_OBJECT)
+
+
+def says_clustering(name: str) -> bool:
+    return _CLUSTERING.search(" ".join(words(name))) is not None
+
+
 def says_labels(name: str) -> bool:
-    return _LABEL.search(" ".join(words(name))) is not None
+    return says_clustering(name) or _CATEGORY.search(" ".join(words(name))) is not None
 
 
 def says_the_labels(name: str) -> bool:

@@ -9,7 +9,20 @@ from treevote.files.tables.cells import MISSING_MARKS, is_number
 from treevote.files.tables.column_names import may_say_id
 
 SPACES = " "
+HEAD_LINES = 200
 _NO_SEPARATOR = "\x1f"
+# A line, which runs on over the line breaks inside a quoted cell.
+_RECORD = re.compile(rb"""(?:(?<![^\n,;\t| ])"(?:[^"]++|"")*+"(?=[,;|\s])|[^\n"]++|")*+\n""")
+
+
+def first_records(utf8: bytes) -> tuple[list[str], memoryview]:
+    """The first rows as text, and all that follows them. `utf8` ends with a line break."""
+    head, end = list[str](), 0
+    while len(head) < HEAD_LINES and end < len(utf8):
+        record = None if utf8.startswith((b"# ", b"##"), end) else _RECORD.match(utf8, end)
+        start, end = end, record.end() if record else utf8.index(b"\n", end) + 1
+        head.append(utf8[start : end - 1].decode())
+    return head, memoryview(utf8)[end:]
 
 
 def arrange(path: Path, head: list[str]) -> tuple[str, list[str | None]]:

@@ -8,13 +8,11 @@ import numpy as np
 
 from treevote.files.tables import column_names
 from treevote.files.tables.cells import MISSING_MARKS, is_fraction, is_number, outline
-from treevote.files.tables.table import Column, Table
+from treevote.files.tables.table import FEW_ROWS, Column, Table
 from treevote.phrases import quoted
 
 _MOST_ROWS_ABOVE = 25
 _ROWS_COMPARED = 100
-# In a table this short, a label that stands only once is nothing remarkable.
-_FEW_ROWS = 20
 
 
 class _Is(Enum):
@@ -50,10 +48,9 @@ class _Cell:
 
     @cached_property
     def over_ids(self) -> bool:
-        distinct = len(self.column.texts) > 0.8 * len(self.column.codes) and len(set(self.below)) > 0.8 * len(
-            self.below
+        return (
+            bool(self.below) and self.column.holds_ids and not (self.over_numbers and any(map(is_fraction, self.below)))
         )
-        return distinct and not (self.over_numbers and any(map(is_fraction, self.below)))
 
     @cached_property
     def in_series(self) -> bool:
@@ -187,7 +184,7 @@ def _judge(grid: Table, row: list[_Cell]) -> _Is:
     if len(others) > 1:
         return _Is.PROBABLY_NAMES
     looks = {(len(text), text.islower()) for text in [others[0].text, *others[0].below]}
-    if len(looks) == 1 and grid.n_rows <= _FEW_ROWS:
+    if len(looks) == 1 and grid.is_short:
         return _Is.DATA
     alone = (others[0].column.counts == 1).sum() - 1
     usual = others[0].text in ("x", "V1") or others[0].over_ids  # R names a lone column so
@@ -208,14 +205,14 @@ def _judge_numbers(grid: Table, cells: list[_Cell], ids: _Cell | None) -> _Is:
         counted = [ids.text, *texts] if ids.text == "0" else texts
         if len(counted) > 1 and all(map(str.isdecimal, counted)) and set(np.diff(list(map(int, counted)))) == {1}:
             return _Is.PROBABLY_NAMES
-        if counted == ["0"] and grid.n_rows > _FEW_ROWS:
+        if counted == ["0"] and not grid.is_short:
             return _Is.UNCLEAR
     if ids is not None and ids.over_numbers:
         return _Is.DATA
-    foreign = grid.n_rows > _FEW_ROWS and not any(cell.recurs for cell in cells)
+    foreign = not grid.is_short and not any(cell.recurs for cell in cells)
     if texts == [str(n) for n in range(len(texts))] and (len(texts) > 1 or (foreign and ids is None)):
-        if len(texts) > 4 or (grid.n_rows > _FEW_ROWS and not all(cell.recurs for cell in cells)):
+        if len(texts) > 4 or (not grid.is_short and not all(cell.recurs for cell in cells)):
             return _Is.PROBABLY_NAMES
         return _Is.UNCLEAR if ids is None else _Is.DATA
-    measured = any(cell.column.is_fractional and len(cell.column.texts) > _FEW_ROWS for cell in cells)
+    measured = any(cell.column.is_fractional and len(cell.column.texts) > FEW_ROWS for cell in cells)
     return _Is.UNCLEAR if foreign and len(texts) > 1 and not measured else _Is.DATA

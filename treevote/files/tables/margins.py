@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from treevote.files.tables import column_names
+from treevote.files.tables.cells import MISSING_MARKS, is_number
 from treevote.files.tables.header import find_header
 from treevote.files.tables.table import Table
 
@@ -15,6 +16,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 def trimmed(grid: Table, header: bool | None) -> Table:
     """Empty rows between data rows stay: without ids, they hold the place of objects that have no label."""
     grid = replace(grid, columns=[column for column in grid.columns if column.texts != [""]])
+    grid = grid if header is False else _without_repeated_names(grid)
     found, start = find_header(grid, header)
     stop, n_trailing = _end(grid, start)
     if start >= stop:
@@ -30,6 +32,21 @@ def trimmed(grid: Table, header: bool | None) -> Table:
         table = table.noting(f"its data start on {table.where(0)}, and what stands above is left out as a title.")
     columns = [column for column in table.columns if column.name or column.texts != [""]]
     return _without_total(_without_overflow(replace(table, columns=columns)))
+
+
+def _without_repeated_names(grid: Table) -> Table:
+    """Files joined end to end repeat their header, which would make its unfamiliar names look like data."""
+    first = grid.row(0)
+    words = [
+        c for c, cell in zip(grid.columns, first, strict=True) if cell not in MISSING_MARKS and not is_number(cell)
+    ]
+    copies = grid.rows_like(first)
+    if len(copies) < 2 or not any(c.is_numeric and c.counts[c.codes[0]] == len(copies) for c in words):
+        return grid
+    # Without ids, a row of words such as "noise" may well stand twice among numbers.
+    if any(c.holds_ids or (not c.is_numeric and c.is_listed_again and c.counts.max() == len(copies)) for c in words):
+        return grid.without(copies[1:])
+    return grid
 
 
 def _end(grid: Table, start: int) -> tuple[int, int]:

@@ -16,11 +16,12 @@ _GROUPED = {
 }
 
 
-def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[str] = MISSING_MARKS) -> Array:
+def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[int | str] = MISSING_MARKS) -> Array:
     """Shape (n_rows, n_columns), with NaN where a cell is missing. No message repeats a cell: it may be private."""
     commas = any("," in "".join(column.texts) for column in columns)
     marks = [_decimal_marks(column) if commas else {"."} for column in columns]
     overall = set().union(*marks) or ({","} if table.separator == ";" else set())
+    marked = [float(mark) for mark in missing if "." in _readings(str(mark)) and not set(str(mark)) & set(",' ")]
     numbers = np.empty((table.n_rows, len(columns)))
     for place, (column, own) in enumerate(zip(columns, marks, strict=True)):
         texts = ["nan" if text in missing else text for text in column.texts]
@@ -30,7 +31,7 @@ def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[st
             values = np.array(texts, float)
         except ValueError:
             values = np.array([_number(table, column, text, own or overall) for text in texts])
-        numbers[:, place] = values[column.codes]
+        numbers[:, place] = np.where(np.isin(values, marked), np.nan, values)[column.codes]
         for row in np.flatnonzero(np.isinf(numbers[:, place]))[:1].tolist():
             raise table.error(f"column {column.title} holds an infinite number. Mend the cell, or empty it.", row)
     return numbers

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+from treevote.files.tables.cells import MISSING_MARKS, label_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +15,20 @@ class ReadOptions:
     columns: Sequence[str] | None = None  # an entry may list several with commas, and use * and ?
     missing: Sequence[str] | None = None  # replaces the default marks; an empty cell is always missing
     wide_by_cluster: bool = False
+    cluster_per_line: bool = False
+    long: str | None = None  # OBJECT,NODE,LABEL
     truth: str | None = None  # COLUMN, FILE or FILE:COLUMN
     is_consensus: bool = False  # `truth` stands for --consensus, so known classes are not what is meant
     header: bool | None = None
     sheet: str | None = None
+    encoding: str | None = None
+    is_truth: bool = False  # the file is read for one clustering to compare with, so known classes will do
+
+    @cached_property
+    def marks(self) -> frozenset[int | str]:
+        """The cells that mean "missing", as `label_of` spells them."""
+        if self.missing is None:
+            return frozenset(MISSING_MARKS)
+        return frozenset(
+            {"", *(label_of(mark.strip()) for entry in self.missing for mark in [entry, *entry.split(",")])}
+        )

@@ -1,5 +1,6 @@
 """A file's cells as text, column by column, whatever the format that they came in."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,14 @@ from treevote.phrases import listed, quoted
 _SAMPLE = 300
 # Up to this many cells are quicker to look for one by one than by counting every cell.
 _FEW_CELLS = 8
+# In a table of up to this many rows, a clustering may well give most objects a cluster each.
+FEW_ROWS = 20
+# An export may have been appended to itself up to this many times before its ids pass for labels.
+_MOST_COPIES = 10
+_SAFE_NAME = re.compile(r"\w[\w .:()=/%#+-]{0,59}")
+_BARE_NAME = re.compile(r"[^\W\d][\w.-]*")
+
+WHAT_A_TABLE_IS = "A label table has a row per object with its id and label, as in the lines id,cluster and b-113,2."
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +84,31 @@ class Column:
     def is_fractional(self) -> bool:
         return self.is_numeric and any(map(is_fraction, self.sample))
 
+    @cached_property
+    def n_distinct(self) -> int:
+        return len(self.texts) - len(self.marks)
+
+    @cached_property
+    def distinct_share(self) -> float:
+        """Of the rows that are filled in, or of half the rows if fewer are: a sparse column is no column of ids."""
+        return self.n_distinct / max(self.n_filled, len(self.codes) / 2)
+
+    @cached_property
+    def holds_ids(self) -> bool:
+        """Whether its cells repeat too seldom for labels, or only as the ids of an export that is listed again."""
+        if self.n_distinct <= len(self.codes) / 4 / _MOST_COPIES:
+            return False
+        # Clusters of one or two objects are likelier than ids that repeat, while there are only a few dozen.
+        if self.distinct_share > (0.8 if self.n_distinct < 50 else 0.5):
+            return True
+        return FEW_ROWS < self.n_distinct >= len(self.codes) / _MOST_COPIES and self.is_listed_again
+
+    @cached_property
+    def is_listed_again(self) -> bool:
+        """Whether most of its texts come before any repeats, or each stands exactly twice. Labels recur far sooner."""
+        first = self.codes[: len(self.texts) // 2 + 1]
+        return len(np.unique(first)) == len(first) < len(self.texts) < len(self.codes) or bool((self.counts == 2).all())
+
     def cell(self, row: int) -> str:
         return self.texts[self.codes[row]]
 
@@ -108,10 +142,16 @@ class Table:
     has_header: bool = False
     n_trailing: int = 0  # empty rows dropped from the end, which may have been objects without labels
     notes: tuple[str, ...] = ()
+    encoding: str = "UTF-8"
 
     @property
     def n_rows(self) -> int:
         return len(self.lines)
+
+    @property
+    def is_short(self) -> bool:
+        """Too short for a cell that stands only once to be remarkable."""
+        return self.n_rows <= FEW_ROWS
 
     def row(self, row: int) -> list[str]:
         return [column.cell(row) for column in self.columns]
@@ -157,6 +197,16 @@ class Table:
     def chosen(self, found: Mapping[str, Sequence[Column]]) -> list[Column]:
         """The columns that `find_all` found, each once, as they stand in the table."""
         return sorted(set().union(*found.values()), key=lambda column: column.place)
+
+    def spelt(self, columns: Iterable[Column]) -> str:
+        """The columns as the value of an option, ready for a shell: by name where that is safe, and else by place."""
+
+        def word(column: Column) -> str:
+            if not _SAFE_NAME.fullmatch(column.name) or self.find(column.name) != [column]:
+                return str(column.place)
+            return column.name if _BARE_NAME.fullmatch(column.name) else quoted(column.name)
+
+        return ",".join(map(word, columns))
 
     def where(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"

@@ -1,0 +1,289 @@
+"""Python's containers of labels as clusterings of one list of objects: vectors, mappings, Series and tables."""
+
+import os
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treevote.ensemble.clustering import Array, Clustering, canonical
+from treevote.ensemble.ids import Ids
+from treevote.ensemble.labels import to_clustering
+from treevote.ensemble.respelling import check_spelling
+from treevote.errors import InputError
+from treevote.files.inputs import long_table
+from treevote.files.inputs.ensemble import read_numbering
+from treevote.files.tables import column_names
+from treevote.files.tables.table import Column, Table
+from treevote.files.tables.typed import IN_MEMORY, column_of, factorize, is_arrow, is_frame, text_of
+from treevote.limits import check_size
+from treevote.protocol.job import Numbering
+
+# A table with more columns than this is looked at as a long one only if a column is named like the nodes.
+_FEW_COLUMNS = 5
+
+_Items = list[tuple[Hashable, Any]]
+
+
+@dataclass(frozen=True)
+class Given:
+    """With `ids`, a pandas index or a list, the clusterings are in their sorted order: object `i` is row `order[i]`."""
+
+    keys: list[Hashable]
+    clusterings: list[Clustering]
+    ids: Any
+    order: Array | None
+    notes: Sequence[str] = ()
+
+    @property
+    def n_objects(self) -> int:
+        return self.clusterings[0].n_objects
+
+    def clustering_of(self, labels: Any, what: str, missing: Any) -> Clustering:
+        """Further labels for these objects, matched by id if both have ids."""
+        if self.ids is not None and _has_ids(labels):
+            if set(self.ids).isdisjoint(labels.keys()):
+                raise InputError(f"{what} has none of the clusterings' ids. Give it their index, or pass an array.")
+            labels = _at(labels, self.ids, what)
+        elif isinstance(labels, Mapping):
+            labels = _at(labels, list(range(self.n_objects)), what)
+        return _clustering(labels, what, missing, self.n_objects, self.order)
+
+    def numbering_of(self, earlier: Any) -> Numbering:
+        """From a file that `--out` wrote, a table like it, or cluster numbers in a vector, a Series or a mapping."""
+        names: dict[int, str] = {}
+        if isinstance(earlier, str | os.PathLike):
+            read = read_numbering(Path(earlier))
+            ids, numbers, names = read.ids and read.ids.texts(), read.clusters.tolist(), read.names
+        elif is_frame(earlier):
+            columns = dict(_columns(earlier))
+            if "cluster" not in columns:
+                raise InputError('A table given as align_to needs a column "cluster", as `to_frame` gives.')
+            ids = _values(columns["id"]) if "id" in columns else getattr(earlier, "index", None)
+            numbers = _values(columns["cluster"])
+            named = zip(numbers, _values(columns.get("name", [])), strict=False)
+            names = {_number(number): name for number, name in named if isinstance(name, str) and name}
+        else:
+            ids, numbers = list(earlier.keys()) if _has_ids(earlier) else None, _values(earlier)
+        return self.numbering(ids, numbers, names)
+
+    def numbering(self, ids: Any, numbers: Sequence[Any], names: Mapping[int, str]) -> Numbering:
+        """Objects without ids have the ids 0, 1, 2 and so on, as in a file."""
+        whole = list(map(_number, numbers))
+        first_free = max(whole, default=-1) + 1
+        if ids is not None:
+            number_of = dict(zip(map(text_of, ids), whole, strict=True))
+            whole = [
+                number_of.get(text_of(each), -1) for each in (range(self.n_objects) if self.ids is None else self.ids)
+            ]
+        if len(whole) != self.n_objects or max(whole) < 0:
+            raise InputError(
+                "align_to is about other objects than these. Give both ids, or the same number of objects."
+            )
+        clusters = np.array(whole) if self.order is None else np.array(whole)[self.order]
+        return Numbering(None, clusters, names=dict(names), first_free=first_free)
+
+
+def read_clusterings(clusterings: Any, missing: Any, long: Sequence[Hashable] | bool | None = None) -> Given:
+    ids, notes = None, list[str]()
+    if is_frame(clusterings):
+        items, ids, notes = _of_frame(clusterings, long)
+    elif long:
+        raise InputError("long names three columns of a table. Give a DataFrame, or a polars or Arrow table.")
+    elif isinstance(clusterings, Mapping):
+        items = list(clusterings.items())
+    elif isinstance(clusterings, str | bytes) or not hasattr(clusterings, "__iter__"):
+        raise InputError(
+            f"Give a list, mapping, array or DataFrame of clusterings, not a {type(clusterings).__name__}."
+        )
+    else:
+        if getattr(clusterings, "ndim", None) == 2:
+            check_size(clusterings.shape[1], clusterings.shape[0])
+        items = list(enumerate(clusterings))
+    if not items:
+        raise InputError("There are no clusterings to combine.")
+    if ids is None:
+        items, ids, notes = _joined(items)
+    order = None if ids is None else _id_order(ids)
+    first = _clustering(items[0][1], f"Clustering {items[0][0]!r}", missing, None, order)
+    if first.n_objects == 0:
+        raise InputError("The clusterings have no objects.")
+    check_size(first.n_objects, len(items))
+    rest = [_clustering(vector, f"Clustering {key!r}", missing, first.n_objects, order) for key, vector in items[1:]]
+    return Given([key for key, _ in items], [first, *rest], ids, order, notes)
+
+
+def sorted_ids(ids: Any) -> tuple[Ids, Array] | None:
+    """As a file would hold them, unless they are not distinct as text."""
+    texts = list(map(text_of, ids))
+    return None if len(set(texts)) < len(texts) or "" in texts else Ids.sort(texts)
+
+
+def _columns(frame: Any) -> _Items:
+    if hasattr(frame, "items"):
+        return list(frame.items())
+    if hasattr(frame, "get_columns"):
+        return [(column.name, column) for column in frame.get_columns()]
+    return list(zip(frame.column_names, frame.columns, strict=True))
+
+
+def _of_frame(frame: Any, long: Sequence[Hashable] | bool | None) -> tuple[_Items, Any, list[str]]:
+    """The clusterings, and the ids if a column holds them. Every other column of a wide table is a clustering."""
+    items = _columns(frame)
+    index = getattr(frame, "index", None)
+    if index is not None and index.nlevels == 2 and (long or any(column_names.says_node(str(n)) for n in index.names)):
+        return _of_frame(frame.reset_index(), long)
+    if not len(frame):
+        return items, None, []
+    names = [text_of(key) for key, _ in items]
+    if long or (
+        long is None and len(items) > 2 and (len(items) <= _FEW_COLUMNS or any(map(column_names.says_node, names)))
+    ):
+        table = _table([column_of(place, items[place - 1][1], name) for place, name in enumerate(names, 1)])
+        if found := _long_columns(table, long):
+            return _of_long(table, found, items)
+    # pandas has a place for ids, and one that only counts the rows leaves room for a column of them.
+    if len(items) == 1 or (index is not None and (index.names != [None] or index.dtype.kind not in "iu")):
+        return items, None, []
+    for place, (name, (key, values)) in enumerate(zip(names, items, strict=True)):
+        if column_names.may_say_id(name) or name.startswith("__index_level_") or place == 0:
+            column = column_of(1, values, name)
+            is_named = column_names.may_say_id(name) or not (column.is_numeric or _table([column]).is_short)
+            if is_named and len(column.texts) == len(frame):
+                return [item for item in items if item[0] != key], _values(values), []
+            if column_names.says_id(name):
+                raise InputError(f"Column {key!r} holds an id more than once. Drop the repeated rows, or the column.")
+    return items, None, []
+
+
+def _table(columns: list[Column]) -> Table:
+    return Table(IN_MEMORY, columns, np.arange(len(columns[0].codes)), has_header=True)
+
+
+def _long_columns(table: Table, long: Sequence[Hashable] | bool | None) -> long_table.LongColumns | None:
+    if long:
+        found = None if long is True else long_table.named_columns(table, list(map(text_of, long)))
+        if found is None:
+            raise InputError("long must name three columns of the table: those of the object, the node and the label.")
+        return found
+    try:
+        return long_table.long_columns(table)
+    except InputError:
+        raise InputError(
+            "The table may have a row for each object and node. If so, name its columns, as in "
+            'long=("item", "worker", "label"). If each column is a clustering, pass long=False.'
+        ) from None
+
+
+def _of_long(table: Table, long: long_table.LongColumns, items: _Items) -> tuple[_Items, Any, list[str]]:
+    """The table is turned by its text, and ids, keys and labels then become the user's own values again."""
+    objects, nodes, labels = (
+        dict(zip(column.texts, _first_values(column, items[column.place - 1][1]), strict=True))
+        for column in (long.objects, long.nodes, long.labels)
+    )
+    wide = long_table.widened(table, long)
+    ids, *columns = wide.columns
+    vectors = [
+        (nodes[c.name], np.array([labels[text] if text else None for text in c.texts], object)[c.codes])
+        for c in columns
+    ]
+    return vectors, [objects[ids.texts[code]] for code in ids.codes.tolist()], list(wide.notes)
+
+
+def _first_values(column: Column, values: Any) -> list[Any]:
+    every = _values(values)
+    return [every[row] for row in np.unique(column.codes, return_index=True)[1].tolist()]
+
+
+def _joined(items: _Items) -> tuple[_Items, Any, list[str]]:
+    """Series and mappings as vectors over the union of their ids."""
+    vectors = [vector for _, vector in items]
+    indexes = [vector.index for vector in vectors if hasattr(vector, "reindex")]
+    if not all(map(_has_ids, vectors)):
+        if any(isinstance(each, Mapping) for each in vectors) or any(not a.equals(b) for a, b in pairwise(indexes)):
+            raise InputError("Some clusterings have differing indexes and others have none. Give all of them an index.")
+        return items, None, []
+    if len(indexes) < len(vectors):
+        ids: Any = list(dict.fromkeys(chain.from_iterable(vector.keys() for vector in vectors)))
+    elif all(each.equals(indexes[0]) for each in indexes):
+        return items, indexes[0], []
+    else:
+        ids = indexes[0].append(indexes[1:]).unique()
+    items = [(key, _at(vector, ids, f"Clustering {key!r}")) for key, vector in items]
+    n_most = max(map(len, vectors))
+    if len(ids) == n_most:
+        return items, ids, []
+    if (union := sorted_ids(ids)) is None and len({type(each) for each in ids}) > 1:
+        raise InputError("Some ids are numbers in one clustering and text in another. Give them one type.")
+    return items, ids, check_spelling(union[0], n_most) if union else []
+
+
+def _has_ids(vector: Any) -> bool:
+    return hasattr(vector, "reindex") or isinstance(vector, Mapping)
+
+
+def _at(labels: Any, ids: Any, what: str) -> Any:
+    """The label of each of `ids` in a Series or a mapping."""
+    if isinstance(labels, Mapping):
+        return list(map(labels.get, ids))
+    if labels.index.equals(ids):
+        return labels
+    if not labels.index.is_unique:
+        raise InputError(f"{what} has the id {labels.index[labels.index.duplicated()][0]!r} more than once.")
+    return labels.astype(object).reindex(ids)
+
+
+def _id_order(ids: Any) -> Array | None:
+    """The order in which a file with these ids would be taken, or None for row order."""
+    if (
+        hasattr(ids, "dtype")
+        and ids.dtype.kind in "iu"
+        and ids.is_monotonic_increasing
+        and (not len(ids) or ids[0] >= 0)
+    ):
+        return None
+    return (sorted_ids(ids) or (None, None))[1]
+
+
+def _values(vector: Any) -> list[Any]:
+    if isinstance(vector, Mapping):
+        return list(vector.values())
+    if is_arrow(vector):
+        codes, distinct = factorize(vector)
+        return list(map([*distinct, None].__getitem__, codes.tolist()))
+    return vector.tolist() if hasattr(vector, "tolist") else list(vector)
+
+
+def _number(value: Any) -> int:
+    if text_of(value) in ("", "<NA>"):
+        return -1
+    if not isinstance(value, Real) or not float(value).is_integer() or not -1 <= float(value) < 2**31:
+        raise InputError(f"align_to holds {value!r}, which is not a cluster number. Give an earlier result.")
+    return int(float(value))
+
+
+def _clustering(vector: Any, what: str, missing: Any, n_objects: int | None, order: Array | None) -> Clustering:
+    if missing is not None and (isinstance(missing, str | bytes) or not isinstance(missing, Collection)):
+        missing = [missing]
+    try:
+        if is_arrow(vector):
+            codes, distinct = factorize(vector)
+            # Only the labels in use may bear on which of them mean "missing".
+            used = np.zeros(len(distinct) + 1, bool)
+            used[codes] = True
+            labels = [label if use else None for label, use in zip([*distinct, None], used.tolist(), strict=True)]
+            clustering = canonical(to_clustering(labels, missing).labels[codes])
+        else:
+            clustering = to_clustering(vector, missing)
+    except InputError as error:
+        raise InputError(f"{what} cannot be used: {error}.") from None
+    if n_objects not in (None, clustering.n_objects):
+        raise InputError(
+            f"{what} has {clustering.n_objects:,} labels, but the first clustering has {n_objects:,}. "
+            "Use None for an object without a label, or pass Series with ids as their index."
+        )
+    return clustering if order is None else canonical(clustering.labels[order])

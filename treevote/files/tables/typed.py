@@ -1,0 +1,170 @@
+"""Typed values, from NumPy, Arrow, pandas or polars, as the text that a CSV file would hold.
+
+Nothing here imports pandas. Arrow's `to_numpy` and `array` do, wherever it is installed, so they are not used.
+"""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import numpy.typing as npt
+
+from treevote.ensemble.clustering import Array, rename
+from treevote.errors import InputError
+from treevote.files.tables.table import Column, Table
+
+IN_MEMORY = Path("The table")
+
+
+def is_frame(value: Any) -> bool:
+    """Whether it is a table of pandas, polars or Arrow."""
+    return hasattr(value, "columns") and not hasattr(value, "collect")
+
+
+def table_of(frame: Any, path: Path = IN_MEMORY) -> Table:
+    """A pandas index comes first, unless it only counts the rows. Columns of lists or records are left out."""
+    named = [*_index_levels(frame.index), *frame.items()] if hasattr(frame, "index") else _arrow_columns(frame)
+    columns = [column_of(place, values, text_of(name).strip()) for place, (name, values) in enumerate(named, 1)]
+    return Table(path, columns, np.arange(1, len(frame) + 1), has_header=True)
+
+
+def column_of(place: int, values: Any, name: str = "") -> Column:
+    codes, distinct = factorize(values)
+    return coded_column(place, codes, distinct, name)
+
+
+def coded_column(place: int, codes: Array, distinct: Iterable[Any], name: str = "") -> Column:
+    """Row `i` holds `distinct[codes[i]]`, or nothing where the code is -1."""
+    texts = [*map(text_of, distinct), ""]
+    used = np.zeros(len(texts), bool)
+    used[codes] = True
+    merged: dict[str, int] = {}
+    renaming = [
+        merged.setdefault(text, len(merged)) if use else 0 for text, use in zip(texts, used.tolist(), strict=True)
+    ]
+    return Column.of(place, rename(codes.astype(np.int64, copy=False), np.array(renaming)), list(merged), name)
+
+
+def factorize(values: Any) -> tuple[Array, list[Any]]:
+    """Each value's position among the distinct ones, and those. A missing value has -1, or is None or NaN."""
+    if hasattr(values, "factorize"):
+        try:
+            codes, distinct = values.factorize()
+        except TypeError:  # lists or dicts
+            codes, distinct = values.astype(str).factorize()
+        return codes, distinct.tolist()
+    if is_arrow(values):
+        return _factorized_arrow(values)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        distinct, codes = np.unique(values, return_inverse=True)
+        return codes, distinct.tolist()
+    seen: dict[str, int] = {}
+    return np.array([seen.setdefault(text_of(value), len(seen)) for value in values], np.int64), list(seen)
+
+
+def is_arrow(values: Any) -> bool:
+    """Whether it is a column of Arrow or polars."""
+    return hasattr(values, "to_pylist") or hasattr(values, "to_arrow")
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def numbers_of(array: Any, dtype: npt.DTypeLike) -> Array:
+    """A view of an Arrow array of that type. Where it has a null, the number means nothing."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def _index_levels(index: Any) -> list[tuple[Any, Any]]:
+    if index.names == [None] and index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
+        return []
+    return [(name, index.get_level_values(level)) for level, name in enumerate(index.names)]
+
+
+def _arrow_columns(frame: Any) -> list[tuple[Any, Any]]:
+    import pyarrow as pa
+
+    table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index: list[tuple[Any, Any]] = []
+    for level in stored:
+        if isinstance(level, dict):
+            numbers = np.arange(level["start"], level["stop"], level["step"])
+            # A table that was filtered or joined to others keeps the range that pandas once wrote.
+            if len(numbers) == len(table) and (level["name"] or (level["start"], level["step"]) != (0, 1)):
+                index.append((level["name"], numbers))
+        elif level in table.column_names:
+            values, unnamed = table[level], level.startswith("__index_level_")
+            if (
+                not unnamed
+                or len(stored) > 1
+                or not pa.types.is_integer(values.type)
+                or values.to_pylist() != list(range(len(table)))
+            ):
+                index.append(("" if unnamed else level, values))
+    return index + [
+        (name, values)
+        for name, values in zip(table.column_names, table.columns, strict=True)
+        if name not in stored and not pa.types.is_nested(getattr(values.type, "storage_type", values.type))
+    ]
+
+
+def _factorized_arrow(values: Any) -> tuple[Array, list[Any]]:
+    import pyarrow as pa
+
+    array = values.to_arrow() if hasattr(values, "to_arrow") else values
+    if pa.types.is_nested(array.type):
+        raise InputError("it holds lists or records, and not one value a row")
+    if not len(array):
+        return np.empty(0, np.int64), []
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    is_uuid = getattr(array.type, "extension_name", "") == "arrow.uuid"
+    array = getattr(array, "storage", array)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode() if array.null_count else array
+    if pa.types.is_null(array.type):
+        return np.full(len(array), -1), []
+    if pa.types.is_float16(array.type):
+        array = array.cast(pa.float64())
+    if not pa.types.is_dictionary(array.type):
+        array = array.dictionary_encode(null_encoding="encode")
+    codes, distinct = numbers_of(array.indices.cast(pa.int64()), np.int64), _python_values(array.dictionary)
+    # Without the extension type, as older Arrow reads it, a UUID is known only by its size.
+    if is_uuid or array.dictionary.type == pa.binary(16):
+        distinct = [each and str(UUID(bytes=each)) for each in distinct]
+    return codes, distinct
+
+
+def _python_values(array: Any) -> list[Any]:
+    """Times that Python's own types cannot hold become text."""
+    import pyarrow as pa
+
+    kind = array.type
+    try:
+        if pa.types.is_timestamp(kind):
+            moments = array.cast(pa.timestamp("us")).to_pylist()
+            return moments if kind.tz is None else _in_zone(moments, kind.tz)
+        if getattr(kind, "unit", "") == "ns":
+            array = array.cast(pa.duration("us") if pa.types.is_duration(kind) else pa.time64("us"))
+        return array.to_pylist()
+    except (ValueError, OverflowError, KeyError):
+        return array.cast(pa.string()).to_pylist()
+
+
+def _in_zone(moments: list[Any], zone: str) -> list[Any]:
+    """From UTC. Arrow's own conversion imports pandas."""
+    local = datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else UTC if zone == "UTC" else ZoneInfo(zone)
+    return [moment and moment.replace(tzinfo=UTC).astimezone(local) for moment in moments]

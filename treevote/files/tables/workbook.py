@@ -1,0 +1,84 @@
+"""The one sheet of a workbook that holds its table, as a grid of cells."""
+
+import io
+import warnings
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treevote.errors import InputError
+from treevote.files.tables.table import Table
+from treevote.files.tables.typed import column_of
+from treevote.limits import check_memory
+from treevote.phrases import listed, quoted
+
+_Rows = list[list[Any]]
+
+
+def read_sheet(path: Path, data: bytes, wanted: str | None) -> Table:
+    with warnings.catch_warnings():
+        # Merged cells play no part here, and only the newest python-calamine has the option that says so.
+        warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
+        sheets = _sheets(path, data, wanted)
+    if not sheets:
+        raise InputError(f"{path}: the workbook is empty, or its sheets are hidden. --sheet reads a hidden one.")
+    if wanted is not None:
+        chosen = [name for name in sheets if name.casefold() == wanted.casefold()]
+    else:
+        chosen = [name for name, rows in sheets.items() if not _is_prose(rows)] or list(sheets)
+    if len(chosen) != 1:
+        raise InputError(f"{path}: it has the sheets {listed(map(quoted, sheets))}. Choose one of them with --sheet.")
+    rows = sheets[chosen[0]]
+    columns = [column_of(place, _alike(cells)) for place, cells in enumerate(zip(*rows, strict=True), 1)]
+    first = next(number for number, row in enumerate(rows) if _is_filled(row))
+    return Table(path, columns, np.arange(1, len(rows) + 1)).without(np.arange(first))
+
+
+def _sheets(path: Path, data: bytes, wanted: str | None) -> dict[str, _Rows]:
+    """Those that hold anything. A hidden one counts only when it is asked for."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    sheets = {}
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for about in book.sheets_metadata:
+            is_wanted = wanted is not None and about.name.casefold() == wanted.casefold()
+            if about.typ == SheetTypeEnum.WorkSheet and (is_wanted or about.visible == SheetVisibleEnum.Visible):
+                sheet = book.get_sheet_by_name(about.name)
+                check_memory(100 * sheet.total_height * sheet.total_width, f"Reading {path}")
+                sheets[about.name] = _rows(path, sheet)
+    except CalamineError as error:
+        raise InputError(f"{path}: it is not a whole, unlocked workbook ({error}).") from None
+    return {name: rows for name, rows in sheets.items() if any(map(_is_filled, rows))}
+
+
+def _rows(path: Path, sheet: Any) -> _Rows:
+    try:
+        return sheet.to_python(skip_empty_area=False)
+    except BaseException as error:
+        # A panic in Rust arrives as a BaseException of a class that cannot be imported.
+        if not isinstance(error, ValueError | OverflowError) and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(
+            f"{path}: a cell of sheet {quoted(sheet.name)} is formatted as a date or time, and its number is none. "
+            "Format that column as General, or save the sheet as CSV."
+        ) from None
+
+
+def _is_filled(row: list[Any]) -> bool:
+    return any(str(cell).strip() for cell in row)
+
+
+def _alike(cells: tuple[Any, ...]) -> list[Any]:
+    """Among times, midnight arrives as a bare date."""
+    if datetime not in set(map(type, cells)):
+        return list(cells)
+    return [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+
+
+def _is_prose(rows: _Rows) -> bool:
+    """A sheet of notes: a few lines of text, none repeated."""
+    cells = [row[0] for row in rows[:50] if row[0] != ""]
+    return len(rows[0]) == 1 and all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
