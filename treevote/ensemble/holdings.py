@@ -15,10 +15,6 @@ class Holding:
     clustering: Clustering
     ids: Ids | None = None
 
-    @property
-    def digest(self) -> bytes:
-        return self.clustering.digest
-
     def spread(self, positions: Array, ids: Ids) -> Self:
         """The same, with its objects at these ascending `positions` among `ids`."""
         return replace(self, clustering=self.clustering.spread(positions, len(ids)), ids=ids)

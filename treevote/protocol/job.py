@@ -68,6 +68,12 @@ class Voter:
     digest: bytes
     has_view: bool = False  # it has measurements
     other_counts: Sequence[int] = ()  # the number of clusters in each further clustering that it holds
+    others_digest: bytes = b""
+
+    @property
+    def digests(self) -> bytes:
+        """Equal where all the clusterings of two voters are."""
+        return self.digest + self.others_digest
 
 
 @dataclass(frozen=True)

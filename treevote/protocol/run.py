@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 import msgspec
@@ -18,6 +19,7 @@ from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
+from treevote.protocol.methods.vote.views import vote_on_views  # noqa: F401
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
@@ -57,7 +59,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
     check_options(options)
     roll = await call_roll(tree, options)
     job, labelled = roll.job, roll.labelled
-    tree = Tree(tree.names, [voter.index for voter in job.voters])
+    tree = replace(tree, voters=[voter.index for voter in job.voters])
     earlier, first_free, names = None, 0, {}
     if options.align_to is not None:
         earlier = earlier_numbers(options.align_to, roll.ids, len(labelled))[labelled]
@@ -125,7 +127,7 @@ def run_ensemble(ensemble: Ensemble, options: Options, on_round: Callable[[str],
 async def _unanimous(tree: Tree, job: Job) -> Verdict | None:
     """The one clustering that every voter holds, if there is one and no other k is asked for."""
     first, last = job.voters[0], job.voters[-1]
-    if first.digest != last.digest or job.options.k not in (None, first.n_clusters):
+    if first.digests != last.digests or job.options.k not in (None, first.n_clusters):
         return None
     (held,) = await gather(tree, job, [min(job.voters, key=lambda voter: voter.index)])
     return Verdict(held.labels, SparseTally.undisputed(held))

@@ -6,7 +6,7 @@ coordinator can take every step of it in a worker thread.
 """
 
 from collections.abc import Callable, Collection, Coroutine, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from treevote.protocol.query import NodeContext, Query, Reply
@@ -31,6 +31,9 @@ class Tree:
 
     names: Sequence[str]
     voters: Collection[int] | None = None
+    # The size of each node's subtree, where there are links. It may decide how labels travel, never the result.
+    sizes: Sequence[int] | None = None
+    heard: dict[bytes, Any] = field(default_factory=dict)  # the labels that have reached the coordinator: see `gather`
 
     async def ask(self, query: Query[Reply], to: Collection[int] | None = None) -> Reply:
         """Broadcast `query` and convergecast the reply. With `to`, it goes only down those nodes' branches."""

@@ -7,17 +7,16 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from treevote.ensemble.clustering import DIGEST_BYTES, Array, Clustering
+from treevote.ensemble.clustering import DIGEST_BYTES, MISSING, Array, Clustering, canonical
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.one_thread import one_thread
-from treevote.views.clusterers import Algorithm, cluster_features
-from treevote.views.discriminant import Discriminant
-from treevote.views.model import Model
-from treevote.views.scaling import Projection, Scaler
+from treevote.errors import InputError
+from treevote.limits import MAX_CLUSTERS
+from treevote.views.clusterers import Algorithm, cluster_view
+from treevote.views.view import View
 
 MAX_CLUSTERINGS = 4
-_DIMENSIONS = 20
 
 
 class Request(Protocol):
@@ -26,25 +25,6 @@ class Request(Protocol):
 
     @property
     def seed(self) -> int: ...
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """A node's measurements as points. None of this leaves the node."""
-
-    columns: list[str]
-    scaler: Scaler
-    projection: Projection
-    points: Array  # (n_rows, n_dimensions), float32
-    values: Array | None  # the measurements of those rows, kept only to share their means
-
-    def learn(self, rows: Array, labels: Array, n_clusters: int) -> Model:
-        """The model in which these rows have these labels, from 1."""
-        with one_thread():
-            points = self.points[rows].astype(np.float64)
-            discriminant = Discriminant.fit(points, labels, n_clusters)
-            reach = float(np.sqrt(discriminant.distances(points).min(axis=1).max()))
-        return Model(self.columns, self.scaler, self.projection, discriminant, reach)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +36,10 @@ class ViewHolding(Holding):
     others: tuple[Clustering, ...] = ()
 
     @property
-    def digest(self) -> bytes:
-        """Of every clustering, since each bears on the result."""
+    def others_digest(self) -> bytes:
         if not self.others:
-            return self.clustering.digest
-        return hashlib.sha256(b"".join(each.digest for each in (self.clustering, *self.others))).digest()[:DIGEST_BYTES]
+            return b""
+        return hashlib.sha256(b"".join(each.digest for each in self.others)).digest()[:DIGEST_BYTES]
 
     def spread(self, positions: Array, ids: Ids) -> Self:
         rows = np.full(len(ids), -1, self.rows.dtype)
@@ -86,14 +65,28 @@ def holding_of(
 
     `n_clusters` is the node's own choice, which comes before the run's `k`. No error repeats a measurement.
     """
-    values = np.asarray(values, np.float64)
-    clustering = cluster_features(values, Algorithm(algorithm), n_clusters or request.k, request.seed)
-    has_values = ~np.isnan(values).all(axis=1)
-    values = values[has_values]
-    scaler = Scaler.fit(values)
+    values, n_clusters = np.asarray(values, np.float64), n_clusters or request.k
+    check_enough(values, n_clusters)
     with one_thread():
-        projection = Projection.fit(scaler.scaled(values), _DIMENSIONS)
-        points = projection.of(scaler.scaled(values)).astype(np.float32)
-    view = View(list(columns), scaler, projection, points, values if share_means else None)
-    rows = np.where(has_values, np.cumsum(has_values) - 1, -1).astype(np.int32)
-    return ViewHolding(clustering, ids, view=view, rows=rows)
+        view, objects = View.of(values, columns, request.seed, share_means)
+        found = cluster_view(view, values, objects, Algorithm(algorithm), n_clusters, request.seed)
+    return hold(view, objects, found, len(values), ids)
+
+
+def check_enough(values: Array, n_clusters: int | None) -> None:
+    if n_clusters is not None and not 1 <= n_clusters <= MAX_CLUSTERS:
+        raise InputError(f"The number of clusters must be from 1 to {MAX_CLUSTERS:,}, not {n_clusters:,}.")
+    n_rows = np.count_nonzero(~np.isnan(values).all(axis=1))
+    if n_rows < (n_clusters or 2):
+        raise InputError(f"Only {n_rows:,} objects have measurements, too few for {n_clusters or 2:,} clusters.")
+
+
+def hold(view: View, objects: Array, found: Sequence[Array], n_objects: int, ids: Ids | None) -> ViewHolding:
+    """From clusterings of the view's rows, as codes from 0 or -1, where row `i` is object `objects[i]`."""
+    rows = np.full(n_objects, -1, np.int32)
+    rows[objects] = np.arange(len(objects))
+    try:
+        first, *others = (canonical(np.r_[codes + 1, MISSING][rows]) for codes in found)
+    except InputError as error:
+        raise InputError(f"The clustering cannot be used: {error}.") from None
+    return ViewHolding(first, ids, view=view, rows=rows, others=tuple(others))

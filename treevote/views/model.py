@@ -2,34 +2,71 @@
 
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.one_thread import one_thread
+from treevote.ensemble.voting.tally import blocks
 from treevote.errors import InputError
-from treevote.views.discriminant import Discriminant
+from treevote.limits import BLOCK_CELLS
+from treevote.views.discriminant import Discriminant, calibration, surprises
+from treevote.views.k_means import k_means, nearest
 from treevote.views.scaling import Projection, Scaler
+from treevote.views.several import evenly
+from treevote.views.view import View
 
-MAX_COST = 255
-COSTS_PER_NAT = 4
-# An object is unfamiliar when a column lies this many of its learnt ranges outside that range,
-_RANGES_OUTSIDE = 1.0
-# or when it is this many times as far from the nearest cluster as the farthest object that was learnt.
+COSTS_PER_NAT = 8
+# However sure one node is, it cannot overrule many that are fairly sure.
+MAX_COST = 12 * COSTS_PER_NAT
+# A cluster need not be round, so it is modelled in up to this many parts, with this many objects for each.
+_PARTS_PER_CLUSTER = 6
+_OBJECTS_PER_PART = 25
+_LEAST_FACTOR = 0.06
+# An object is unfamiliar if it is this many times as far from every part as the farthest object learnt there.
 _TIMES_AS_FAR = 1.5
+# A direction in which nothing learnt varied may stray by this share of a column's range.
+_LEAST_SLACK = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """What is known of each Gaussian of the mixture."""
+
+    clusters: Array  # from 0
+    reaches: Array  # the distance of its farthest object
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """It needs only NumPy, and its size does not depend on the number of objects learnt."""
+    """Mixture discriminant analysis (Hastie and Tibshirani, 1996). Its size does not depend on the objects learnt."""
 
     columns: list[str]
+    n_clusters: int
+    factor: float  # by which this view's log-likelihoods are too sure
     scaler: Scaler
     projection: Projection
-    discriminant: Discriminant
-    reach: float  # the largest distance of a learnt object from its nearest cluster
+    discriminant: Discriminant  # of the parts
+    parts: Parts
+
+    @classmethod
+    def learn(cls, view: View, rows: Array, labels: Array, n_clusters: int) -> Self:
+        """The model in which these rows of the view have these labels, from 1."""
+        points, labels = view.points[rows].astype(np.float64), labels.astype(np.intp)
+        with one_thread():
+            part_of, clusters = _divide(points @ Discriminant.fit(points, labels, n_clusters).whitening, labels)
+            discriminant = Discriminant.fit(points, part_of + 1, len(clusters))
+            own = ((points @ discriminant.whitening - discriminant.means[part_of]) ** 2).sum(axis=1)
+            # Few objects understate how far a Gaussian reaches.
+            reaches = np.full(len(clusters), np.sqrt(points.shape[1]) + 3)
+            np.maximum.at(reaches, part_of, np.sqrt(own))
+            parts = Parts(clusters, reaches)
+            model = cls(view.columns, n_clusters, 1, view.scaler, view.projection, discriminant, parts)
+            some = evenly(np.arange(len(points)), max(BLOCK_CELLS // len(clusters), 1))
+            nats = model._surprises(discriminant.distances(points[some], part_of[some] + 1))
+        return replace(model, factor=max(calibration(nats, labels[some]), _LEAST_FACTOR))
 
     def rate(self, values: Array) -> tuple[Array, Array]:
         """Each row's cost in each cluster, and whether it is unlike anything learnt.
@@ -40,32 +77,73 @@ class Model:
         """
         if values.ndim != 2 or values.shape[1] != len(self.columns):
             raise InputError(f"The model was learnt on {len(self.columns):,} columns, and these are other ones.")
+        costs, unfamiliar = np.zeros((len(values), self.n_clusters), np.uint8), np.zeros(len(values), bool)
+        rows = np.flatnonzero(~np.isnan(values[:, ~np.isnan(self.scaler.median)]).all(axis=1))
         with one_thread():
-            distances = self.discriminant.distances(self.projection.of(self.scaler.scaled(values)))
-        is_far = distances.min(axis=1) > (_TIMES_AS_FAR * self.reach) ** 2
-        is_outside = (np.abs(self.scaler.unclipped(values) - 0.5) > 0.5 + _RANGES_OUTSIDE).any(axis=1)
-        has_values = ~np.isnan(values).all(axis=1)
-        return self.discriminant.costs(distances, COSTS_PER_NAT, MAX_COST) * has_values[:, None], (
-            is_far | is_outside
-        ) & has_values
+            for block in blocks(len(rows), max(values.shape[1], len(self.parts.clusters))):
+                costs[rows[block]], unfamiliar[rows[block]] = self._rate(values[rows[block]])
+        return costs, unfamiliar
+
+    def _rate(self, values: Array) -> tuple[Array, Array]:
+        varied, whole = self.scaler.span > 0, self.scaler.unclipped(values)
+        points = self._filled(whole[:, varied], np.isnan(values[:, varied]))
+        nats = self._surprises(self.discriminant.distances(self.projection.of(points.clip(0, 1))))
+        costs = np.rint(np.minimum(COSTS_PER_NAT * self.factor * nats, MAX_COST))
+        # Here nothing is clipped, which would put any wild value at the edge of a known cluster.
+        is_near = self.discriminant.distances(self.projection.of(points)) <= (_TIMES_AS_FAR * self.parts.reaches) ** 2
+        strays = np.hypot(self.projection.left_over(points), np.linalg.norm(whole[:, ~varied], axis=1))
+        return costs, ~is_near.any(axis=1) | (strays > _TIMES_AS_FAR * self.projection.slack + _LEAST_SLACK)
+
+    def _filled(self, points: Array, is_empty: Array) -> Array:
+        """An empty cell takes the value of the part that is nearest in the others, so it says nothing of its own."""
+        if not is_empty.any():
+            return points
+        means = self.discriminant.means @ np.linalg.inv(self.discriminant.whitening)
+        means = self.projection.centre + means @ self.projection.axes.T
+        excess = ~is_empty @ (means**2).T - 2 * np.where(is_empty, 0, points) @ means.T
+        return np.where(is_empty, means[excess.argmin(axis=1)], points)
+
+    def _surprises(self, distances: Array) -> Array:
+        """From distances to the parts, to surprises by cluster. One never seen here costs what a typical one does."""
+        sizes, clusters = self.discriminant.sizes, self.parts.clusters
+        shares = np.log(sizes / np.bincount(clusters, sizes)[clusters])
+        seen, starts = np.unique(clusters, return_index=True)
+        by_seen = surprises(-2 * np.logaddexp.reduceat(shares - distances / 2, starts, axis=1))
+        nats = np.repeat(np.maximum(by_seen.mean(axis=1, keepdims=True), 1), self.n_clusters, axis=1)
+        nats[:, seen] = by_seen
+        return nats
 
     def to_bytes(self) -> bytes:
-        arrays = {f"{part}.{name}": value for part in _PARTS for name, value in vars(getattr(self, part)).items()}
+        arrays = {f"{field}.{name}": value for field in _FIELDS for name, value in vars(getattr(self, field)).items()}
         file = io.BytesIO()
-        np.savez(file, columns=np.array(self.columns, str), reach=self.reach, **arrays)
+        np.savez(file, columns=np.array(self.columns, str), n_clusters=self.n_clusters, factor=self.factor, **arrays)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         try:
             with np.load(io.BytesIO(data), allow_pickle=False) as file:
-                parts = {
-                    part: kind(**{name: file[f"{part}.{name}"] for name in kind.__annotations__})
-                    for part, kind in _PARTS.items()
+                fields = {
+                    field: kind(**{name: file[f"{field}.{name}"] for name in kind.__annotations__})
+                    for field, kind in _FIELDS.items()
                 }
-                return cls(columns=file["columns"].tolist(), reach=float(file["reach"]), **parts)
+                return cls(file["columns"].tolist(), int(file["n_clusters"]), float(file["factor"]), **fields)
         except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile):
             raise InputError("The stored model is damaged. Start another run to learn a new one.") from None
 
 
-_PARTS: dict[str, type] = {"scaler": Scaler, "projection": Projection, "discriminant": Discriminant}
+_FIELDS: dict[str, type] = {"scaler": Scaler, "projection": Projection, "discriminant": Discriminant, "parts": Parts}
+
+
+def _divide(points: Array, labels: Array) -> tuple[Array, Array]:
+    """Each point's part, and each part's cluster, ascending and from 0."""
+    part_of, random = np.empty(len(points), np.intp), np.random.default_rng(0)
+    clusters: list[int] = []
+    for label in np.unique(labels).tolist():
+        members = points[labels == label]
+        members = members - members.mean(axis=0)
+        count = min(max(len(members) // _OBJECTS_PER_PART, 1), _PARTS_PER_CLUSTER)
+        used, codes = np.unique(nearest(members, k_means(members, count, random, 1)), return_inverse=True)
+        part_of[labels == label] = len(clusters) + codes
+        clusters += [label - 1] * len(used)
+    return part_of, np.array(clusters)

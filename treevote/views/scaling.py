@@ -1,7 +1,7 @@
 """From measurements in their own units to points in a few dimensions. New objects take the same way."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from treevote.errors import InputError
 
 # The share of values at each end of a column that may be glitches, and so must not set its scale.
 _WILD_SHARE = 0.001
+_EXACT_COLUMNS = 1_000
+_POWER_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,23 +57,35 @@ class Projection:
 
     centre: Array
     axes: Array
+    slack: Array  # one number: the farthest that a point of the fit lay from the components' plane
 
     @classmethod
     def fit(cls, points: Array, n_dimensions: int) -> Self:
         centre = points.mean(axis=0)
-        return cls(centre, leading_axes(points - centre, n_dimensions)[0])
+        unfinished = cls(centre, leading_axes(points - centre, n_dimensions)[0], np.zeros(()))
+        return replace(unfinished, slack=unfinished.left_over(points).max())
 
     def of(self, points: Array) -> Array:
         return (points - self.centre) @ self.axes
 
+    def left_over(self, points: Array) -> Array:
+        """How far each point lies from the components' plane."""
+        return np.linalg.norm(points - self.centre - self.of(points) @ self.axes.T, axis=1)
 
-def leading_axes(matrix: Array, count: int) -> tuple[Array, Array]:
-    """Up to `count` right singular vectors, as columns, and their values. Those of value 0 are left out."""
-    is_wide = matrix.shape[1] > len(matrix)
-    squares, vectors = np.linalg.eigh(matrix @ matrix.T if is_wide else matrix.T @ matrix)
+
+def leading_axes(matrix: Any, count: int) -> tuple[Array, Array]:
+    """Up to `count` right singular vectors of a dense or sparse matrix, as columns, and their values above 0."""
+    basis = None
+    if matrix.shape[1] > max(_EXACT_COLUMNS, 4 * count):
+        # Halko, Martinsson and Tropp's subspace iteration. Its start is the same every time.
+        basis = np.random.default_rng(0).standard_normal((matrix.shape[1], 2 * count + 20))
+        for _ in range(_POWER_STEPS):
+            basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
+        matrix = matrix @ basis
+    gram = matrix.T @ matrix
+    squares, vectors = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())
     kept = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1][:count]
-    values = np.sqrt(squares[kept])
-    return (matrix.T @ vectors[:, kept] / values if is_wide else vectors[:, kept]), values
+    return (vectors[:, kept] if basis is None else basis @ vectors[:, kept]), np.sqrt(squares[kept])
 
 
 def _describe(column: Array) -> tuple[bool, float, float, float]:

@@ -12,6 +12,7 @@ from treevote.protocol.outcome import Means
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
 from treevote.views.holding import ViewHolding
+from treevote.views.model import Model
 
 # Every node learns from about this many of its own objects, and from this many of each cluster if there are such.
 _OBJECTS = 20_000
@@ -49,7 +50,7 @@ class Learn(PerNode[SharedMeans | None]):
         rows, labels, view = rows[rows >= 0], self.labels[rows >= 0], holding.view
         if not len(rows):
             return None
-        context.model = view.learn(rows, labels, self.n_clusters)
+        context.model = Model.learn(view, rows, labels, self.n_clusters)
         return None if view.values is None else _shared(view.columns, view.values[rows], labels, self.n_clusters)
 
     def is_valid_value(self, value: SharedMeans | None) -> bool:

@@ -8,7 +8,7 @@ from treevote.protocol.job import Voter
 
 
 def about_duplicates(voters: Sequence[Voter]) -> list[str]:
-    groups = [sorted(voter.name for voter in group) for _, group in groupby(voters, lambda voter: voter.digest)]
+    groups = [sorted(voter.name for voter in group) for _, group in groupby(voters, lambda voter: voter.digests)]
     copies = sorted(listed(group, 30) for group in groups if len(group) > 1)
     notes = [f"{names} hold the same clustering; each of them votes." for names in copies[:5]]
     return notes + ([f"The same goes for {counted(len(copies) - 5, 'more group')} of nodes."] if copies[5:] else [])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import msgspec
@@ -24,7 +24,7 @@ from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 _MAX_REASON_CHARS = 1_000
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class Entry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     digest: bytes
     n_objects: int
     n_clusters: int
@@ -32,6 +32,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     ids_digest: bytes  # empty without ids
     ids_bytes: int
     other_counts: list[int] | None = None  # with measurements, the clusters in each further clustering
+    others_digest: bytes = b""
 
 
 class RollCall(PerNode[Entry | str]):
@@ -48,16 +49,18 @@ class RollCall(PerNode[Entry | str]):
         if self.window_ms is not None and not _are_windows(ids, self.window_ms):
             return "its objects are not windows of this length: give it a log with --features"
         about_ids = (b"", 0) if ids is None else (ids.digest, len(ids.text))
-        held = context.held
-        counts = [each.n_clusters for each in held.others] if isinstance(held, ViewHolding) else None
-        return Entry(held.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids, counts)
+        entry = Entry(own.digest, own.n_objects, own.n_clusters, own.n_labelled, *about_ids)
+        if not isinstance(held := context.held, ViewHolding):
+            return entry
+        counts = [each.n_clusters for each in held.others]
+        return msgspec.structs.replace(entry, other_counts=counts, others_digest=held.others_digest)
 
     def is_valid_value(self, value: Entry | str) -> bool:
         if isinstance(value, str):
             return len(value) <= _MAX_REASON_CHARS
         return (
             len(value.digest) == DIGEST_BYTES
-            and len(value.ids_digest) in (0, DIGEST_BYTES)
+            and {len(value.ids_digest), len(value.others_digest)} <= {0, DIGEST_BYTES}
             and 0 <= value.n_clusters <= value.n_labelled <= value.n_objects <= MAX_OBJECTS
             and min(value.n_labelled, 1) <= value.n_clusters <= MAX_CLUSTERS
             and 0 <= value.ids_bytes <= 1024 * value.n_objects
@@ -185,7 +188,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
     check_size(n_objects, len(entries))
     sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
-    labelled = await find_labelled(Tree(tree.names, voting), sizes, n_objects)
+    labelled = await find_labelled(replace(tree, voters=voting), sizes, n_objects)
     if not labelled.all():
         await tree.ask(KeepObjects(labelled.view(np.uint8)), to=voting)
     if moved or not labelled.all():
@@ -202,10 +205,11 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
             entry.digest,
             entry.other_counts is not None,
             tuple(entry.other_counts or ()),
+            entry.others_digest,
         )
         for index, entry in ((index, entries[index]) for index in voting)
     ]
-    voters.sort(key=lambda voter: (voter.digest, voter.weight, voter.name))
+    voters.sort(key=lambda voter: (voter.digests, voter.weight, voter.name))
     excluded = sorted((tree.names[index], reason) for index, reason in reasons.items())
     return Roll(Job(options, voters, int(labelled.sum())), ids, labelled, [Exclusion(*pair) for pair in excluded])
 

@@ -1,0 +1,134 @@
+"""Consensus clusterings of a sample for which nodes sent several clusterings each. Only labels are used here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treevote.ensemble.clustering import MISSING, Array, canonical
+from treevote.ensemble.matching import cross_count
+from treevote.ensemble.solver.sample import LabelSample, by_size
+from treevote.ensemble.solver.solve import solve
+from treevote.views.k_means import k_means, nearest
+from treevote.views.scaling import leading_axes
+from treevote.views.spectral import unit_rows
+
+# The embedding's axes are weighted by these powers of their singular values. No one power suits all data.
+_POWERS = (1.5, 1, 2)
+_AXES_PER_CLUSTER = 3
+_MOST_AXES = 320
+_STARTS = 6
+_MOST_CHOSEN = 120
+# Agreement divides information by this power of the consensus's entropy: 1 would favour few clusters, and 0.5 many.
+_ENTROPY_POWER = 0.75
+_IMAGINED_OBJECTS = (0.3, 1, 3, 10, 30, 100, 1_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """`labels[i]` has shape (n_clusterings, n_objects): node `i`'s clusterings, the k-means ones first."""
+
+    labels: Sequence[Array]
+    weights: Array
+
+    def sample(self, depth: int) -> LabelSample:
+        """Each node's first `depth` clusterings as voters, which share that node's weight."""
+        kept = [labels[:depth] for labels in self.labels]
+        weights = [
+            np.full(len(each), depth * weight // len(each)) for each, weight in zip(kept, self.weights, strict=True)
+        ]
+        compact = np.array([by_size(row.astype(np.intp)) for each in kept for row in each], np.uint16)
+        return LabelSample(compact, compact.max(axis=1).astype(np.intp).clip(min=1), np.concatenate(weights))
+
+    @cached_property
+    def is_labelled(self) -> Array:
+        return np.any([labels[0] != MISSING for labels in self.labels], axis=0)
+
+    def information(self, solution: Array) -> Array:
+        """The nats per object that the solution tells of each node's clusterings, on average over them."""
+        return np.array([np.mean([_information(row, solution) for row in labels]) for labels in self.labels])
+
+    def agreement(self, solution: Array) -> float:
+        """The nodes' information as a share of the entropies, so that solutions of any size can be compared."""
+        entropies = [np.mean([entropy(row) for row in labels]) for labels in self.labels]
+        scale = entropy(solution) ** _ENTROPY_POWER * np.average(entropies, weights=self.weights) ** (
+            1 - _ENTROPY_POWER
+        )
+        return float(np.clip(np.average(self.information(solution), weights=self.weights) / max(scale, 1e-9), 0, 1))
+
+
+class Embedding:
+    """Each object as the sum of its clusters' places, which are the singular vectors of objects by clusters."""
+
+    def __init__(self, views: Views, most_clusters: int) -> None:
+        from scipy.sparse import csr_array
+
+        self._is_labelled, sample = views.is_labelled, views.sample(max(map(len, views.labels)))
+        members = sample.members[np.flatnonzero(self._is_labelled)].astype(np.float64)
+        matrix = csr_array(members * np.sqrt(sample.by_row(sample.weights) / np.maximum(members.sum(axis=0), 1)))
+        axes, values = leading_axes(matrix, min(_AXES_PER_CLUSTER * most_clusters, max(_MOST_AXES, most_clusters)))
+        self._places, self._values = (matrix @ axes).astype(np.float32), (values / values[0]).astype(np.float32)
+
+    def cut(self, k: int, power: float, random: np.random.Generator, n_starts: int) -> Array:
+        """A solution with `k` clusters, or fewer if fewer objects differ."""
+        count = _AXES_PER_CLUSTER * k
+        points = unit_rows(self._places[:, :count] * self._values[:count] ** (power - 1))
+        solution = np.zeros(len(self._is_labelled), np.intp)
+        solution[self._is_labelled] = nearest(points, k_means(points, k, random, n_starts)) + 1
+        return by_size(solution)
+
+
+def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dict[int, float]]:
+    """Solutions for a referee, the likeliest to win first, and without `k`, the agreement for each number tried.
+
+    The embedding suits clusters of any shape, but splits one that holds most objects. The votes of the k-means
+    clusterings do not.
+    """
+    random = np.random.default_rng(seed % 2**64)
+    n_objects = int(views.is_labelled.sum())
+    most = k or max(2, min(n_objects // 6, int(3 * np.sqrt(n_objects)), _MOST_CHOSEN))
+    embedding, agreements = Embedding(views, most), {}
+    chosen = k
+    if chosen is None:
+        agreements = dict(_levels(views, embedding, most, random))
+        chosen = max(agreements, key=agreements.__getitem__, default=2)
+    found = [embedding.cut(chosen, power, random, _STARTS) for power in _POWERS]
+    firsts = views.sample(1)
+    found += [solve(sample, chosen, seed).solution for sample in (firsts, views.sample(2))]
+    if k is None:
+        own_counts = {int(np.quantile(firsts.n_clusters, share, method="higher")) for share in (0.5, 1)}
+        found += [solve(firsts, count, seed).solution for count in sorted(own_counts - {chosen, 1})]
+    distinct = {canonical(solution).digest: solution for solution in found}
+    return [
+        by_size(each) for each in distinct.values() if each.max() == k or (k is None and each.max() > 1)
+    ], agreements
+
+
+def entropy(labels: Array) -> float:
+    sizes = np.bincount(labels)[1:]
+    shares = sizes[sizes > 0] / max(sizes.sum(), 1)
+    return float(-(shares * np.log(shares)).sum())
+
+
+def _levels(views: Views, embedding: Embedding, most: int, random: np.random.Generator) -> Iterator[tuple[int, float]]:
+    """Every count up to a dozen or so, then steps of an eighth."""
+    count = 2
+    while count <= most:
+        solution = embedding.cut(count, _POWERS[0], random, 2)
+        if solution.max() < count:
+            return
+        yield count, views.agreement(solution)
+        count += max(count // 8, 1)
+
+
+def _information(labels: Array, solution: Array) -> float:
+    """Mutual information, with each object's label forecast from the other objects, so that chance counts nothing."""
+    table = cross_count(labels, int(labels.max()), solution, int(solution.max()))
+    rows, columns = np.nonzero(table)
+    if not len(rows):
+        return 0.0
+    counts, shares, sizes = table[rows, columns], (table.sum(axis=1) / table.sum())[rows], table.sum(axis=0)[columns]
+    imagined = np.array(_IMAGINED_OBJECTS)[:, None]
+    gains = np.log((counts - 1 + imagined * shares) / (sizes - 1 + imagined) / shares) @ counts
+    return max(float(gains.max()), 0.0) / len(labels)

@@ -1,0 +1,76 @@
+"""What one node makes of a solved sample: its own guess for every object, and its rating of any cluster for one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from treevote.ensemble.clustering import MISSING, Array, Clustering
+from treevote.ensemble.holdings import Holding
+from treevote.ensemble.matching import cross_count
+from treevote.ensemble.one_thread import one_thread
+from treevote.ensemble.voting.tally import blocks
+from treevote.views.discriminant import Discriminant, calibration, surprises
+from treevote.views.holding import ViewHolding
+
+# The objects imagined in each consensus cluster, spread over a node's labels as all its objects are.
+_IMAGINED_OBJECTS = 1.0
+
+
+class Judge:
+    """An object of the sample is always left out of what is learnt from it, or it would only confirm its own label."""
+
+    def __init__(self, holding: Holding, objects: Array, solution: Array, n_clusters: int) -> None:
+        self._holding, self._n_clusters = holding, n_clusters
+        self._known = np.zeros(holding.clustering.n_objects, np.uint16)
+        self._known[objects] = solution * (holding.clustering.labels[objects] != MISSING)
+        learnt = np.flatnonzero(self._known)
+        labels = self._known[learnt].astype(np.intp)
+        self._sizes = np.bincount(labels, minlength=n_clusters + 1)[1:]
+        self._clusterings: Sequence[Clustering] = [holding.clustering]
+        self._discriminant, self._factor = None, 1.0
+        if isinstance(holding, ViewHolding) and holding.others and len(learnt):
+            self._clusterings = [holding.clustering, *holding.others]
+            with one_thread():
+                self._discriminant = Discriminant.fit(self._points(learnt), labels, n_clusters)
+            self._factor = calibration(self._by_view(learnt), labels)
+        self._tables = [
+            np.pad(cross_count(each.labels[learnt], each.n_clusters, labels, n_clusters), ((1, 0), (0, 0)))
+            for each in self._clusterings
+        ]
+        self.knows_something = bool(len(learnt)) and bool(self._factor or calibration(self._by_labels(learnt), labels))
+
+    def rate(self, objects: Array) -> Array:
+        """Each cluster's surprise in nats, shape (len(objects), n_clusters): by the view, or else by the labels."""
+        nats = self._by_labels(objects) if self._discriminant is None else self._by_view(objects)
+        return nats * (self._holding.clustering.labels[objects, None] != MISSING) * self.knows_something
+
+    def guess(self) -> Clustering:
+        """The likeliest consensus cluster of each object that this node saw, by all that it knows."""
+        own = self._holding.clustering
+        labels = np.zeros(own.n_objects, np.min_scalar_type(self._n_clusters))
+        rarity = -np.log(np.maximum(self._sizes, 1e-30))
+        for block in blocks(own.n_objects, 4 * self._n_clusters):
+            objects = np.arange(block.start, block.stop)
+            labels[block] = (self._by_labels(objects) + self._by_view(objects) + rarity).argmin(axis=1) + 1
+        return Clustering(labels * (own.labels != MISSING), self._n_clusters)
+
+    def _points(self, objects: Array) -> Array:
+        assert isinstance(self._holding, ViewHolding)
+        return self._holding.view.points[self._holding.rows[objects]].astype(np.float64)
+
+    def _by_view(self, objects: Array) -> Array:
+        if self._discriminant is None:
+            return np.zeros((len(objects), self._n_clusters))
+        with one_thread():
+            return self._factor * surprises(self._discriminant.distances(self._points(objects), self._known[objects]))
+
+    def _by_labels(self, objects: Array) -> Array:
+        """The mean over the node's clusterings of -log P(label | cluster)."""
+        is_own = self._known[objects, None] == np.arange(1, self._n_clusters + 1)
+        nats = np.zeros((len(objects), self._n_clusters))
+        for clustering, table in zip(self._clusterings, self._tables, strict=True):
+            labels = clustering.labels[objects]
+            shares = (table.sum(axis=1, keepdims=True) + 1) / (table.sum() + len(table))
+            nats -= np.log((table + _IMAGINED_OBJECTS * shares)[labels] - is_own)
+        nats = nats / len(self._tables) + np.log(self._sizes - is_own + _IMAGINED_OBJECTS)
+        return nats - nats.min(axis=1, keepdims=True)

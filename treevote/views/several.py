@@ -1,0 +1,72 @@
+"""`--algorithm auto`: several clusterings of one view, which together tell far more of it than any one does."""
+
+import math
+
+import numpy as np
+
+from treevote.ensemble.clustering import Array
+from treevote.views.discriminant import squared_distances
+from treevote.views.k_means import k_means, nearest
+from treevote.views.spectral import spectral_embedding, unit_rows
+
+# With more clusters than this, a node holds one clustering.
+MOST_CLUSTERS = 256
+# Each clustering is fitted on a sample, and the other objects are placed by it.
+_K_MEANS_OBJECTS = 20_000
+_GRAPH_OBJECTS = 3_000
+_SILHOUETTE_OBJECTS = 1_000
+_TRIED_COUNTS = range(2, 21)
+_STARTS = 6
+
+
+def several_clusterings(points: Array, k: int | None, random: np.random.Generator) -> list[Array]:
+    """k-means and spectral clustering, each coarse and fine, as codes from 0. The first is k-means at `k`.
+
+    `points` are in an order that tells nothing. Without `k`, the first has the count that suits this view best, and
+    the others have counts that leave the fleet a wide choice.
+    """
+    sample = evenly(points, max(_K_MEANS_OBJECTS, 20 * (k or 0)))
+    first = nearest(points, k_means(sample, k or best_count(points, random), random, _STARTS))
+    if k is not None and not 1 < k <= MOST_CLUSTERS:
+        return [first]
+    if k is None:
+        fine = finer = max(2, math.isqrt(min(len(points), _GRAPH_OBJECTS)))
+        coarse = min(round(math.sqrt(3 * fine)), fine)
+    else:
+        coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
+
+    landmarks = np.unique(evenly(points, _GRAPH_OBJECTS), axis=0)
+    if len(landmarks) < 2:
+        return [first]
+    vectors, owners = spectral_embedding(landmarks, fine, random).astype(np.float32), nearest(points, landmarks)
+    places = [unit_rows(vectors[:, :count]) for count in (coarse, fine)]
+    spectral = [nearest(each, k_means(each, each.shape[1], random, 2))[owners] for each in places]
+    return [first, nearest(points, k_means(sample, finer, random, 1)), *spectral]
+
+
+def best_count(points: Array, random: np.random.Generator) -> int:
+    """The number of k-means clusters with the best silhouette."""
+    sample = evenly(points, _SILHOUETTE_OBJECTS)
+    distances = np.sqrt(squared_distances(sample, sample))
+    return max(
+        (count for count in _TRIED_COUNTS if count < len(sample)),
+        key=lambda count: silhouette(distances, nearest(sample, k_means(sample, count, random, 2))),
+        default=2,
+    )
+
+
+def silhouette(distances: Array, codes: Array) -> float:
+    """Rousseeuw's mean silhouette, in which an object alone in its cluster counts 0."""
+    _, codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return 0.0
+    sums, own = distances @ np.eye(len(sizes), dtype=distances.dtype)[codes], (np.arange(len(codes)), codes)
+    within = sums[own] / np.maximum(sizes[codes] - 1, 1)
+    sums[own] = np.inf
+    between = (sums / sizes).min(axis=1)
+    return float(np.mean((sizes[codes] > 1) * (between - within) / np.maximum(np.maximum(between, within), 1e-12)))
+
+
+def evenly(rows: Array, most: int) -> Array:
+    """At most `most` of the rows, evenly spaced."""
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
