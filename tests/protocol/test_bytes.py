@@ -46,3 +46,34 @@ def test_no_count_costs_a_link_more_than_forwarding_labels_and_ballots(kind, noi
     ballots_bytes = 14 * (60 + k + k * k // 2)
     for link in sent.links:
         assert link.up_bytes["count"] <= sent.rounds["count"] * (forwarded[link.node] + ballots_bytes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("noise", "most_bits"), [(0.25, 2.0), (0.5, 3.5)])
+def test_a_hundred_nodes_send_fewer_bits_than_their_own_labels(noise, most_bits):
+    _, sent = traffic(cases.plain(noise), "fanout", k=K)
+    assert 8 * sent.total_bytes / (cases.N_OBJECTS * 100) <= most_bits
+
+
+@pytest.mark.parametrize("kind", ["star", "chain", "disk"])
+@pytest.mark.parametrize(
+    ("n_nodes", "n_objects", "noise", "options"),
+    [
+        (12, 20_000, 0.3, {}),
+        (50, 3_000, 0.25, {}),
+        (60, 500, 0.25, {"explain": True}),
+        (20, 5_000, 0.25, {"certify": True}),
+        (12, 400, 0.25, {"method": "eac"}),
+    ],
+)
+def test_a_run_costs_no_more_than_forwarding_and_its_roll_call(kind, n_nodes, n_objects, noise, options):
+    holdings, sent = traffic(cases.plain(noise, n_nodes, K, n_objects), kind, k=K, **options)
+    forwarded = forwarding_traffic(holdings, plan(Topology(kind=kind), list(holdings), 0))
+    assert sent.total_bytes <= forwarded.total_bytes + sent.bytes_by_phase["roll call"]
+
+
+@pytest.mark.parametrize("n_objects", [500, 5_000, 20_000])
+def test_labels_that_do_not_compress_cost_forwarding_and_the_headers_of_each_round(n_objects):
+    holdings, sent = traffic(cases.plain(0.8, 8, K, n_objects), "star", k=K)
+    forwarded = forwarding_traffic(holdings, plan(Topology(kind="star"), list(holdings), 0))
+    assert sent.total_bytes <= forwarded.total_bytes + 8 * 250 * sum(sent.rounds.values())

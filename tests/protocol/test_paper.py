@@ -1,7 +1,6 @@
 """The claims of Ding, Su and Xu (MobiHoc 2016), each against brute force on tiny cases."""
 
 import itertools
-import math
 import sys
 
 import numpy as np
@@ -13,7 +12,7 @@ from treevote.ensemble.matching import distance
 from treevote.ensemble.randomness import random_bytes
 from treevote.errors import InputError
 from treevote.protocol.job import Options
-from treevote.protocol.methods.projected import project
+from treevote.protocol.methods.projected import default_dimensions, project
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.synthetic import benchmark_ensemble
 
@@ -113,10 +112,14 @@ def test_the_projection_is_a_product_with_the_shared_matrix_of_signs():
     assert np.array_equal(project(clustering, 5, 7), points(clustering.labels - 1) @ (2.0 * bits[:, :100].T - 1))
 
 
+def test_section_5_counts_dimensions_with_logarithms_to_base_2():
+    assert default_dimensions(8, 128) == 445  # 4 / 0.09 · 10
+
+
 def test_section_4_3_the_projection_keeps_distances_within_its_epsilon():
     ensemble, _ = benchmark_ensemble(40_000, 2, 10, 0.3, 0)
     first, second = ensemble.clusterings
-    dimensions = math.ceil(8 / 0.3**2 * math.log(20))
+    dimensions = default_dimensions(10, 2, factor=8)
     images = np.square(project(first, 0, dimensions)[:, None] - project(second, 0, dimensions)).sum(axis=2)
     true = np.array([[((first.labels == a) ^ (second.labels == b)).sum() for b in range(1, 10)] for a in range(1, 10)])
     assert np.abs(images / dimensions / true - 1).max() < 0.3

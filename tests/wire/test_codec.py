@@ -1,4 +1,5 @@
 import tracemalloc
+from collections import Counter
 from contextlib import suppress
 from functools import cache
 
@@ -20,6 +21,7 @@ from treevote.protocol.query import NodeContext
 from treevote.protocol.run import run
 from treevote.protocol.tree import Round, Tree, advance
 from treevote.runtime.branches import Audience, Branch, BranchError, branch_rounds
+from treevote.simulation.synthetic import benchmark_ensemble
 from treevote.wire import messages
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap, wrap
@@ -53,20 +55,27 @@ def mutated(draw, original):
 
 @cache
 def real_rounds():
-    """One branch_round and its reply for each kind of query that the methods ask of four nodes with different ids."""
-    ensemble, found = made_ensemble(4, 60), {}
+    """One round and its reply for each kind of query that the methods ask of four nodes with different ids,
+    and that `vote` asks of many.
+    """
+    ensemble, runs, found = made_ensemble(4, 60), [], {}
     for method in METHODS:
         ids = [Ids.sort([f"id-{number:03}" for number in range(shift, shift + 60)])[0] for shift in range(4)]
         contexts = [NodeContext(index, Holding(each, ids[index])) for index, each in enumerate(ensemble.clusterings)]
         options = Options(k=4, method=method, weights={"a": 2}, deliver=True, explain=True, certify=True)
-        work = run(Tree(ensemble.names), options)
+        runs.append((run(Tree(ensemble.names), options), contexts))
+    many, _ = benchmark_ensemble(5_000, 80, 10, 0.5, 0)
+    contexts = [NodeContext(index, holding) for index, holding in enumerate(many.holdings().values())]
+    runs.append((run(Tree(many.names), Options(k=10)), contexts))
+    for work, contexts in runs:
+        everyone = range(len(contexts))
         step = advance(work)
         while isinstance(step, Round):
-            query, asked = step.query, step.to or range(4)
+            query, asked = step.query, step.to or everyone
             reply = query.merge([query.answer(contexts[index]) for index in asked])
-            (branch_round,) = branch_rounds(1, query, None, Audience.of(asked), [Branch(range(4), None)])
+            (branch_round,) = branch_rounds(1, query, None, Audience.of(asked), [Branch(everyone, None)])
             for number, form in enumerate(query.forms(reply)):
-                found[type(query), number] = branch_round, encode(Reply(1, wrap(form)))
+                found.setdefault((type(query), number), (branch_round, encode(Reply(1, wrap(form)))))
             step = advance(work, reply)
     return list(found.values())
 
@@ -113,14 +122,29 @@ def test_any_bytes_give_a_frame_or_one_clean_error(data):
         assert len(decode_frame(data).encode()) == len(data)
 
 
-@settings(seeded, max_examples=1_500)
-@given(st.data())
-def test_a_mutated_reply_is_blamed_on_its_sender_or_else_can_be_merged_and_sent_on(data):
-    branch_round, reply = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
-    with suppress(BranchError):
-        accepted = branch_round.check(data.draw(mutated(reply)))
+@pytest.mark.slow
+def test_a_mutated_reply_is_blamed_on_its_sender_or_else_can_be_merged_and_sent_on():
+    fates = Counter()
+
+    @settings(seeded, max_examples=1_500)
+    @given(st.data())
+    def mutate(data):
+        branch_round, reply = real_rounds()[data.draw(st.integers(0, len(real_rounds()) - 1))]
+        changed = data.draw(mutated(reply))
+        try:
+            accepted = branch_round.check(changed)
+        except BranchError as error:
+            fates["blamed" if error.is_malformed else "excused"] += 1
+            return
+        fates["accepted" if changed != reply else "unchanged"] += 1
+        # An honest relay would be blamed in the sender's place if this raised.
         for form in branch_round.query.forms(branch_round.query.merge([accepted])):
             branch_round.check(encode(Reply(1, wrap(form))))
+
+    mutate()
+    assert fates["blamed"] > 100
+    assert fates["accepted"] > 10
+    assert not fates["excused"]
 
 
 @seeded

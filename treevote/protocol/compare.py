@@ -1,18 +1,53 @@
-"""Showing the nodes a whole clustering, and what they can say of it."""
+"""Showing the nodes a clustering, or a sample of it, and what they can say of it."""
 
+import math
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import cross_count, table_distance
 from treevote.ensemble.voting.ballot import Ballot, one_to_one
 from treevote.ensemble.voting.tally import blocks
+from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS
 from treevote.protocol.count import BALLOT
-from treevote.protocol.query import NodeContext, Order, Query
+from treevote.protocol.gather import Objects
+from treevote.protocol.query import NodeContext, Order, PerNode, Query, fits
 from treevote.protocol.tree import Tree
 
 _SHOWN = "shown"
+
+
+class Sampled(msgspec.Struct, frozen=True, eq=False, array_like=True):
+    """A clustering's labels for some objects."""
+
+    objects: Objects
+    labels: Array
+    n_clusters: int
+
+    @property
+    def size_bits(self) -> float:
+        return len(self.labels) * math.log2(self.n_clusters)
+
+
+class Tabulate(PerNode[Array]):
+    """Your contingency table with the sample, or without one, with the clustering shown. It has at most `n_rows`."""
+
+    sampled: Sampled | None
+    n_rows: int
+    n_clusters: int
+    phase = "ballots"
+    reply_type = dict[int, Array]
+
+    def value(self, context: NodeContext) -> Array:
+        return table_with(context, self.sampled).astype(np.uint32)
+
+    def is_valid_value(self, value: Array) -> bool:
+        return fits(value, (min(len(value), self.n_rows, MAX_CLUSTERS), self.n_clusters), MAX_OBJECTS)
+
+    def max_cells(self, n_nodes: int) -> int:
+        return n_nodes * self.n_rows * self.n_clusters
 
 
 class Show(Order):
@@ -71,6 +106,16 @@ def table_with_shown(context: NodeContext) -> Array:
     return sum(  # type: ignore[return-value]
         cross_count(own.labels[block.start :][: len(block.labels)], own.n_clusters, block.labels, block.n_clusters)
         for block in context.scratch[_SHOWN]
+    )
+
+
+def table_with(context: NodeContext, sampled: Sampled | None) -> Array:
+    """The node's table with the sample, or without one, with the clustering shown."""
+    if sampled is None:
+        return table_with_shown(context)
+    own = context.clustering
+    return cross_count(
+        own.labels[sampled.objects.among(own.n_objects)], own.n_clusters, sampled.labels, sampled.n_clusters
     )
 
 

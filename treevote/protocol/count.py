@@ -78,7 +78,7 @@ class Count(Query[SubtreeVotes]):
         ballot: Ballot = context.scratch[BALLOT]
         if not ballot.choice.any():
             return SubtreeVotes([])
-        return SubtreeVotes([Vote(context.clustering.labels[self.start : self.stop], ballot, context.weight)])
+        return SubtreeVotes([Vote(context.voting.labels[self.start : self.stop], ballot, context.weight)])
 
     def merge(self, replies: Sequence[SubtreeVotes]) -> SubtreeVotes:
         return SubtreeVotes(

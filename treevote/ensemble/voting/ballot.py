@@ -5,11 +5,12 @@ with operations that IEEE 754 rounds alike everywhere, so no logarithms: every p
 """
 
 import enum
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.clustering import Array
 from treevote.ensemble.matching import best_matching
 from treevote.ensemble.voting.confusion import likelihoods
 
@@ -74,12 +75,18 @@ def derive(table: Array, form: Form) -> Ballot:
     plain = many_to_one(table).choice
     if form == Form.MANY_TO_ONE:
         return Ballot(plain)
-    likelihood, _ = likelihoods(table, np.array([len(table)]))
+    return Ballot(plain, scores_of([table])[0], _shares(table) if form == Form.SPLIT else None)
+
+
+def scores_of(tables: Sequence[Array]) -> list[Array]:
+    """`Ballot.scores` for each of several nodes' tables."""
+    n_rows, stacked = np.array([len(table) for table in tables]), np.concatenate(tables)
+    likelihood, _ = likelihoods(stacked, n_rows)
     steps = np.cumprod(np.r_[np.sqrt(SCORE_RATIO), np.full(MAX_SCORE - 1, SCORE_RATIO)])
-    scores = np.zeros((len(plain), table.shape[1]), np.uint8)
-    scores[1:] = MAX_SCORE - np.searchsorted(steps, likelihood.max(axis=1, keepdims=True) / likelihood)
-    scores[plain == MISSING] = 0
-    return Ballot(plain, scores, _shares(table) if form == Form.SPLIT else None)
+    scores = MAX_SCORE - np.searchsorted(steps, likelihood.max(axis=1, keepdims=True) / likelihood)
+    scores[~stacked.any(axis=1)] = 0
+    starts = np.cumsum(n_rows) - n_rows
+    return np.split(np.insert(scores.astype(np.uint8), starts, 0, axis=0), (starts + np.arange(len(starts)))[1:])
 
 
 def surprise(table: Array) -> Array:

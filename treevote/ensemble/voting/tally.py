@@ -110,9 +110,9 @@ def tally_blocks(n_objects: int, n_votes: int, n_clusters: int) -> Iterator[slic
     return blocks(n_objects, min(width, max(32, width // 16)))
 
 
-def blocks(n_objects: int, cells_per_object: int) -> Iterator[slice]:
+def blocks(n_objects: int, cells_per_object: int, least: int = 256) -> Iterator[slice]:
     """Stretches of objects small enough to hold, and to send, at once."""
-    size = max(256, BLOCK_CELLS // max(cells_per_object, 1))
+    size = max(least, BLOCK_CELLS // max(cells_per_object, 1))
     return (slice(start, min(start + size, n_objects)) for start in range(0, n_objects, size))
 
 

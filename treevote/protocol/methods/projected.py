@@ -111,8 +111,8 @@ async def projected(tree: Tree, job: Job) -> Verdict:
 
 
 def default_dimensions(n_clusters: int, n_nodes: int, factor: int = 4) -> int:
-    """The paper's ⌈factor / 0.3² · ln(km)⌉."""
-    return max(1, math.ceil(factor / 0.3**2 * math.log(n_clusters * n_nodes)))
+    """The paper's ⌈factor / 0.3² · log2(km)⌉. Its equation 12 shows that its logarithms are to base 2."""
+    return max(1, math.ceil(factor / 0.3**2 * math.log2(n_clusters * n_nodes)))
 
 
 def project(clustering: Clustering, seed: int, dimensions: int) -> Array:

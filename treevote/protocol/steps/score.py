@@ -1,19 +1,21 @@
 """How well each node agrees with the consensus, and handing the consensus to the nodes."""
 
-import re
+import math
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
-from treevote.ensemble.matching import association, cross_count, matched
-from treevote.ensemble.randomness import sample
-from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS
-from treevote.protocol.compare import Show, show, shown_labels, table_with_shown
-from treevote.protocol.job import Job
+from treevote.ensemble.matching import association, matched
+from treevote.limits import MAX_OBJECTS
+from treevote.phrases import natural_order
+from treevote.protocol.compare import Sampled, Show, Tabulate, show, shown_labels, table_with
+from treevote.protocol.gather import GatherToScore, Objects, ask_about, has_every_label, on_copies
+from treevote.protocol.job import Job, Voter
 from treevote.protocol.outcome import NodeScore
-from treevote.protocol.query import NodeContext, Order, PerNode, fits
+from treevote.protocol.query import NodeContext, Order, PerNode, Value
 from treevote.protocol.tree import Tree
 
 _SAMPLE_OBJECTS = 1_000
@@ -21,20 +23,26 @@ _SAMPLE_OBJECTS = 1_000
 _EXPLAINED_NODES = 24
 _EXPLAINED_CELLS = 2_000_000
 _FULL_STRENGTH = 10_000
+# A node is related to the consensus if its strength is this many standard errors.
+_RELATED = 6
 
 
 class NodeAgreement(msgspec.Struct, frozen=True, array_like=True):
     n_compared: int
     n_matched: int
     strength: int  # Cramér's V squared beyond chance, in parts of `_FULL_STRENGTH`
+    error: int  # its standard error for an unrelated node; `_FULL_STRENGTH` if the objects compared cannot tell
 
-
-class Sampled(msgspec.Struct, frozen=True, eq=False, array_like=True):
-    """The consensus on a seeded sample."""
-
-    seed: int
-    labels: Array
-    n_clusters: int
+    @classmethod
+    def of(cls, table: Array) -> "NodeAgreement":
+        excess, freedom, most = association(table)
+        strength = min(_FULL_STRENGTH, _FULL_STRENGTH * max(excess, 0) // max(most, 1))
+        error = (
+            min(_FULL_STRENGTH, math.isqrt(2 * freedom * _FULL_STRENGTH**2) // most + 1) if most > 0 else _FULL_STRENGTH
+        )
+        if len(table) == 1 and np.count_nonzero(table) > 1:
+            error = 0  # one cluster for everything says nothing, for certain
+        return cls(int(table.sum()), matched(table), strength, error)
 
 
 class Score(PerNode[NodeAgreement]):
@@ -45,31 +53,15 @@ class Score(PerNode[NodeAgreement]):
     reply_type = dict[int, NodeAgreement]
 
     def value(self, context: NodeContext) -> NodeAgreement:
-        table = _table(context, self.sampled)
-        excess, _, most = association(table)
-        strength = min(_FULL_STRENGTH, _FULL_STRENGTH * max(excess, 0) // max(most, 1))
-        return NodeAgreement(int(table.sum()), matched(table), strength)
+        return NodeAgreement.of(table_with(context, self.sampled))
 
     def is_valid_value(self, value: NodeAgreement) -> bool:
-        return 0 <= value.n_matched <= value.n_compared <= MAX_OBJECTS and 0 <= value.strength <= _FULL_STRENGTH
+        is_share = all(0 <= each <= _FULL_STRENGTH for each in (value.strength, value.error))
+        return is_share and 0 <= value.n_matched <= value.n_compared <= MAX_OBJECTS
 
 
-class Explain(PerNode[Array]):
-    """The contingency table behind a node's mark."""
-
-    sampled: Sampled | None
-    n_clusters: int
+class Explain(Tabulate):
     phase = "score"
-    reply_type = dict[int, Array]
-
-    def value(self, context: NodeContext) -> Array:
-        return _table(context, self.sampled).astype(np.uint32)
-
-    def is_valid_value(self, value: Array) -> bool:
-        return fits(value, (min(value.size // self.n_clusters, MAX_CLUSTERS), self.n_clusters), MAX_OBJECTS)
-
-    def max_cells(self, n_nodes: int) -> int:
-        return _EXPLAINED_CELLS
 
 
 class ShowToScore(Show):
@@ -99,32 +91,35 @@ class Deliver(Order):
 
 async def score_nodes(tree: Tree, job: Job, consensus: Clustering) -> tuple[list[NodeScore], int | float | None]:
     """Each voter's score, by name, and Definition 1 in the user's weights where every object is compared."""
-    options = job.options
+    options, k = job.options, consensus.n_clusters
+    if options.certify and not options.deliver and has_every_label(tree, job):
+        return on_copies(tree, job, partial(score_nodes, job=job, consensus=consensus))
     sampled = None
     if options.deliver or options.certify or options.exact:
         await show(tree, consensus, ShowToDeliver if options.deliver else ShowToScore)
     else:
-        size = max(_SAMPLE_OBJECTS, 20 * consensus.n_clusters)
-        objects = sample(options.seed, "score", job.n_objects, size)
-        sampled = Sampled(options.seed, consensus.labels[objects], consensus.n_clusters)
-    marks = await tree.ask(Score(sampled))
+        # The survey's own sample, so that the panel need not be asked.
+        objects = Objects.first(options.seed, sample_size_to_score(job, k))
+        sampled = Sampled(objects, consensus.labels[objects.among(job.n_objects)], k)
 
+    async def ask(query: PerNode[Value], voters: Sequence[Voter], answer_bits: int) -> dict[int, Value]:
+        if sampled is None:
+            return await tree.ask(query, to=[voter.index for voter in voters])
+        labels = GatherToScore.of(job, sampled.objects)
+        return await ask_about(tree, job, voters, query, labels, (sampled.size_bits, answer_bits))
+
+    marks = await ask(Score(sampled), job.voters, 8 * 14)
     tables: dict[int, Array] = {}
-    drawable = [voter.index for voter in job.voters if voter.n_clusters * consensus.n_clusters <= _EXPLAINED_CELLS]
-    if options.explain and drawable:
-        drawable.sort(key=lambda index: marks[index].strength)
-        room = _EXPLAINED_CELLS // (consensus.n_clusters * max(voter.n_clusters for voter in job.voters))
-        spread = (
-            np.linspace(0, len(drawable) - 1, min(len(drawable), _EXPLAINED_NODES, max(room, 1))).round().astype(int)
-        )
-        tables = await tree.ask(Explain(sampled, consensus.n_clusters), to=[drawable[rank] for rank in spread])
+    if options.explain and (pictured := _pictured(job, marks, k)):
+        n_rows = max(voter.n_clusters for voter in pictured)
+        tables = await ask(Explain(sampled, n_rows, k), pictured, 8 * n_rows * k)
 
     usual = _usual_strength(list(marks.values()))
     scores, objective = [], 0.0
-    for voter in sorted(job.voters, key=lambda voter: _naturally(voter.name)):
+    for voter in sorted(job.voters, key=lambda voter: natural_order(voter.name)):
         mark = marks[voter.index]
         agreement = mark.n_matched / mark.n_compared if mark.n_compared else None
-        odd = agreement is not None and agreement < 0.9 and mark.strength < usual / 5
+        odd = agreement is not None and agreement < 0.9 and mark.strength + mark.error < usual / 5
         scores.append(
             NodeScore(voter.name, voter.n_clusters, voter.n_labelled, agreement, odd, tables.get(voter.index))
         )
@@ -132,20 +127,23 @@ async def score_nodes(tree: Tree, job: Job, consensus: Clustering) -> tuple[list
     return scores, None if sampled else int(objective) if objective.is_integer() else objective
 
 
+def sample_size_to_score(job: Job, n_clusters: int) -> int:
+    return min(max(_SAMPLE_OBJECTS, 20 * n_clusters), job.n_objects)
+
+
+def _pictured(job: Job, marks: dict[int, NodeAgreement], n_clusters: int) -> list[Voter]:
+    drawable = [voter for voter in job.voters if voter.n_clusters * n_clusters <= _EXPLAINED_CELLS]
+    drawable.sort(key=lambda voter: marks[voter.index].strength)
+    room = _EXPLAINED_CELLS // (n_clusters * max(voter.n_clusters for voter in job.voters))
+    ranks = np.linspace(0, len(drawable) - 1, min(len(drawable), _EXPLAINED_NODES, max(room, 1)))
+    return [drawable[rank] for rank in ranks.round().astype(int)]
+
+
 def _usual_strength(marks: Sequence[NodeAgreement]) -> float:
-    """The upper quartile, leaving out the strongest: a consensus of strangers copies one of them."""
-    strengths = sorted(mark.strength for mark in marks)[:-1]
-    return strengths[3 * len(strengths) // 4] if len(strengths) > 1 else 0
+    """The upper quartile among the nodes that are related to the consensus, however many others there are.
 
-
-def _naturally(name: str) -> list[str | int]:
-    """A sort key that puts c2 before c10."""
-    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]{1,18})", name))]
-
-
-def _table(context: NodeContext, sampled: Sampled | None) -> Array:
-    if sampled is None:
-        return table_with_shown(context)
-    own = context.clustering
-    objects = sample(sampled.seed, "score", own.n_objects, len(sampled.labels))
-    return cross_count(own.labels[objects], own.n_clusters, sampled.labels, sampled.n_clusters)
+    It leaves out the strongest, since a consensus of unrelated nodes copies one of them.
+    """
+    related = [mark for mark in marks if mark.strength > _RELATED * mark.error]
+    strengths = sorted(mark.strength for mark in (related if len(related) > 1 else marks))[:-1]
+    return strengths[3 * len(strengths) // 4] if len(marks) > 2 else 0

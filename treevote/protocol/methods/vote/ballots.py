@@ -1,5 +1,9 @@
 """From a solved sample to a count of all objects: which form of ballot, and each node's own."""
 
+from collections.abc import Sequence
+from functools import partial
+
+import msgspec
 import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
@@ -7,11 +11,27 @@ from treevote.ensemble.matching import association, cross_count
 from treevote.ensemble.solver.majority_start import winners
 from treevote.ensemble.solver.sample import LabelSample
 from treevote.ensemble.solver.solve import Solved
-from treevote.ensemble.voting.ballot import SCORE_RATIO, Form, derive
+from treevote.ensemble.voting.ballot import SCORE_RATIO, Ballot, Form, derive, scores_of
 from treevote.ensemble.voting.tally import SparseTally, add_rows, is_sparse, tally_all
+from treevote.protocol.compare import Sampled, Tabulate, table_with
 from treevote.protocol.count import BALLOT, count
-from treevote.protocol.methods.vote.survey import Objects, Survey
+from treevote.protocol.count_cost import ROUND_BITS, loads, sum_bits
+from treevote.protocol.gather import (
+    GatherVotes,
+    Objects,
+    ask_about,
+    fetch_bits,
+    gather,
+    on_copies,
+    remembers,
+    usual_label_bits,
+)
+from treevote.protocol.job import Job, Verdict, Voter
+from treevote.protocol.methods.vote.survey import Survey, in_panel_order
+from treevote.protocol.methods.vote.waves import count_in_waves
+from treevote.protocol.methods.vote.waves_plan import Rehearsal, may_wave, plan_waves
 from treevote.protocol.query import NodeContext, Order
+from treevote.protocol.steps.score import sample_size_to_score
 from treevote.protocol.tree import Tree
 
 # Scores cost several times the bytes of plain votes, so they must place this much more of the sample rightly.
@@ -22,29 +42,104 @@ _OBJECTS_PER_CELL = 4
 
 
 class DrawUpBallot(Order):
-    """Derive your ballot from your table with the solution of these objects."""
+    """Derive your ballot from your table with the solution of the sample."""
 
-    objects: Objects
-    solution: Array
-    n_clusters: int
+    solution: Sampled
     form: Form
     phase = "ballots"
 
     def answer(self, context: NodeContext) -> None:
-        own = context.clustering
-        table = cross_count(
-            own.labels[self.objects.among(own.n_objects)], own.n_clusters, self.solution, self.n_clusters
-        )
-        is_stranger = self.n_clusters > 1 and _shows_no_association(table)
-        context.scratch[BALLOT] = derive(np.zeros_like(table) if is_stranger else table, self.form)
+        context.scratch[BALLOT] = derive(_unless_unrelated(table_with(context, self.solution)), self.form)
 
 
 async def put_to_vote(tree: Tree, survey: Survey, solved: Solved) -> tuple[Clustering, SparseTally]:
+    verdict = await count_votes(tree, survey, solved)
+    return Clustering(verdict.labels, verdict.tally.n_clusters), verdict.tally
+
+
+async def count_votes(tree: Tree, survey: Survey, solved: Solved) -> Verdict:
+    """Every object's cluster, `MISSING` if it got no vote: by waves if they promise to cost less than a full count."""
     job, k = survey.job, int(solved.solution.max())
     form = _cheapest_form(survey.panel, solved)
-    await tree.ask(DrawUpBallot(survey.objects, solved.solution.astype(np.min_scalar_type(k)), k, form))
+    objects = Objects(*msgspec.structs.astuple(survey.objects))
+    solution = Sampled(objects, solved.solution.astype(np.min_scalar_type(k)), k)
     head_start = _head_start(solved.solution, sum(job.weights) / len(job.weights)) if form >= Form.SCORED else None
-    return await count(tree, job, k, head_start)
+    if may_wave(job, survey.voters, k):
+        ballots = _Ballots(tree, survey, solution, form)
+        surveyed = {voter.index for voter in survey.voters}
+        others = [voter for voter in in_panel_order(job) if voter.index not in surveyed]
+        if (panel := ballots.rehearsal()) and (waves := plan_waves(job, panel, others, k, head_start)):
+            return await count_in_waves(tree, job, waves, ballots.of, k, head_start)
+
+    work = partial(_count_in_full, job=job, query=DrawUpBallot(solution, form), head_start=head_start)
+    if _is_cheaper_to_gather(tree, survey, solution, form):
+        await gather(tree, job, query=GatherVotes)
+        return on_copies(tree, job, work)
+    return await work(tree)
+
+
+class _Ballots:
+    """The nodes' ballots, all with scores. The coordinator derives each when it is first needed."""
+
+    def __init__(self, tree: Tree, survey: Survey, solution: Sampled, form: Form) -> None:
+        self._tree, self._survey, self._solution, self._form = tree, survey, solution, form
+        self._ballots: dict[int, Ballot] = {}
+        rows = zip(survey.labels, survey.voters, strict=True)
+        k = solution.n_clusters
+        self._derive({voter.index: cross_count(row, voter.n_clusters, solution.labels, k) for row, voter in rows})
+
+    def rehearsal(self) -> Rehearsal | None:
+        """The nodes of the panel that vote, if any do."""
+        survey, n_fair = self._survey, self._survey.objects.stop
+        rows = [row for row, voter in enumerate(survey.voters) if self._ballots[voter.index].choice.any()]
+        voters = [survey.voters[row] for row in rows]
+        ballots, labels = (
+            [self._ballots[voter.index] for voter in voters],
+            [survey.labels[row, :n_fair] for row in rows],
+        )
+        return Rehearsal(voters, ballots, labels, survey.objects.among(survey.job.n_objects)[:n_fair]) if rows else None
+
+    async def of(self, voters: Sequence[Voter]) -> list[Ballot]:
+        job, solution, k = self._survey.job, self._solution, self._solution.n_clusters
+        if new := [voter for voter in voters if voter.index not in self._ballots]:
+            query = Tabulate(solution, max(voter.n_clusters for voter in new), k)
+            bits = solution.size_bits, 8 * min(query.n_rows * k, len(solution.labels))
+            tables = await ask_about(self._tree, job, new, query, GatherVotes.of(job, solution.objects), bits)
+            # A node's table has the rows that it declared at the roll call, whatever it sent.
+            self._derive(
+                {each.index: np.resize(tables[each.index], (each.n_clusters, k)).astype(np.int64) for each in new}
+            )
+        return [self._ballots[voter.index] for voter in voters]
+
+    def _derive(self, by_node: dict[int, Array]) -> None:
+        tables = [_unless_unrelated(table) for table in by_node.values()]
+        ballots = [derive(table, self._form) for table in tables]
+        if self._form < Form.SCORED:
+            ballots = [Ballot(each.choice, scores) for each, scores in zip(ballots, scores_of(tables), strict=True)]
+        self._ballots.update(zip(by_node, ballots, strict=True))
+
+
+async def _count_in_full(tree: Tree, job: Job, query: DrawUpBallot, head_start: Array | None) -> Verdict:
+    await tree.ask(query)
+    consensus, tally = await count(tree, job, query.solution.n_clusters, head_start)
+    return Verdict(consensus.labels, tally)
+
+
+def _is_cheaper_to_gather(tree: Tree, survey: Survey, solution: Sampled, form: Form) -> bool:
+    """Whether the labels still lacking cost less than a count and a score. The result is the same either way."""
+    job, k = survey.job, solution.n_clusters
+    if tree.sizes is None or not remembers(tree, job):
+        return False
+    load = loads(tree.sizes, [voter.index for voter in job.voters])
+    load = load[load > 0]
+    tables = survey.panel.tables(solution.labels, k)
+    stray_share = 1 - tables.max(axis=1).sum() / max(tables.sum(), 1)
+    votes_per_node = sum(voter.n_labelled for voter in job.voters) / (len(job.voters) * job.n_objects)
+    ballot_bits = 8 * 40 + job.median_clusters * (8 + 4 * k * max(form - Form.MANY_TO_ONE, 0))
+    cast = load * (job.n_objects * usual_label_bits(tree, job) + ballot_bits)
+    summed = job.n_objects * sum_bits(load * votes_per_node, k, stray_share, form >= Form.SCORED)
+    shown_bits = solution.size_bits + sample_size_to_score(job, k) * np.log2(k) + 3 * ROUND_BITS
+    return fetch_bits(tree, job, job.voters, slice(None)) < 1.1 * (np.minimum(cast, summed) + shown_bits).sum()
 
 
 def without_a_count(survey: Survey, solved: Solved) -> tuple[Array, SparseTally]:
@@ -80,9 +175,12 @@ def _cheapest_form(panel: LabelSample, solved: Solved) -> Form:
 
 def _head_start(solution: Array, weight: float) -> Array:
     """The log of each cluster's size in points of score: the model's prior."""
-    return (weight * np.log(np.bincount(solution)[1:]) / np.log(SCORE_RATIO)).astype(np.float32)
+    # In sixteenths, sums are exact, so they do not depend on what a relay took off every score of an object.
+    return np.rint(16 * weight * np.log(np.bincount(solution)[1:]) / np.log(SCORE_RATIO)) / 16
 
 
-def _shows_no_association(table: Array) -> bool:
+def _unless_unrelated(table: Array) -> Array:
+    """The table, or a blank one if it shows no association."""
     excess, freedom, _ = association(table)
-    return table.sum() >= _OBJECTS_PER_CELL * freedom and max(excess, 0) ** 2 <= 2 * freedom * _NO_ASSOCIATION**2
+    is_chance = table.sum() >= _OBJECTS_PER_CELL * freedom and max(excess, 0) ** 2 <= 2 * freedom * _NO_ASSOCIATION**2
+    return np.zeros_like(table) if is_chance and table.shape[1] > 1 else table
