@@ -72,12 +72,13 @@ def relations(outcome: Outcome) -> Relations | None:
         block = f"M{across.start} {down.start}h{across.length}v{down.length}H{across.start}z"
         patches[shade] = patches.get(shade, "") + block
 
-    ends = {(number,): (0, ROW_HEIGHT * (at + 0.5)) for at, number in enumerate(order)}
+    # A group is known by its first cluster.
+    ends = {number: (0, ROW_HEIGHT * (at + 0.5)) for at, number in enumerate(order)}
     branches = ""
     for merge in merges:
-        (left_x, left_y), (right_x, right_y) = ends[tuple(merge.left)], ends[tuple(merge.right)]
+        (left_x, left_y), (right_x, right_y) = ends[merge.left[0]], ends[merge.right[0]]
         x = round(_BRANCH_WIDTH * (1 - merge.coassociation))
-        ends[(*merge.left, *merge.right)] = x, (left_y + right_y) / 2
+        ends[merge.left[0]] = x, (left_y + right_y) / 2
         branches += f"M{left_x} {left_y:g}H{x}V{right_y:g}H{right_x}"
     opacities = [(shade / _N_SHADES, path) for shade, path in patches.items()]
     return Relations(leaves, _MAP_SIDE, opacities, branches, _BRANCH_WIDTH)

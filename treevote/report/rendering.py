@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treevote.phrases import counted, listed, printable
+from treevote.phrases import counted, duration, listed, printable
 from treevote.report.cluster_tables import ROW_HEIGHT
 from treevote.report.findings import measure, number, percent, shortened, size
 from treevote.report.timeline import N_LEVELS, moment, state_label
@@ -32,7 +32,7 @@ def environment(*more_folders: Path) -> "jinja2.Environment":
         auto_reload=False,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    filters = (colour, counted, listed, measure, moment, number, percent, shortened, size, state_label)
+    filters = (colour, counted, duration, listed, measure, moment, number, percent, shortened, size, state_label)
     made.filters.update({each.__name__: each for each in filters})
     made.globals.update(N_LEVELS=N_LEVELS, ROW_HEIGHT=ROW_HEIGHT)
     return made

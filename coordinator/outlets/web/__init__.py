@@ -1,0 +1,1 @@
+"""What `--http` serves: the live page, its API and `/metrics`."""

@@ -1,0 +1,69 @@
+"""What the page and the metrics keep of the coordinator's events: a few counts, whatever the number of watchers."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from treevote.coordinator.events import Event, RunEnded, RunProgressed, WindowDecided
+from treevote.coordinator.service import OperatorService
+from treevote.coordinator.status import NodeStatus
+from treevote.errors import InputError
+from treevote.protocol.outcome import LinkTraffic
+from treevote.report.timeline import ELAPSED_BEFORE_MS
+
+
+class Watch:
+    def __init__(self, service: OperatorService) -> None:
+        self._service = service
+        self.n_events = 0
+        self.n_runs = {"finished": 0, "failed": 0}
+        self.sent_bytes = 0
+        self.n_windows = self.n_unfamiliar = 0
+        self.progress = ""  # what the run in hand is doing
+        self._changed = asyncio.Event()
+        self._links: dict[str, LinkTraffic] | None = None
+        self._last_start_ms: int | None = None
+
+    def hear(self, event: Event) -> None:
+        match event:
+            case RunProgressed(step):
+                self.progress = str(step)
+            case RunEnded(record, sent_bytes):
+                self.progress, self._links = "", None
+                self.n_runs[record.state] += 1
+                self.sent_bytes += sent_bytes
+            case WindowDecided(window, True) if window.start_ms != self._last_start_ms:
+                self._last_start_ms = window.start_ms
+                self.n_windows += 1
+                self.n_unfamiliar += window.unfamiliar
+        self.wake()
+
+    def wake(self) -> None:
+        self.n_events += 1
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def change(self, n_seen: int, patience_s: float) -> None:
+        if n_seen == self.n_events:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience_s):
+                    await self._changed.wait()
+
+    async def links(self) -> dict[str, LinkTraffic]:
+        """By node, in the latest finished run, which is read only once."""
+        while self._links is None:
+            n_finished, traffic = self.n_runs["finished"], None
+            with suppress(InputError):
+                traffic = (await self._service.outcome()).traffic
+            if n_finished == self.n_runs["finished"]:
+                self._links = {link.node: link for link in traffic.links} if traffic else {}
+        return self._links
+
+
+def data_age_s(node: NodeStatus) -> float | None:
+    """None where there is no log, or its times are elapsed seconds."""
+    return None if node.newest_row is None else age_s(1000 * node.newest_row.timestamp())
+
+
+def age_s(at_ms: float) -> float | None:
+    return max(time.time() - at_ms / 1000, 0) if at_ms >= ELAPSED_BEFORE_MS else None

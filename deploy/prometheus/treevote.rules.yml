@@ -1,0 +1,48 @@
+groups:
+  - name: treevote
+    interval: 15s
+    rules:
+      - alert: TreevoteCoordinatorDown
+        expr: up{job="treevote"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The coordinator at {{ $labels.instance }} does not answer, or its token was replaced."
+
+      - alert: TreevoteNoNewState
+        expr: time() - treevote_state_timestamp_seconds > 3 * treevote_window_length_seconds
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No window has been decided for {{ $value | humanizeDuration }}."
+
+      - alert: TreevoteNodeOffline
+        expr: treevote_node_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is not in touch."
+
+      # Three windows without a row, or an hour where no window is being labelled.
+      - alert: TreevoteLoggerStopped
+        expr: >-
+          (treevote_node_data_age_seconds and treevote_node_up == 1)
+          > on (job, instance) group_left ()
+          (3 * treevote_window_length_seconds or 3600 * (1 - treevote_live))
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The log of {{ $labels.node }} has had no new row for {{ $value | humanizeDuration }}."
+
+      - alert: TreevoteRunFailed
+        expr: treevote_last_run_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest run failed. `treevote runs` says why."
+
+      - alert: TreevoteTimeToLearnAgain
+        expr: treevote_should_learn_again == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Many of the latest windows are unlike anything learnt. Start a new live run."

@@ -1,0 +1,114 @@
+import asyncio
+import socket
+from urllib.parse import urlsplit
+
+import msgspec
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.coordinator.outlets.hub import WINDOW_MS, open_hub
+from tests.coordinator.outlets.peers import until
+from tests.fleets import made_ensemble, sources_of
+from treevote.coordinator.events import RunEnded
+from treevote.coordinator.outlets.tokens import Role, read_token
+from treevote.coordinator.outlets.web import routes
+from treevote.coordinator.outlets.web.run_form import RunForm
+from treevote.coordinator.status import RunRequest
+from treevote.coordinator.topology.plan import Topology
+from treevote.protocol.job import Options, Period
+from treevote.protocol.timeline import UNFAMILIAR
+
+
+async def scraped(hub):
+    families = text_string_to_metric_families(await (await hub.ask("GET", "metrics", Role.READER)).text())
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+async def run_from_the_page(hub, **form):
+    ended = asyncio.Event()
+    unsubscribe = hub.service.events.subscribe(lambda event: isinstance(event, RunEnded) and ended.set())
+    assert (await hub.ask("POST", "api/runs", json=form)).status == 202
+    await ended.wait()
+    unsubscribe()
+
+
+async def test_runs_from_the_page_are_stored_reported_and_counted(tmp_path):
+    async with open_hub(tmp_path, sources_of(made_ensemble(3)), http="0") as hub:
+        assert "3 of 3 nodes ready" in await (await hub.ask("GET", "")).text()
+        await run_from_the_page(hub, k=4)
+        await run_from_the_page(hub, window="5min")  # these nodes have no logs
+        assert "4 clusters of 300 objects, from 3 nodes" in await (await hub.ask("GET", "runs/1")).text()
+        assert [(await hub.ask("GET", f"runs/{number}")).status for number in (2, 3)] == [404, 404]
+        metrics, traffic = await scraped(hub), (await hub.service.outcome(1)).traffic
+        assert metrics["treevote_runs_total", "finished"] == metrics["treevote_runs_total", "failed"] == 1
+        assert (metrics["treevote_last_run_failed",], metrics["treevote_nodes", "ready"]) == (1, 3)
+        assert metrics["treevote_run_bytes_total",] == traffic.total_bytes
+        assert sum(metrics["treevote_node_last_run_bytes", name] for name in "abc") == traffic.total_bytes
+
+
+@pytest.mark.parametrize("form", [{"k": 0}, {"live": True}, {"window": "soon"}, {"window": "1h", "since": "then"}])
+async def test_a_wrong_form_starts_no_run(form, tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        assert ((await hub.ask("POST", "api/runs", json=form)).status, await hub.service.runs()) == (400, [])
+
+
+def test_the_form_as_it_is_offered_repeats_the_last_run():
+    options = Options(k=4, seed=7, weights={"a": 2}, deliver=True, explain=True, period=Period(5_000, 1772352000000))
+    last = RunRequest(options, Topology(kind="star"), min_nodes=2, timeout_s=3600.0, live=True)
+    assert msgspec.to_builtins(RunForm.of(last).request(last)) == msgspec.to_builtins(last)
+
+
+async def test_the_metrics_follow_the_current_state(tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn()
+        await hub.decide(UNFAMILIAR)
+        await hub.decide(1, confidence=0.6)
+        await hub.service.name(1, 'a "b" \\')
+        metrics = await scraped(hub)
+        states = {key[1:]: value for key, value in metrics.items() if key[0] == "treevote_state"}
+        assert states == {("0", ""): 0, ("1", 'a "b" \\'): 1, ("2", ""): 0}
+        assert (metrics["treevote_state_confidence_ratio",], metrics["treevote_unfamiliar_ratio",]) == (0.6, 0.5)
+        assert (metrics["treevote_windows_total",], metrics["treevote_unfamiliar_windows_total",]) == (3, 1)
+
+
+async def test_the_timeline_is_served_whole_or_between_two_times(tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn([0, 1, 2] * 900)
+        windows = (await (await hub.ask("GET", "api/timeline")).json())["windows"]
+        assert [window["cluster"] for window in windows] == [0, 1, 2] * 900
+        some = await hub.ask("GET", "api/timeline", params={"since": windows[5]["id"], "until": windows[7]["id"]})
+        assert await some.json() == {"windows": windows[5:7]}
+        assert (await hub.ask("GET", "api/timeline?since=then")).status == 400
+
+
+async def test_a_fleet_that_has_gone_quiet_is_not_shown_as_current(tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn()
+        assert "No window has been decided for" in await (await hub.ask("GET", "")).text()
+        for _ in range(3_600_000 // WINDOW_MS):
+            await hub.decide(1)
+        assert "Current state" in await (await hub.ask("GET", "")).text()
+
+
+@pytest.mark.slow
+async def test_a_stalled_reader_holds_up_no_run_and_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "PATIENCE_S", 1)
+    async with open_hub(tmp_path, sources_of(made_ensemble(3)), http="0") as hub:
+        await hub.learn([0, 1] * 50_000)
+        url, token = urlsplit(hub.url), read_token(hub.state, Role.READER)
+        with socket.socket() as stalled:
+            stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            stalled.connect((url.hostname, url.port))
+            stalled.send(f"GET /api/timeline HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n".encode())
+            stalled.setblocking(False)
+            assert await asyncio.get_running_loop().sock_recv(stalled, 12) == b"HTTP/1.1 200"
+            assert len((await hub.fleet.run(Options(k=4))).clusters) == 4
+
+            async def is_dropped():
+                try:
+                    stalled.send(b"\r\n")
+                except ConnectionError:
+                    return True
+                return False
+
+            await until(is_dropped)
