@@ -10,19 +10,17 @@ RUN useradd --uid 10001 --user-group --home-dir /var/lib/treevote --no-create-ho
 # These come early, since some storage drivers scan the whole image at every step.
 ENV PATH=/opt/treevote/bin:$PATH TREEVOTE_STATE=/var/lib/treevote
 VOLUME /var/lib/treevote
-EXPOSE 7440 7441
+EXPOSE 7440 7441 7480
 HEALTHCHECK --interval=30s --timeout=20s --start-period=60s CMD ["treevote", "health"]
 ENTRYPOINT ["treevote"]
 CMD ["--help"]
 
 # The libraries have a layer of their own, which a change to treevote leaves in the cache.
-# The sample data are scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak).
-COPY deploy/constraints.txt deploy/sample_node.py /usr/share/treevote/
+COPY deploy/constraints.txt deploy/sample_data.py /usr/share/treevote/
 RUN cd /usr/share/treevote \
  && python3 -m venv /opt/treevote \
  && pip install --no-cache-dir --only-binary :all: --requirement constraints.txt \
- && python -c "from sklearn.datasets import load_digits; digits = load_digits(as_frame=True); \
-digits.data.to_csv('digits.csv', index_label='id'); digits.target.to_csv('truth.csv', index_label='id')" \
+ && python sample_data.py \
  && chmod 644 ./*
 
 COPY . /usr/src/treevote

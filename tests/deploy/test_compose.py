@@ -7,13 +7,19 @@ import json
 import os
 import subprocess
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
 from tests.deploy.base_image import import_base_image
 
-pytestmark = pytest.mark.skipif(not os.environ.get("TREEVOTE_TEST_COMPOSE"), reason="TREEVOTE_TEST_COMPOSE is not set")
+pytestmark = [
+    pytest.mark.skipif(not os.environ.get("TREEVOTE_TEST_COMPOSE"), reason="TREEVOTE_TEST_COMPOSE is not set"),
+    pytest.mark.slow,
+    pytest.mark.timeout(2400),  # whichever comes first builds the images
+]
 
 COMPOSE_FILE = Path(__file__).parents[2] / "deploy/compose.yaml"
 NAMES = [f"node-{number}" for number in range(1, 6)]
@@ -41,7 +47,9 @@ class Cluster:
     def __init__(self, project, base_image):
         has_plugin = subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
         self._compose = [*(["docker", "compose"] if has_plugin else ["docker-compose"]), "-f", COMPOSE_FILE]
-        self._environment = os.environ | {"COMPOSE_PROJECT_NAME": project, "BASE_IMAGE": base_image}
+        # Docker chooses the page's port: one that was picked here could be taken by the time that it binds.
+        settings = {"COMPOSE_PROJECT_NAME": project, "BASE_IMAGE": base_image, "PAGE_PORT": ""}
+        self._environment = os.environ | settings | {"COMPOSE_HTTP_TIMEOUT": "600"}
         self.network = f"{project}_default"
 
     def compose(self, *arguments):
@@ -58,9 +66,8 @@ class Cluster:
         return self.compose("ps", "--quiet", *services).split()
 
     def a_node(self):
-        """A container, and the name that it took."""
-        container = self.containers("node")[0]
-        return container, Path(docker("exec", container, "readlink", "/tmp/state").strip()).name
+        """A container, and its node's name."""
+        return self.containers(NAMES[1])[0], NAMES[1]
 
 
 def voters(result):
@@ -88,7 +95,7 @@ def cluster(tmp_path_factory):
         cluster.compose("up", "--detach")
         yield cluster
     finally:
-        cluster.compose("down", "--volumes")
+        cluster.compose("--profile", "more", "down", "--volumes")
         # Compose's own --rmi leaves the layers behind.
         for image in docker("images", "--format={{.Repository}}").split():
             if image.startswith((f"{project}-", f"{project}_")):
@@ -106,13 +113,30 @@ def test_five_containers_with_five_views_agree_on_the_digits(first):
     assert first["truth"]["nmi"] > 0.5
 
 
-def test_a_node_sees_the_token_read_only_and_nothing_else_of_the_coordinator(cluster, first):
-    container, _ = cluster.a_node()
-    files = docker("exec", container, "find", "/run/treevote", "/var/lib/treevote", "-type", "f", "-printf", "%f\n")
-    assert "join.token" in files.split()
-    assert not {"coordinator.key", "operator.key", "coordinator.sqlite"} & set(files.split())
+@pytest.mark.parametrize("name", NAMES)
+def test_a_node_has_no_key_but_its_own_and_cannot_change_the_token(cluster, first, name):
+    (container,) = cluster.containers(name)
+    mounts = json.loads(docker("inspect", "--format={{json .Mounts}}", container))
+    files = docker("exec", container, "find", *(mount["Destination"] for mount in mounts), "-printf", "%f\n").split()
+    assert [file for file in files if file.endswith((".key", ".sqlite"))] == [f"node-{name}.key"]
+    assert {file for file in files if file.endswith(".token")} == {"join.token", "coordinator.token"}
     with pytest.raises(AssertionError, match="Read-only file system"):
         docker("exec", container, "rm", "/run/treevote/join.token")
+
+
+def test_the_page_is_on_the_hosts_loopback_and_needs_its_token(cluster, first):
+    (published,) = docker("port", cluster.containers("coordinator")[0], "7480").split()
+    assert published.startswith("127.0.0.1:")
+    address, token = cluster.treevote("page").strip().split("#token=")
+    assert address == "http://127.0.0.1:7480/"
+
+    def get(**headers):
+        with closing(HTTPConnection(published, timeout=DEADLINE_S)) as connection:
+            connection.request("GET", "/", headers=headers)
+            response = connection.getresponse()
+            return response.status, "node-5" in response.read().decode()
+
+    assert (get(), get(Authorization=f"Bearer {token}")) == ((401, False), (200, True))
 
 
 def test_the_image_has_no_root_user_and_no_secret(cluster, first):
@@ -155,8 +179,8 @@ def test_down_and_up_keep_the_history_and_the_members(cluster, first):
     assert (verdict(again), again["excluded"]) == (verdict(first), [])
 
 
-def test_scaling_adds_a_node_with_a_name_and_a_view_of_its_own(cluster, first):
-    cluster.compose("up", "--detach", "--scale", "node=6")
+def test_the_profile_adds_a_node_with_a_name_and_a_view_of_its_own(cluster, first):
+    cluster.compose("--profile", "more", "up", "--detach", "node-6")
     result = cluster.run(6)
     assert (voters(result), result["excluded"]) == ([*NAMES, "node-6"], [])
     assert len({node["agreement"] for node in result["nodes"]}) == 6

@@ -17,13 +17,15 @@ def options_of(daemon):
 
 @pytest.mark.parametrize("daemon", ["coordinator", "node"])
 def test_the_manual_has_a_row_for_every_option_of_a_daemon_that_is_not_about_reading_files(daemon):
-    rows = re.findall(r"^\| (`--.*?) \| (both|coordinator|node) \|", (ROOT / "docs/fleet.md").read_text(), re.M)
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    rows = re.findall(r"^\| (`--.*?) \| (both|coordinator|node) \|", manual, re.M)
     documented = {name for names, whose in rows if whose in ("both", daemon) for name in re.findall(r"--[\w-]+", names)}
-    assert documented == {option.opts[0] for option in options_of(daemon) if option.rich_help_panel is None}
+    assert documented >= {option.opts[0] for option in options_of(daemon) if option.rich_help_panel is None}
+    assert documented <= {option.opts[0] for option in options_of(daemon)}
 
 
 def test_every_variable_that_is_set_or_documented_is_one_that_a_daemon_reads():
-    files = [ROOT / "docs/fleet.md", ROOT / "docs/raspberry-pi.md", *ROOT.glob("deploy/**/*")]
+    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*")]
     texts = [path.read_text() for path in files if path.is_file() and path.suffix != ".pyc"]
     used = {name for text in texts for name in re.findall(r"\bTREEVOTE_(?!TEST_)([A-Z_]+)", text)}
     assert "TOKEN_COPY" in used
