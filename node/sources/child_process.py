@@ -1,67 +1,130 @@
-"""Work done in a child process, which can be killed, and which keeps pandas and scikit-learn out of a daemon."""
+"""Work done in a child process, which can be killed, and which keeps pyarrow and SciPy out of a daemon."""
 
 import asyncio
+import logging
 import os
 import pickle
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from treevote.errors import InputError
+from treevote.node.sources.discretion import DiscreetError
 
 T = TypeVar("T")
 
+logger = logging.getLogger(__name__)
+
+_SIZE_BYTES = 8
+# Arrow's own allocator keeps tens of megabytes that it no longer uses, and each BLAS thread has a buffer.
+_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Child:
+    """A process that does one piece of work at a time, and ends once it has had none for `linger_s`."""
+
+    def __init__(self, linger_s: float = 0) -> None:
+        self._linger_s = linger_s
+        self._process: asyncio.subprocess.Process | None = None
+        self._lingering: set[asyncio.Task[None]] = set()
+
+    async def call(self, work: Callable[[], T], what: str) -> T:
+        """`work` must be picklable. Any failure is an `InputError`, in which `what` names the work."""
+        process, self._process = self._process, None
+        if process is None or process.returncode is not None:
+            process = await _started()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        try:
+            request = pickle.dumps(work)
+            process.stdin.writelines([len(request).to_bytes(_SIZE_BYTES), request])
+            size_bytes = int.from_bytes(await process.stdout.readexactly(_SIZE_BYTES))
+            result = pickle.loads(await process.stdout.readexactly(size_bytes))
+            self._process = process if self._linger_s else None
+        except asyncio.IncompleteReadError:
+            was_killed = await process.wait() < 0
+            how = "was killed, perhaps for want of memory" if was_killed else "failed; the node's log has the cause"
+            raise InputError(f"{what} {how}.") from None
+        finally:
+            if self._process is None:
+                await _end(process)
+            else:
+                self._linger(process)
+        if isinstance(result, DiscreetError) and result.full != str(result):
+            logger.warning("%s", result.full)
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            await _end(process)
+
+    def _linger(self, process: asyncio.subprocess.Process) -> None:
+        async def linger() -> None:
+            try:
+                await asyncio.sleep(self._linger_s)
+            finally:
+                # Also when the loop ends, which cancels this task while it is still the latest.
+                if self._lingering == {task} and self._process is process:
+                    await self.close()
+
+        task = asyncio.create_task(linger())
+        earlier, self._lingering = self._lingering, {task}
+        for each in earlier:
+            each.cancel()
+
 
 async def in_child(work: Callable[[], T], what: str) -> T:
-    """`work` must be picklable. Any failure is an `InputError`, in which `what` names the work."""
-    child = await asyncio.create_subprocess_exec(
+    return await Child().call(work, what)
+
+
+async def _started() -> asyncio.subprocess.Process:
+    return await asyncio.create_subprocess_exec(
         sys.executable,
         "-P",
         "-m",
         __name__,
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        env={**_FRUGAL, **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         # Ctrl-C goes to the daemon alone, which then stops its child.
         start_new_session=True,
     )
-    assert child.stdin is not None
-    assert child.stdout is not None
-    try:
-        child.stdin.write(pickle.dumps(work))
-        reply = await child.stdout.read()
-        status = await child.wait()
-    finally:
-        with suppress(ProcessLookupError):
-            child.kill()
-        child.stdin.close()
-        await child.wait()
-    if status != 0:
-        how = "was killed, perhaps for want of memory" if status < 0 else "failed; the node's log has the cause"
-        raise InputError(f"{what} {how}.")
-    result = pickle.loads(reply)
-    if isinstance(result, InputError):
-        raise result
-    return result
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    assert process.stdin is not None
+    with suppress(ProcessLookupError):
+        process.kill()
+    process.stdin.close()
+    await process.wait()
 
 
 def _serve() -> None:
-    work = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
-    try:
-        result = work()
-    except InputError as error:
-        result = error
-    pickle.dump(result, replies)
-    replies.flush()
+    while True:
+        result: Any
+        try:
+            result = pickle.loads(requests.get())()
+        except InputError as error:
+            result = error
+        reply = pickle.dumps(result)
+        replies.writelines([len(reply).to_bytes(_SIZE_BYTES), reply])
+        replies.flush()
 
 
-def _end_with_parent() -> None:
+def _listen(requests: SimpleQueue[bytes]) -> None:
     """The pipe closes when the daemon ends, even by SIGKILL."""
-    os.read(sys.stdin.fileno(), 1)
+    with open(sys.stdin.fileno(), "rb", closefd=False) as pipe:
+        while size := pipe.read(_SIZE_BYTES):
+            requests.put(pipe.read(int.from_bytes(size)))
     os._exit(1)
 
 

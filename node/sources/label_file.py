@@ -1,5 +1,51 @@
-"""A file of labels."""
+"""A node's clustering from a file of labels."""
 
-from treevote.node.sources.source import LabelFile
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
-__all__ = ["LabelFile"]
+from treevote.ensemble.holdings import Holding
+from treevote.files.tables.options import ReadOptions
+from treevote.node.sources.child_process import in_child
+from treevote.node.sources.discretion import discreetly
+from treevote.node.sources.source import sizes
+from treevote.node.sources.watched_file import USUAL_PATIENCE, Patience, Watched
+from treevote.protocol.job import SnapshotRequest
+
+logger = logging.getLogger(__name__)
+
+_AS_FOUND = ReadOptions()
+
+
+class LabelFile:
+    """A file with one clustering, read again when it has changed."""
+
+    newest_ms: int | None = None
+
+    def __init__(self, path: Path, reading: ReadOptions = _AS_FOUND, patience: Patience = USUAL_PATIENCE) -> None:
+        self._path, self._reading = path, reading
+        self._holding = Watched[Holding](path, patience)
+
+    async def snapshot(self, request: SnapshotRequest) -> Holding:
+        return await self._holding.get(self._read, retry=True)
+
+    async def check(self, fresh: bool = False) -> str:
+        return f"{self._path.name}: {sizes(await self._holding.get(self._read))}"
+
+    def describe(self) -> str:
+        return f"labels in {self._path}"
+
+    async def _read(self) -> Holding:
+        work = partial(discreetly, partial(_read_labels, self._path, self._reading), self._path, self._reading)
+        holding, notes = await in_child(work, f"Reading {self._path}")
+        for note in notes:
+            logger.warning("%s", note)
+        return holding
+
+
+def _read_labels(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[str]]:
+    """Runs in the child process."""
+    from treevote.files.inputs.ensemble import read_holding
+
+    return read_holding(path, reading)

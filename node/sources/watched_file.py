@@ -29,6 +29,9 @@ class Patience:
     poll_s: float = 0.1
 
 
+USUAL_PATIENCE = Patience()
+
+
 class _Version(NamedTuple):
     inode: int
     size_bytes: int
@@ -89,7 +92,7 @@ class Watched(Generic[T]):
 
     async def _looks_whole(self, still_s: float) -> bool:
         ended = still_s >= self._patience.unended_s or _has_an_end(self._path)
-        return ended and not await in_thread(lambda: _is_held(self._path))
+        return ended and not await in_thread(lambda: is_held(self._path))
 
 
 def _has_an_end(path: Path) -> bool:
@@ -101,7 +104,7 @@ def _has_an_end(path: Path) -> bool:
     return True
 
 
-def _is_held(path: Path) -> bool:
+def is_held(path: Path) -> bool:
     """Whether a process has it open for writing, as far as Linux lets this user see."""
     target = path.resolve()
     for folder in Path("/proc").glob("[0-9]*"):

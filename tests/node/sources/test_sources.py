@@ -12,7 +12,9 @@ import pytest
 
 from treevote.errors import InputError
 from treevote.node.sources.child_process import in_child
-from treevote.node.sources.source import FeatureArray, FeatureFile, Function, LabelFile
+from treevote.node.sources.feature_file import FeatureArray, FeatureFile
+from treevote.node.sources.function import Function
+from treevote.node.sources.label_file import LabelFile
 from treevote.node.sources.watched_file import Patience
 from treevote.protocol.job import SnapshotRequest
 from treevote.wire.threads import in_thread
@@ -24,22 +26,23 @@ def seen(holding):
     return holding.ids and holding.ids.texts(), holding.clustering.labels.tolist()
 
 
-async def test_a_label_file_follows_its_changes_and_says_why_it_cannot_vote(tmp_path):
+async def test_a_label_file_follows_its_changes_and_says_why_it_cannot_vote(tmp_path, caplog):
     path = tmp_path / "labels.csv"
     source = pickle.loads(pickle.dumps(LabelFile(path, patience=EAGER)))
     path.write_text("id,cluster\nb,x\na,y\nc,x\n")
     assert await source.check() == "labels.csv: 3 objects, 2 clusters"
     assert seen(await source.snapshot(SnapshotRequest(None, 0))) == (["a", "b", "c"], [1, 2, 2])
     path.write_text("id,cluster\nb,x\nb,y\n")
-    with pytest.raises(InputError, match='line 3: object "b" appears again'):
+    with pytest.raises(InputError, match='line 3: object "…" appears again'):
         await source.snapshot(SnapshotRequest(None, 0))
+    assert 'object "b" appears again' in caplog.text
 
 
 def test_a_node_reads_its_labels_without_loading_pandas(tmp_path):
     (tmp_path / "labels.csv").write_text("1\n1\n2\n")
     os.utime(tmp_path / "labels.csv", (0, 0))
     program = (
-        "import asyncio, pathlib, sys; from treevote.node.sources.source import LabelFile;"
+        "import asyncio, pathlib, sys; from treevote.node.sources.label_file import LabelFile;"
         "print(asyncio.run(LabelFile(pathlib.Path('labels.csv')).check()), {'pandas', 'sklearn'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
@@ -49,7 +52,7 @@ def test_a_node_reads_its_labels_without_loading_pandas(tmp_path):
 async def test_a_feature_file_is_clustered_into_the_nodes_own_count_before_the_runs(tmp_path):
     (tmp_path / "f.csv").write_text("id;x\nd;9,1\na;0,1\nc;9,0\nb;0,2\n")
     source = FeatureFile(tmp_path / "f.csv", n_clusters=2, patience=EAGER)
-    assert await source.check() == "f.csv: 4 objects, 1 feature"
+    assert await source.check() == 'f.csv: 4 objects; ids in "id"; 1 feature: "x"'
     assert seen(await source.snapshot(SnapshotRequest(3, 0))) == (["a", "b", "c", "d"], [1, 1, 2, 2])
 
 
