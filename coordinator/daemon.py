@@ -16,7 +16,8 @@ from treevote.wire.endpoints import LinkServer
 from treevote.wire.keys import KeyPair
 from treevote.wire.limits import MAX_LINKS_PER_KEY, MAX_MESSAGE_BYTES, MAX_STRANGERS
 from treevote.wire.link import Link, LinkError
-from treevote.wire.messages import Join, Refused, Request
+from treevote.wire.messages import Introduce, Join, Refused, Request, Welcome
+from treevote.wire.transport import Admission
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +37,9 @@ class Coordinator:
         self._host, self._operator_key = host, operator_key
         self._tasks: set[asyncio.Task[None]] = set()
         store.fail_unfinished_runs("The coordinator stopped during the run.")
-        self.store, self.roster = store, Roster(host, store)
+        self.store, self.roster = store, Roster(host, store, keys, lambda shut_out: self._server.evict(shut_out))
         try:
-            self._server = LinkServer(host.transport, listen, keys, self._accept)
+            self._server = LinkServer(host.transport, listen, keys, self._admits, self._accept)
         except OSError as error:
             raise InputError(f"Cannot listen on {listen}: {error.strerror}. Choose another with --listen.") from None
         self.address = self._server.address
@@ -47,19 +48,26 @@ class Coordinator:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Coordinator"]:
         self._tasks.add(asyncio.create_task(self.service.live.serve()))
+        for member in self.roster.members.values():
+            self.roster.reachability.recall(member)
         try:
             yield self
         finally:
             for task in self._tasks:
                 task.cancel()
             self._server.close()
+            await self.roster.reachability.close()
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def _admits(self, key: bytes) -> Admission:
+        return Admission.ADMITTED if key == self._operator_key else self.roster.admits(key)
+
     def _accept(self, key: bytes, session: int) -> None:
-        """Strangers cannot crowd out a member, nor members the operator."""
+        """Newcomers cannot crowd out a member, nor members the operator."""
         is_operator = key == self._operator_key
         has_room = self.roster.knows(key) or len(self._tasks) - self.roster.n_online < MAX_STRANGERS
-        if is_operator or (has_room and self._server.n_links(key) < MAX_LINKS_PER_KEY):
+        is_greedy = key != self.roster.newcomer_key and self._server.n_links(key) >= MAX_LINKS_PER_KEY
+        if is_operator or (has_room and not is_greedy):
             link = self._server.expect(key, Link(session, self._host.silence_s, keepalive=True))
             if is_operator:
                 link.max_bytes = MAX_MESSAGE_BYTES
@@ -82,8 +90,11 @@ class Coordinator:
     async def _serve(self, key: bytes, link: Link) -> None:
         is_operator = key == self._operator_key
         async with asyncio.timeout(None if is_operator else 2 * self._host.silence_s):
-            first = decode(await link.receive(), Join | Request)
-        if isinstance(first, Join):
+            first = decode(await link.receive(), Introduce | Join | Request)
+        if isinstance(first, Introduce):
+            self.roster.introduce(key, first.key)
+            link.send(encode(Welcome()))
+        elif isinstance(first, Join):
             try:
                 await self.roster.attend(key, link, first)
             except (InputError, RunError) as error:

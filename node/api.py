@@ -2,14 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from treevote.choices import COORDINATOR_PORT, NODE_PORT
 from treevote.errors import InputError
-from treevote.node.daemon import Addresses, NodeDaemon
-from treevote.node.sources.source import Function, Source
+from treevote.node.daemon import NodeDaemon
+from treevote.node.ports import Addresses
+from treevote.node.sources.function import Function
+from treevote.node.sources.source import Source
 from treevote.node.state import FolderState
 from treevote.runtime.host import real_host
 from treevote.runtime.signals import run_until_stopped
@@ -41,7 +43,8 @@ class Node:
         join: str | None = None,
         listen: str | None = None,
         advertise: str | None = None,
-        coordinator: str | None = None,
+        coordinator: str | Sequence[str] | None = None,
+        gateway: str | None = None,
     ) -> None:
         if not (callable(labels) or hasattr(labels, "snapshot")):
             raise InputError(f"A Node needs a function that returns labels, not a {type(labels).__name__}.")
@@ -50,10 +53,12 @@ class Node:
             raise InputError(f"A node's name must be 1 to {_MAX_NAME_CHARS} printable characters, not {name!r}.")
         self._source = Function(labels) if callable(labels) else labels
         self._token = _token(join, join_file)
+        ways = [coordinator] if isinstance(coordinator, str) else coordinator or []
         self._addresses = Addresses(
             Address.parse(listen, NODE_PORT) if listen else None,
             Address.parse(advertise, ANY_PORT) if advertise else None,
-            Address.parse(coordinator, COORDINATOR_PORT) if coordinator else None,
+            [Address.parse(each, COORDINATOR_PORT) for text in ways for each in text.replace(",", " ").split()],
+            Address.parse(gateway, COORDINATOR_PORT) if gateway else None,
         )
 
     async def serve(self) -> None:

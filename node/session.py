@@ -8,16 +8,17 @@ from typing import Any
 
 from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError
+from treevote.node.dialler import Dialler
 from treevote.node.live import LiveVoter
 from treevote.node.relay import Relay
-from treevote.node.sources.source import Source
+from treevote.node.sources.function import Function
+from treevote.node.sources.source import NoData, Source
 from treevote.node.state import NodeState
 from treevote.protocol.query import NodeContext
 from treevote.runtime.host import Host
 from treevote.wire.address import Address
 from treevote.wire.codec import encode
-from treevote.wire.endpoints import LinkClient, LinkServer
-from treevote.wire.link import Link
+from treevote.wire.endpoints import LinkClient
 from treevote.wire.messages import (
     Assign,
     Command,
@@ -31,6 +32,8 @@ from treevote.wire.messages import (
     Prepared,
     Report,
     Seated,
+    Tried,
+    TryParent,
     as_text,
 )
 
@@ -42,15 +45,14 @@ log = logging.getLogger(__name__)
 class ControlSession:
     """It does one thing at a time: watch its source while idle, take a snapshot, or relay in an attempt."""
 
-    def __init__(
-        self, host: Host, state: NodeState, source: Source, server: LinkServer, control: Link, coordinator: LinkClient
-    ) -> None:
-        self._host, self._state, self._source, self._server = host, state, source, server
-        self._control, self._coordinator = control, coordinator.leads_to
+    def __init__(self, host: Host, state: NodeState, source: Source, dialler: Dialler) -> None:
+        self._host, self._state, self._source, self._dialler = host, state, source, dialler
+        self._control = dialler.control
         self._data: Data | None = None
         self._holding: Holding | None = None
         self._relay: Relay | None = None
-        self._line: LinkClient | None = None  # to the last parent, which is most often the next one too
+        self._line: LinkClient | None = None  # to the parent, which is most often the next attempt's too
+        self._tries: set[asyncio.Task[None]] = set()
         self._tasks: list[asyncio.Task[None]] = []
         self.live = LiveVoter(host, state, source, self._report)
         self._turn_to(self._watch)
@@ -58,10 +60,16 @@ class ControlSession:
     def obey(self, command: Command) -> None:
         if isinstance(command, LiveCommand):
             self.live.obey(command)
+            self._control.acknowledge()
+            return
+        if isinstance(command, TryParent):
+            self._tries.add(task := asyncio.create_task(self._try_parent(command)))
+            task.add_done_callback(self._tries.discard)
             return
         counted = self._leave_tree()
         match command:
             case Prepare():
+                self._dialler.alert(may_stall=isinstance(self._source, Function))
                 self._holding = None
                 self._turn_to(partial(self._prepare, command))
             case Assign():
@@ -69,16 +77,20 @@ class ControlSession:
             case EndAttempt(attempt):
                 self._report(counted or Counted(attempt, False, {}, {}, ""))
             case EndRun():
+                self._dialler.rest()
+                self._control.acknowledge()
+                self._hang_up()
                 self._holding = None
                 self._turn_to(self._watch)
 
     async def close(self) -> None:
         self._leave_tree()
-        if self._line:
-            self._line.close()
+        self._hang_up()
         self._turn_to(None)
+        for task in self._tries:
+            task.cancel()
         await self.live.close()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*self._tasks, *self._tries, return_exceptions=True)
 
     def _turn_to(self, work: Callable[[], Coroutine[Any, Any, None]] | None) -> None:
         """A cancelled task is kept until it ends, since it may have a child process to kill."""
@@ -91,6 +103,11 @@ class ControlSession:
     def _report(self, report: Report) -> None:
         self._control.send(encode(report))
 
+    async def _try_parent(self, parent: TryParent) -> None:
+        address = parent.address.seen_from(self._dialler.route.here)
+        is_reached = await self._host.transport.knock(address, parent.key, self._state.keys, self._host.silence_s / 2)
+        self._report(Tried(parent.key, is_reached))
+
     async def _watch(self) -> None:
         if self._data is not None:
             await asyncio.sleep(_CHECK_S)
@@ -98,7 +115,7 @@ class ControlSession:
             try:
                 data = Data(True, as_text(await self._source.check()))
             except Exception as error:
-                data = _unable(error)
+                data = self._unable(error)
             if self._note(data):
                 self._report(Holds(data))
             await asyncio.sleep(_CHECK_S)
@@ -107,7 +124,7 @@ class ControlSession:
         try:
             self._holding = await self._source.snapshot(run.request)
         except Exception as error:
-            data = _unable(error)
+            data = self._unable(error)
         else:
             data = self._data if self._data and self._data.can_vote else Data(True, as_text(self._source.describe()))
             if self._holding.clustering.n_clusters == 0:
@@ -120,7 +137,9 @@ class ControlSession:
         if data == self._data:
             return False
         self._data = data
-        if data.can_vote:
+        if data.is_relay:
+            log.info("Ready to relay.")
+        elif data.can_vote:
             log.info("Ready to vote with %s.", data.words)
         else:
             log.warning("Cannot vote, but will still relay: %s", data.words)
@@ -129,10 +148,10 @@ class ControlSession:
     def _take_place(self, place: Assign) -> None:
         reason = "" if self._holding or not self._data else self._data.words
         context = NodeContext(place.index, self._holding, reason)
-        self._relay = relay = Relay(self._host, self._state, self._server, place, context, self._report)
+        self._relay = relay = Relay(self._host, self._state, self._dialler.ports.server, place, context, self._report)
         if place.children:
             self._report(Seated(place.attempt))
-        line: Callable[[], Awaitable[LinkClient]] = partial(self._line_to, *(place.parent or self._coordinator))
+        line: Callable[[], Awaitable[LinkClient]] = partial(self._line_to, *(place.parent or self._dialler.leads_to))
         self._turn_to(partial(relay.serve, line))
 
     def _leave_tree(self) -> Counted | None:
@@ -143,13 +162,17 @@ class ControlSession:
         return relay.close()
 
     async def _line_to(self, address: Address, key: bytes) -> LinkClient:
-        address = await self._host.transport.resolve(address)
+        address = await self._host.transport.resolve(address.seen_from(self._dialler.route.here))
         if self._line is None or self._line.leads_to != (address, key):
-            if self._line:
-                self._line.close()
+            self._hang_up()
             self._line = LinkClient(self._host.transport, address, key, self._state.keys)
         return self._line
 
+    def _hang_up(self) -> None:
+        if self._line:
+            self._line.close()
+        self._line = None
 
-def _unable(error: Exception) -> Data:
-    return Data(False, as_text(error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"))
+    def _unable(self, error: Exception) -> Data:
+        words = as_text(error if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
+        return Data(False, words, isinstance(self._source, NoData))

@@ -1,18 +1,24 @@
 """What the tests of the network share: small ensembles, their in-process results, and fleets on real sockets."""
 
 import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+import functools
+import inspect
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 import numpy as np
 
 from treevote.coordinator.client import ask, load_run
-from treevote.coordinator.state import open_coordinator
+from treevote.coordinator.state import STORE_FILE, open_coordinator
 from treevote.coordinator.status import RunRequest, Status
+from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
 from treevote.node.api import Node
 from treevote.node.sources.source import Fixed
 from treevote.protocol.run import run_ensemble
+from treevote.simulation.clock import run_in_virtual_time
+from treevote.simulation.fleet import Fleet, Site
+from treevote.simulation.network import Network, Weather
 from treevote.simulation.synthetic import benchmark_ensemble
 from treevote.wire.address import LOOPBACK, Address
 from treevote.wire.codec import wrap
@@ -39,6 +45,30 @@ def assert_result_without(outcome, ensemble, options, left_out=()):
     assert sorted(node.name for node in outcome.nodes) == sorted(rest)
     np.testing.assert_array_equal(outcome.labels, expected.labels)
     np.testing.assert_array_equal(outcome.memberships(), expected.memberships())
+
+
+def now():
+    return asyncio.get_running_loop().time()
+
+
+def stories_of(ensemble, **site):
+    """A decorator that runs a test in virtual time, and hands it a fleet whose nodes are all ready."""
+
+    def story(test):
+        @functools.wraps(test)
+        def run(**arguments):
+            async def told():
+                network = Network(Weather(max_delay_s=0.01, max_compute_s=0.05), seed=1)
+                async with asyncio.timeout(10 * 3_600), Fleet(network, sources_of(ensemble), Site(**site)) as fleet:
+                    await fleet.ready()
+                    await test(fleet, **arguments)
+
+            run_in_virtual_time(told())
+
+        run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
+        return run
+
+    return story
 
 
 class RealFleet:
@@ -88,11 +118,20 @@ class RealFleet:
 async def real_fleet(folder, sources=None, **options):
     async with asyncio.timeout(DEADLINE_S), AsyncExitStack() as stack:
         fleet = RealFleet(folder, stack)
+        _forget_addresses(fleet.state / STORE_FILE)
         await fleet.start_coordinator(**options)
         for name, source in (sources or {}).items():
             fleet.start(name, source)
         await fleet.ready()
         yield fleet
+
+
+def _forget_addresses(path):
+    """A coordinator knocks on its members, and the ports in a store that came from elsewhere are not this test's."""
+    if path.exists():
+        with closing(Store(path)) as store:
+            for member in store.members():
+                store.save_member(member._replace(address=Address(LOOPBACK, 0)))
 
 
 class Tap:

@@ -37,5 +37,15 @@ class Address(msgspec.Struct, frozen=True, array_like=True):
     def is_everywhere(self) -> bool:
         return self.host in (EVERYWHERE, "::")
 
+    @property
+    def zone(self) -> str:
+        """The interface of a link-local IPv6 address, which means something only on the machine that named it."""
+        return self.host.partition("%")[2]
+
+    def seen_from(self, here: str) -> "Address":
+        """Another machine's link-local address, in the zone of this machine's own address `here`, if that has one."""
+        zone = here.partition("%")[2]
+        return Address(f"{self.host.partition('%')[0]}%{zone}", self.port) if self.zone and zone else self
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -20,8 +20,9 @@ class FrameKind(IntEnum):
     LAST = 1  # chunk number `sequence`, which ends a message
     ACK = 2
     PROBE = 3  # "I have sent `sequence` chunks. Are you there?"
-    ANSWER = 4  # shared_errors a probe's `sequence`, so a lower `ack` proves a loss
+    ANSWER = 4  # echoes a probe's `sequence`, so a lower `ack` proves a loss
     RESET = 5  # the link is closed, or was never known
+    ECHO = 6  # to and from a stand-in, which answers for a peer whose interpreter is held
 
 
 _KINDS = tuple(FrameKind)

@@ -1,6 +1,7 @@
 """CURVE key pairs, and the token with which a node joins."""
 
 import base64
+import hashlib
 import zlib
 from dataclasses import dataclass, field
 from typing import Annotated, Self
@@ -29,6 +30,11 @@ class KeyPair:
     def of(cls, secret: bytes) -> Self:
         """Any `KEY_BYTES` random bytes are a secret key."""
         return cls(z85.decode(zmq.curve_public(z85.encode(secret))), secret)
+
+
+def newcomer_keys(join_secret: bytes) -> KeyPair:
+    """The keys that every holder of the token shares. They prove it in the handshake, before a message can be sent."""
+    return KeyPair.of(hashlib.sha256(b"treevote newcomer " + join_secret).digest())
 
 
 class Token(msgspec.Struct, frozen=True, array_like=True):

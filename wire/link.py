@@ -1,7 +1,8 @@
 """Whole messages, once each and in order, over frames that may be lost, repeated or reordered.
 
 Acks ride on whatever goes the other way. A sender that stays unacknowledged probes, and resends only what the
-answer proves lost, so a slow peer never costs a second copy.
+answer proves lost, so a slow peer never costs a second copy. A link that is owed nothing sends nothing, and sets no
+timer but that of its next ping.
 """
 
 import asyncio
@@ -30,14 +31,23 @@ class SilenceError(LinkError):
     """The peer stopped answering."""
 
 
+class NotAdmittedError(LinkError):
+    """The listener does not know this end's key, or has revoked it."""
+
+    def __init__(self, *, is_revoked: bool) -> None:
+        super().__init__("it does not admit this key")
+        self.is_revoked = is_revoked
+
+
 class Link:
     """One end of a link. `carry` sends a frame, and is None until there is a way to the peer.
 
-    The link fails after `silence_s` without an answer that it is owed. A `keepalive` link is always owed one.
+    The link fails after `silence_s` without an answer that it is owed. A `keepalive` link is always owed one,
+    except while it rests.
     """
 
     def __init__(self, session: int, silence_s: float, *, keepalive: bool = False, opens: bool = False) -> None:
-        self.session = session
+        self.session, self.opens = session, opens
         self.silence_s = silence_s
         self.carry: Callable[[bytes], None] | None = None
         self.on_quiet: Callable[[], Any] | None = None  # called at doubling intervals while the peer is quiet
@@ -47,7 +57,11 @@ class Link:
         self.heard_at = -math.inf  # on the loop's clock
         self.error: Exception | None = None
 
-        self._keepalive, self._opens = keepalive, opens
+        self._keepalive, self._is_opening = keepalive, opens
+        self._rest_s: float | None = None
+        self._is_checking = False
+        self._stand_in: Callable[[bytes], None] | None = None
+        self._listeners: list[asyncio.Future[bool]] = []
         self._unsent: deque[tuple[FrameKind, memoryview]] = deque()
         self._unacked: list[tuple[FrameKind, memoryview]] = []
         self._n_acked = self._n_sent_by_last_tick = 0
@@ -59,11 +73,42 @@ class Link:
         self._quiet_s, self._redial_s = 0.0, REDIAL_S
         self._stirred = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        self._timer = self._loop.call_later(TICK_S, self._tick)
+        self._timer: asyncio.TimerHandle | None = self._loop.call_later(TICK_S, self._tick)
+        self._is_ticking = True
 
     @property
     def was_heard(self) -> bool:
         return self.heard_at > -math.inf
+
+    @property
+    def unanswered_s(self) -> float:
+        """How long the peer has owed an answer."""
+        return self._quiet_s
+
+    def rest(self, rest_s: float | None) -> None:
+        """Let a `keepalive` link be quiet for so long between pings. None makes it alert again."""
+        self._rest_s = rest_s
+        self._wake()
+
+    def check(self) -> None:
+        """Find out now whether the peer is there: the link fails unless it answers."""
+        if not self._is_checking:
+            self._is_checking = True
+            self.probe()
+            self._wake()
+
+    def acknowledge(self) -> None:
+        """For a message that gets no answer. One frame now spares the peer a probe, and this end the reply to it."""
+        if self._n_told < self._n_received:
+            self._emit(FrameKind.ACK)
+
+    def next_heard(self) -> asyncio.Future[bool]:
+        """True once the peer is next heard, and False if the link ends first."""
+        future: asyncio.Future[bool] = self._loop.create_future()
+        self._listeners.append(future)
+        if self.error is not None:
+            self._tell_listeners(False)
+        return future
 
     def send(self, message: bytes) -> None:
         """Queue a message. A link that has ended drops it, and `receive` says why."""
@@ -73,6 +118,7 @@ class Link:
                 end = start + CHUNK_BYTES
                 self._unsent.append((FrameKind.PART if end < len(message) else FrameKind.LAST, whole[start:end]))
             self._fill_window()
+            self._wake()
 
     async def receive(self) -> bytes:
         """The next message. Raises `LinkError`, or `BadMessageError` if the peer broke the rules."""
@@ -90,6 +136,8 @@ class Link:
 
     def probe(self) -> None:
         self._emit(FrameKind.PROBE, self._n_sent)
+        if self._stand_in and self._quiet_s:
+            self._stand_in(Frame(FrameKind.ECHO, False, self.session).encode())
 
     def close(self, *, tell: bool = True) -> None:
         if tell and self.error is None:
@@ -99,13 +147,21 @@ class Link:
     def fail(self, error: Exception) -> None:
         if self.error is None:
             self.error = error
-            self._timer.cancel()
+            if self._timer:
+                self._timer.cancel()
+            self._tell_listeners(False)
             for buffer in (self._unsent, self._unacked, self._early, self._parts):
                 buffer.clear()
             self._stirred.set()
             if self.on_end:
                 self.on_end()
-            self.carry = self.on_quiet = self.on_end = None
+            self.carry = self.on_quiet = self.on_end = self._stand_in = None
+
+    def hear_stand_in(self, carry: Callable[[bytes], None]) -> None:
+        """The peer's process runs and can be reached, even if it says nothing itself."""
+        if self.error is None:
+            self._stand_in = carry
+            self._note_life()
 
     def hear(self, frame: Frame, size_bytes: int) -> None:
         """Take one frame of this session from the peer."""
@@ -118,7 +174,8 @@ class Link:
         if frame.ack > self._n_sent:
             self.fail(BadMessageError("it acknowledged what was never sent"))
             return
-        self.heard_at, self._quiet_s, self._redial_s, self._opens = self._loop.time(), 0.0, REDIAL_S, False
+        self._is_opening = False
+        self._note_life()
         if frame.ack > self._n_acked:
             del self._unacked[: frame.ack - self._n_acked]
             self._n_acked = frame.ack
@@ -136,6 +193,15 @@ class Link:
     @property
     def _n_sent(self) -> int:
         return self._n_acked + len(self._unacked)
+
+    def _note_life(self) -> None:
+        self.heard_at, self._quiet_s, self._redial_s, self._is_checking = self._loop.time(), 0.0, REDIAL_S, False
+        self._tell_listeners(True)
+
+    def _tell_listeners(self, is_heard: bool) -> None:
+        while self._listeners:
+            if not (future := self._listeners.pop()).done():
+                future.set_result(is_heard)
 
     def _place(self, sequence: int) -> int | None:
         """Where a chunk belongs in the stream, or None for a repeat or one beyond the window."""
@@ -166,17 +232,38 @@ class Link:
 
     def _emit(self, kind: FrameKind, sequence: int = 0, chunk: bytes | memoryview = b"") -> None:
         if self.carry:
-            data = Frame(kind, self._opens, self.session, sequence, self._n_received, chunk).encode()
+            data = Frame(kind, self._is_opening, self.session, sequence, self._n_received, chunk).encode()
             self._n_told = self._n_received
             self.sent_bytes += len(data)
             self.carry(data)
 
+    def _wake(self) -> None:
+        if self.error is None and not self._is_ticking:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._is_ticking = self._loop.call_later(TICK_S, self._tick), True
+
+    def _sleep(self) -> None:
+        """Until there is something to send, or the next ping is due."""
+        self._timer, self._is_ticking = None, False
+        if self._rest_s is not None:
+            due = self.heard_at + self._rest_s
+            if self._loop.time() + TICK_S < due:
+                self._timer = self._loop.call_at(due, self._sleep)
+            else:
+                self.check()
+
     def _tick(self) -> None:
-        self._timer = self._loop.call_later(TICK_S, self._tick)
         is_calling = self.carry is not None and not self.was_heard
         is_overdue = self._n_acked < self._n_sent_by_last_tick
+        is_alert = self._keepalive and self._rest_s is None
         self._n_sent_by_last_tick, self._may_resend = self._n_sent, True
-        if not (self._keepalive or is_calling or self._unsent or self._unacked):
+        is_owed = is_alert or is_calling or self._is_checking or self._unsent or self._unacked
+        if not is_owed and self.was_heard:
+            self._sleep()
+            return
+        self._timer = self._loop.call_later(TICK_S, self._tick)
+        if not is_owed:
             return
         self._quiet_s += TICK_S
         if self._quiet_s > self.silence_s:
@@ -185,7 +272,7 @@ class Link:
         if self._quiet_s >= self._redial_s and self.on_quiet:
             self._redial_s += min(self._redial_s, 4 * REDIAL_S)
             self.on_quiet()
-        if is_overdue or is_calling or self._quiet_s >= PING_S:
+        if is_overdue or is_calling or self._is_checking or self._quiet_s >= PING_S:
             self.probe()
 
     async def _stir(self) -> None:

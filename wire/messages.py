@@ -60,19 +60,46 @@ class Reply(Record, frozen=True):
 
 
 class Data(Record, frozen=True):
-    """Whether a node can vote, with a few words on its data or on why it cannot."""
+    """Whether a node can vote, with a few words on its data or on why it cannot. A relay is not meant to."""
 
     can_vote: bool
     words: Text
+    is_relay: bool = False
+
+
+class Via(Record, frozen=True):
+    """The gateway that a node comes through, and the address at which the node would reach it as a parent."""
+
+    key: Key
+    address: Address
+
+
+class Introduce(Message, frozen=True):
+    """Sent under the keys that the join secret gives: admit this key, so that it can join."""
+
+    key: Key
 
 
 class Join(Message, frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
     secret: bytes
     address: Address
+    via: Via | None = None
 
     def __repr__(self) -> str:
         return f"Join({self.name!r}, {self.address})"
+
+
+class Moved(Message, frozen=True):
+    """The node keeps its control link, on another route."""
+
+    address: Address
+    via: Via | None
+
+
+class Tried(Message, frozen=True):
+    key: Key
+    is_reached: bool
 
 
 class Holds(Message, frozen=True):
@@ -155,7 +182,7 @@ class CannotRate(Message, frozen=True):
     reason: Text
 
 
-Report = Holds | Prepared | Seated | Busy | Fault | Counted | Pulse | Rated | CannotRate
+Report = Moved | Tried | Holds | Prepared | Seated | Busy | Fault | Counted | Pulse | Rated | CannotRate
 
 
 # From the coordinator to a node.
@@ -170,6 +197,18 @@ class Refused(Message, frozen=True):
 
     reason: str
     is_bad_input: bool
+
+
+# A node that is refused in the handshake gets only a code, so both sides know these reasons.
+BAD_TOKEN = "Its join token is wrong, or has been replaced. Copy the coordinator's join.token again."
+REMOVED = "It was removed from the fleet. To join again, it needs an empty state folder and the current token."
+
+
+class TryParent(Message, frozen=True):
+    """Find out whether the holder of `key` can be reached at `address`."""
+
+    address: Address
+    key: Key
 
 
 class Prepare(Message, frozen=True):
@@ -224,7 +263,7 @@ class Current(Message, frozen=True):
 
 
 LiveCommand = AskTime | Follow | Current
-Command = Prepare | Assign | EndAttempt | EndRun | LiveCommand
+Command = TryParent | Prepare | Assign | EndAttempt | EndRun | LiveCommand
 
 
 # Between an operator and the coordinator: one request a link.

@@ -1,14 +1,16 @@
-"""One try at a run on one tree: context the nodes from the top down, then drive the method round by round."""
+"""One try at a run on one tree: assign the nodes from the top down, then drive the method round by round."""
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+from treevote import trees
 from treevote.coordinator.roster import Member
 from treevote.progress import RoundBegan, Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
+from treevote.protocol.query import Query
 from treevote.protocol.run import run
 from treevote.protocol.tree import Round, Tree, advance
 from treevote.runtime.branches import Audience, Branch, BranchRound, branch_rounds
@@ -19,6 +21,16 @@ from treevote.wire.link import Link
 from treevote.wire.messages import Assign, Child
 
 
+class _Round(NamedTuple):
+    number: int
+    query: Query[Any]
+    parts: list[BranchRound]
+
+    def merge(self, arrived: list[bytes]) -> Any:
+        replies = [part.check(data) for part, data in zip(self.parts, arrived, strict=True)]
+        return replies[0] if len(replies) == 1 else self.query.merge(replies)
+
+
 class Attempt:
     """`members` are in preorder, and `parents` holds indices into them."""
 
@@ -27,51 +39,53 @@ class Attempt:
         self.session = host.new_session()
         self.indices = {member.name: index for index, member in enumerate(members)}
         self.rounds = Counter[str]()  # by phase
-        self._children: list[list[int]] = [[] for _ in members]
-        self._sizes = [1] * len(members)
-        for index in reversed(range(len(members))):
-            if (parent := parents[index]) is not None:
-                self._sizes[parent] += self._sizes[index]
-                self._children[parent].append(index)
+        self._children = trees.children(parents)
+        self._sizes = trees.subtree_sums(parents, [1] * len(members))
         self._is_assigned = [False] * len(members)
-        self._top = Link(self.session, host.silence_s)
+        self._branches = [
+            Branch(range(top, top + self._sizes[top]), Link(self.session, host.silence_s))
+            for top in self._children[None]
+        ]
 
     async def drive(self, server: LinkServer, options: Options, tell: Tell) -> Outcome:
-        """Raises `BranchError` if the top node fails. The others' failures come as reports, and cancel this."""
-        everyone = range(len(self.members))
-        branch = Branch(everyone, server.expect(self.members[0].key, self._top))
-        self._assign(0)
+        """Raises `BranchError` if a top node fails. The others' failures come as reports, and cancel this."""
+        for branch in self._branches:
+            server.expect(self.members[branch.nodes.start].key, branch.link)
+        self.assign_children(None)
         work: list[Any] = []
 
-        def step(branch_round: BranchRound | None, data: bytes, number: int) -> BranchRound | Outcome:
-            if branch_round is None:
+        def step(last: _Round | None, arrived: list[bytes]) -> _Round | Outcome:
+            if last is None:
                 work.append(run(Tree(list(self.indices)), options))
-            asked = advance(work[0], branch_round and branch_round.check(data))
+            asked = advance(work[0], last and last.merge(arrived))
             if not isinstance(asked, Round):
                 return asked
-            audience = Audience.of(everyone if asked.to is None else asked.to)
-            return branch_rounds(number, asked.query, None, audience, [branch])[0]
+            number = last.number + 1 if last else 1
+            audience = Audience.of(range(len(self.members)) if asked.to is None else asked.to)
+            return _Round(number, asked.query, branch_rounds(number, asked.query, None, audience, self._branches))
 
-        now = await self._host.compute(partial(step, None, b"", 1))
-        while isinstance(now, BranchRound):
+        now = await self._host.compute(partial(step, None, []))
+        while isinstance(now, _Round):
             self.rounds[now.query.phase] += 1
-            tell(RoundBegan(now.round, now.query.phase))
-            now.send()
-            now = await self._host.compute(partial(step, now, await now.wait(), now.round + 1))
+            tell(RoundBegan(now.number, now.query.phase))
+            for part in now.parts:
+                part.send()
+            now = await self._host.compute(partial(step, now, [await part.wait() for part in now.parts]))
         return now
 
-    def assign_children(self, index: int) -> None:
+    def assign_children(self, index: int | None) -> None:
         """Only once their parent admits them, since a connection that was refused stays refused."""
-        for child in reversed(self._children[index]):
+        for child in self._children[index]:
             self._assign(child)
 
     def close(self) -> None:
-        self._top.close(tell=False)
+        for branch in self._branches:
+            branch.link.close(tell=False)
 
     def _assign(self, index: int) -> None:
-        link, above = self.members[index].link, self.parents[index]
-        if link and not self._is_assigned[index]:
+        member, above = self.members[index], self.parents[index]
+        if member.link and not self._is_assigned[index]:
             self._is_assigned[index] = True
-            parent = None if above is None else (self.members[above].address, self.members[above].key)
-            children = [Child(self.members[child].key, self._sizes[child]) for child in reversed(self._children[index])]
-            link.send(encode(Assign(self.session, index, parent, children)))
+            parent = None if above is None else (member.address_of(self.members[above]), self.members[above].key)
+            children = [Child(self.members[child].key, self._sizes[child]) for child in self._children[index]]
+            member.link.send(encode(Assign(self.session, index, parent, children)))

@@ -14,7 +14,7 @@ import msgspec
 from treevote.coordinator.roster import Gone, Member, MemberNews, Roster
 from treevote.coordinator.runs.attempt import Attempt
 from treevote.coordinator.runs.traffic import TrafficMeter
-from treevote.coordinator.topology.plan import Plan, Topology, plan
+from treevote.coordinator.topology.plan import Edge, Plan, Topology, plan
 from treevote.errors import InputError, RunError
 from treevote.phrases import listed
 from treevote.progress import LinkAvoided, NodeDropped, RunEvent, Tell
@@ -25,9 +25,9 @@ from treevote.runtime.branches import BranchError
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode
 from treevote.wire.endpoints import LinkServer
-from treevote.wire.messages import Busy, Counted, EndAttempt, EndRun, Fault, Join, Prepare, Prepared, Seated
+from treevote.wire.messages import Busy, Counted, EndAttempt, EndRun, Fault, Join, Moved, Prepare, Prepared, Seated
 
-_MAX_RETURNS = 2  # of a node that restarts while it takes its snapshot
+_MAX_RETURNS = 2  # of a node that restarts while it takes its snapshot, or moves during an attempt
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Run:
         self._enrolled = dict(roster.members)
         self._present = {member.name: member for member in roster.online}
         self._dropped = {name: "offline" for name in self._enrolled if name not in self._present}
-        self._broken: set[tuple[str, str]] = set()
+        self._broken: set[Edge] = set()  # in this run, whatever a later look at them finds
         self._suspects: list[int] = []  # nodes whose link to their parent failed in this attempt
         self._returns = Counter[str]()
         self._prepare = Prepare(host.new_session(), options.snapshot_request)
@@ -63,15 +63,17 @@ class Run:
         self.model_id = 0  # under which the nodes keep what the last attempt taught them
 
     async def conduct(self, min_nodes: int | None) -> Outcome:
-        """`min_nodes` defaults to a majority of the enrolled nodes that have data."""
+        """`min_nodes` defaults to a majority of the enrolled nodes, other than relays."""
         check_options(self._options, self._enrolled)
         started_at = asyncio.get_running_loop().time()
         unsubscribe = self._roster.news.subscribe(self._hear)
         try:
+            for member in self._present.values():
+                member.alert()
             await self._canvass(self._present.values(), encode(self._prepare))
             self._is_preparing = False
             if min_nodes is None:
-                min_nodes = sum(map(_can_vote, self._enrolled.values())) // 2 + 1
+                min_nodes = sum(not member.is_relay for member in self._enrolled.values()) // 2 + 1
             options = msgspec.structs.replace(self._options, min_nodes=max(min_nodes, self._options.min_nodes))
             outcome = None
             while outcome is None:
@@ -83,6 +85,7 @@ class Run:
             for member in self._roster.online:
                 if member.link:
                     member.link.send(encode(EndRun()))
+                    member.rest()
         return msgspec.structs.replace(outcome, seconds=asyncio.get_running_loop().time() - started_at)
 
     def waiting_for(self) -> str:
@@ -96,15 +99,9 @@ class Run:
         return f"{listed(sorted(self._busy))} to finish computing" if self._busy else ""
 
     async def _try(self, options: Options) -> Outcome | None:
-        n_dropped = len(self._dropped)
-        root = self._topology.root
-        lost = [root] if root is not None and root in self._dropped else []
-        planning = partial(plan, self._topology, list(self._present), options.seed, set(self._broken), lost)
-        self._check_enough(self._present, {}, options.min_nodes)
-        self.tree = tree = await self._host.compute(planning)
-        if len(self._dropped) > n_dropped:
+        if (tree := await self._plan(options)) is None:
             return None
-        left_out = self._dropped | {name: self._why_unreachable(name) for name in tree.unreachable}
+        left_out = self._dropped | dict.fromkeys(tree.unreachable, "unreachable from the top node")
         self._check_enough(tree.names, left_out, options.min_nodes)
 
         self._attempt = attempt = Attempt(self._host, [self._present[name] for name in tree.names], tree.parents)
@@ -128,9 +125,7 @@ class Run:
             self._blame_links(attempt)
             self._meter.abandon()
             return None
-        for member in self._enrolled.values():
-            if not any(child == member.name for child, _ in self._broken):
-                member.problem = ""
+        left_out |= dict.fromkeys(self._topology.mentioned - self._enrolled.keys(), "never joined")
         excluded = [*outcome.excluded, *(Exclusion(*pair) for pair in left_out.items())]
         return msgspec.structs.replace(
             outcome,
@@ -139,31 +134,47 @@ class Run:
             notes=[*outcome.notes, *self._meter.warnings()],
         )
 
+    async def _plan(self, options: Options) -> Plan | None:
+        """A tree whose every link has been tried. None if something was learnt that calls for another."""
+        reachability, root = self._roster.reachability, self._topology.root
+        self._check_enough(self._present, {}, options.min_nodes)
+        await reachability.settle(list(self._present.values()))
+        before = len(self._dropped), self._returns.total()
+        lost = [root] if root is not None and root in self._dropped else []
+        obstacles = reachability.obstacles(self._broken)
+        self.tree = tree = await self._host.compute(
+            partial(plan, self._topology, list(self._present), options.seed, obstacles, lost)
+        )
+        links = [(self._enrolled[child], self._enrolled[parent]) for child, parent in tree.edges]
+        failed = await reachability.verify(links)
+        for child, parent in failed:
+            self._avoid(child, parent)
+        return None if failed or before != (len(self._dropped), self._returns.total()) else tree
+
+    def _avoid(self, child: Member, parent: Member) -> None:
+        if child.name in self._present and parent.name in self._present:
+            self._broken.add((child.name, parent.name))
+            self._say(LinkAvoided(child.name, child.cannot_reach(parent)))
+
     async def _drive(self, attempt: Attempt, options: Options) -> Outcome | None:
         try:
             return await attempt.drive(self._server, options, self._tell)
         except BranchError as error:
             if error.is_malformed:
-                self._drop(attempt.members[0], f"sent a bad message ({error})")
+                self._drop(attempt.members[error.index], f"sent a bad message ({error})")
             else:
-                self._suspects.append(0)
+                self._suspects.append(error.index)
             return None
-
-    def _why_unreachable(self, name: str) -> str:
-        if any(child == name for child, _ in self._broken):
-            return f"unreachable ({self._enrolled[name].problem}; is that port open?)"
-        return "unreachable from the top node"
 
     def _check_enough(self, names: Iterable[str], left_out: dict[str, str], min_nodes: int) -> None:
         n_able = sum(_can_vote(self._enrolled[name]) for name in names)
         reasons = left_out or self._dropped
         if not self._enrolled:
             raise RunError("No node has joined. Start some, or wait for them with --wait-for N.")
-        if n_able < min_nodes and reasons:
+        unable = [member for member in self._present.values() if member.data and not _can_vote(member)]
+        if n_able < min_nodes and (reasons or unable):
             why = [f"{name}: {reason}" for name, reason in sorted(reasons.items())]
-            why += [
-                f"{m.name}: {m.data.words.rstrip('.')}" for m in self._present.values() if m.data and not _can_vote(m)
-            ]
+            why += [f"{member.name}: {member.data.words.rstrip('.')}" for member in unable if member.data]
             more = f"; and {len(why) - 10:,} more" if len(why) > 10 else ""
             raise RunError(
                 f"{n_able} of the {len(self._enrolled)} nodes can vote, and the run needs {min_nodes} (--min-nodes): "
@@ -197,6 +208,8 @@ class Run:
             return
         elif isinstance(news, Gone):
             self._drop(member, news.how)
+        elif isinstance(news, Moved) and not self._is_preparing:
+            self._hear_move(member)
         elif isinstance(news, Prepared) and news.run == self._prepare.run and self._is_preparing:
             self._answered(member)
         elif isinstance(news, Seated | Busy | Fault | Counted) and attempt and news.attempt == attempt.session:
@@ -209,9 +222,18 @@ class Run:
             self._dropped.pop(member.name, None)
             self._present[member.name] = member
             self._meter.watch(member.link)
+            member.alert()
             self._ask(member, encode(self._prepare))
         else:
             self._drop(member, "restarted")
+
+    def _hear_move(self, member: Member) -> None:
+        """It has kept its snapshot, but its tree links went the old way."""
+        self._returns[member.name] += 1
+        if self._returns[member.name] > _MAX_RETURNS:
+            self._drop(member, "kept changing its route")
+        elif self._attempt and member.name in self._attempt.indices:
+            self._abort()
 
     def _hear_of_attempt(self, attempt: Attempt, index: int | None, news: Seated | Busy | Fault | Counted) -> None:
         if index is None:
@@ -251,9 +273,8 @@ class Run:
             if above is None:
                 self._drop(child, "could not keep its tree link to the coordinator")
             elif (parent := attempt.members[above]).name in self._present:
-                self._broken.add((child.name, parent.name))
-                child.problem = f"could not reach {parent.name} at {parent.address}"
-                self._say(LinkAvoided(child.name, child.problem))
+                self._roster.reachability.broke(child, parent)
+                self._avoid(child, parent)
 
     @property
     def _is_driving(self) -> bool:

@@ -6,16 +6,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
+from treevote import trees
 from treevote.choices import TREE_SHAPES, TreeShape
-from treevote.coordinator.topology.graph import Graph, Place, breadth_first, centre, linked, within
+from treevote.coordinator.topology.graph import Graph, Parents, Place
 from treevote.ensemble.randomness import random_bytes
 from treevote.errors import InputError
+from treevote.phrases import natural_order
 
 FAN_OUT = 8
 FIELD_SIDE = 50  # of the square on which Ding, Su and Xu scatter their nodes
 
 Edge = tuple[str, str]
-Parents = dict[int, int | None]
+
+# A node that has failed to reach so many neighbours is no longer offered others: each try can cost a run a second.
+_MAX_FAILED_PARENTS = 2
 
 
 class Topology(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,10 +59,15 @@ class Topology(msgspec.Struct, frozen=True, kw_only=True):
         """The nodes that the layout, or else the links, speak of."""
         return list(self.layout or dict.fromkeys(name for link in self.links or () for name in link))
 
+    @property
+    def mentioned(self) -> set[str]:
+        """The nodes that the layout or the links speak of."""
+        return {*(self.layout or ()), *(name for link in self.links or () for name in link)}
+
 
 class Plan(msgspec.Struct, frozen=True):
     names: list[str]  # in preorder
-    parents: list[int | None]  # None for the top node, whose parent is the coordinator
+    parents: list[int | None]  # None for a top node, whose parent is the coordinator
     unreachable: list[str]
     places: dict[str, Place]  # empty where the topology has none
     radius: float | None  # of a disk graph
@@ -66,40 +75,59 @@ class Plan(msgspec.Struct, frozen=True):
     @property
     def depth(self) -> int:
         """The most hops from the top node to any other."""
-        depths: list[int] = []
-        for parent in self.parents:
-            depths.append(0 if parent is None else depths[parent] + 1)
-        return max(depths, default=0)
+        return max(trees.depths(self.parents), default=0)
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The (child, parent) links between nodes."""
+        return [(name, self.names[at]) for name, at in zip(self.names, self.parents, strict=True) if at is not None]
+
+
+class Obstacles(msgspec.Struct, frozen=True, kw_only=True):
+    """What the real network rules out. Every node can still have the coordinator for its parent."""
+
+    broken: Collection[Edge] = ()  # (child, parent)
+    closed: Collection[str] = ()  # nodes that accept no connection from the coordinator's side
+    gateways: Mapping[str, str | None] = {}  # of the nodes that come through one; None if it is no member
 
 
 def plan(
     topology: Topology,
     names: Collection[str],
     seed: int,
-    broken: Collection[Edge] = (),
+    obstacles: Obstacles | None = None,
     lost: Collection[str] = (),
 ) -> Plan:
-    """A tree over the `names` that are not `lost`, without the `broken` (child, parent) links.
+    """A tree over the `names` that are not `lost`. A node that no other can take hangs from the coordinator.
 
     A root that is lost gives way to the usual choice. Places and links of nodes outside `names` are passed over.
     """
     _check_names(topology, {*names, *lost})
-    nodes = sorted(set(names) - set(lost), key=_by_length)
+    nodes = sorted(set(names) - set(lost), key=natural_order)
     if not nodes:
         return Plan([], [], [], {}, None)
+    obstacles = obstacles or Obstacles()
     index = {name: position for position, name in enumerate(nodes)}
     root = None if topology.root is None else index.get(topology.root)
-    failed = set(_indexed(broken, index))
+    failed = set(_indexed(obstacles.broken, index))
+    behind = {index[name]: index.get(way or "") for name, way in obstacles.gateways.items() if name in index}
+    closed = {index[name] for name in obstacles.closed if name in index} | behind.keys()
     placed = places(topology, nodes, seed)
     radius = None
     if topology.links is not None:
-        parents = _span(_without(linked(len(nodes), _indexed(topology.links, index)), failed), root)
+        parents = _span(Graph.linked(len(nodes), _indexed(topology.links, index)), root, closed, failed)
     elif topology.is_disk:
-        graph, radius = _disk(list(placed.values()), topology.radius, failed)
-        parents = _span(graph, root)
+        graph, radius = _disk(list(placed.values()), topology.radius)
+        parents = _span(graph, root, closed, failed)
     else:
-        parents = _fill(len(nodes), {"fanout": FAN_OUT, "star": len(nodes), "chain": 1}[topology.kind], root, failed)
-    order = _preorder(parents)
+        direct = [node for node in range(len(nodes)) if node not in behind]
+        parents = _fill(direct, {"fanout": FAN_OUT, "star": len(nodes), "chain": 1}[topology.kind], root, closed)
+        parents |= dict.fromkeys(sorted(behind))
+    parents |= {node: way if way in parents else None for node, way in behind.items() if node in parents}
+    parents = {node: None if (node, parent) in failed else parent for node, parent in parents.items()}
+    # Gateways that have just moved can seem to come through each other.
+    parents |= dict.fromkeys(parents.keys() - trees.preorder(parents) if behind else ())
+    order = trees.preorder(parents)
     position = {node: at for at, node in enumerate(order)}
     return Plan(
         names=[nodes[node] for node in order],
@@ -120,8 +148,8 @@ def places(topology: Topology, names: Iterable[str], seed: int) -> dict[str, Pla
 def hearing(topology: Topology, tree: Plan) -> Graph | None:
     """Which of `tree.names` hear one another, or None where the topology does not say."""
     if topology.links is not None:
-        return linked(len(tree.names), _indexed(topology.links, {name: at for at, name in enumerate(tree.names)}))
-    return None if tree.radius is None else within([tree.places[name] for name in tree.names], tree.radius)
+        return Graph.linked(len(tree.names), _indexed(topology.links, {name: at for at, name in enumerate(tree.names)}))
+    return None if tree.radius is None else Graph.within([tree.places[name] for name in tree.names], tree.radius)
 
 
 def _check_names(topology: Topology, names: set[str]) -> None:
@@ -138,13 +166,8 @@ def _check_names(topology: Topology, names: set[str]) -> None:
 
 
 def _some(names: Collection[str]) -> str:
-    shown = ", ".join(f'"{name}"' for name in sorted(names, key=_by_length)[:4])
+    shown = ", ".join(f'"{name}"' for name in sorted(names, key=natural_order)[:4])
     return shown if len(names) <= 4 else f"{shown} and {len(names) - 4:,} more"
-
-
-def _by_length(name: str) -> tuple[int, str]:
-    """Puts "pi-2" before "pi-10"."""
-    return len(name), name
 
 
 def _indexed(links: Iterable[Edge], index: Mapping[str, int]) -> list[tuple[int, int]]:
@@ -156,66 +179,48 @@ def _made_place(name: str, seed: int) -> Place:
     return tuple(FIELD_SIDE * int.from_bytes(half, "little") / 2**32 for half in (drawn[:4], drawn[4:]))
 
 
-def _disk(points: Sequence[Place], radius: float | None, failed: set[tuple[int, int]]) -> tuple[Graph, float]:
-    """The disk graph. Without a radius, the unit disk is doubled until it connects the nodes or covers them all."""
+def _disk(points: Sequence[Place], radius: float | None) -> tuple[Graph, float]:
+    """The disk graph. Without a radius, the unit disk is doubled until it connects the nodes."""
     from scipy.spatial import KDTree
 
     if radius is not None:
-        return _without(within(points, radius), failed), radius
+        return Graph.within(points, radius), radius
     # No radius below the loneliest node's distance to its neighbour is worth a try.
     loneliest = KDTree(points).query(points, k=2)[0].max() if len(points) > 1 else 0
     radius = 2.0 ** math.ceil(math.log2(max(loneliest * (1 - 1e-9), 1)))
-    while True:
-        in_range = within(points, radius)
-        graph = _without(in_range, failed)
-        if len(breadth_first(graph, 0)) == len(points) or min(map(int.bit_count, in_range)) == len(points):
-            return graph, radius
+    while len((graph := Graph.within(points, radius)).breadth_first(0)) < len(points):
         radius *= 2
+    return graph, radius
 
 
-def _without(graph: Graph, failed: set[tuple[int, int]]) -> Graph:
-    return [row & ~cut for row, cut in zip(graph, linked(len(graph), failed), strict=True)]
+def _span(graph: Graph, root: int | None, closed: set[int], failed: set[tuple[int, int]]) -> Parents:
+    """The graph says who takes part. Whom the obstacles cut off from the top node starts a tree of its own."""
+    whole = graph.breadth_first(graph.centre() if root is None else root)
+    if not (closed or failed):
+        return whole
+    n_failed = Counter(child for child, _ in failed)
+    parents: Parents = {}
 
+    def children(node: int) -> Iterable[int]:
+        for other in () if node in closed else graph.neighbours(node):
+            is_broken = (other, node) in failed or (node, other) in failed
+            if not (other in parents or is_broken or n_failed[other] >= _MAX_FAILED_PARENTS):
+                yield other
 
-def _span(graph: Graph, root: int | None) -> Parents:
-    return breadth_first(graph, centre(graph) if root is None else root)
-
-
-def _fill(n_nodes: int, fan_out: int, root: int | None, failed: set[tuple[int, int]]) -> Parents:
-    """Fill a tree level by level, where any node may talk to any other.
-
-    A failed link is most often a parent that cannot be reached, so such nodes come last, as leaves. A node that
-    cannot take the place that is due hangs wherever it can, even if that bends the shape.
-    """
-    as_parent, as_child = Counter(parent for _, parent in failed), Counter(child for child, _ in failed)
-    top, *rest = sorted(range(n_nodes), key=lambda node: (node != root, as_parent[node], as_child[node]))
-    parents: Parents = {top: None}
-    hosts = [top]
-    waiting = []
-    for node in rest:
-        due = hosts[min((len(parents) - 1) // fan_out, len(hosts) - 1)]
-        if (node, due) in failed or (due, node) in failed:
-            waiting.append(node)
-            continue
-        parents[node] = due
-        if not as_parent[node]:
-            hosts.append(node)
-    while waiting:
-        for node in waiting:
-            if usable := [parent for parent in parents if (node, parent) not in failed]:
-                parents[node] = min(usable, key=lambda parent: ((parent, node) in failed, as_parent[parent]))
-        if not any(node in parents for node in waiting):
-            break
-        waiting = [node for node in waiting if node not in parents]
+    for top in sorted(whole, key=lambda node: node != root and node in closed):
+        if top not in parents:
+            parents |= graph.breadth_first(top, children)
     return parents
 
 
-def _preorder(parents: Parents) -> list[int]:
-    children: dict[int | None, list[int]] = {}
-    for node, parent in parents.items():
-        children.setdefault(parent, []).append(node)
-    order, stack = [], children[None]
-    while stack:
-        order.append(stack.pop())
-        stack += reversed(children.get(order[-1], ()))
-    return order
+def _fill(nodes: Sequence[int], fan_out: int, root: int | None, closed: set[int]) -> Parents:
+    """Fill a tree level by level, where any node may talk to any other.
+
+    Closed nodes come last, as leaves. Once every place is taken, they are shared out among the open nodes.
+    """
+    parents: Parents = dict.fromkeys([root] if root in closed and root in nodes else [])
+    hosts = sorted((node for node in nodes if node not in closed), key=lambda node: node != root)
+    rest = [*hosts[1:], *(node for node in nodes if node in closed and node != root)]
+    if not hosts:
+        return parents | dict.fromkeys(rest)
+    return parents | {hosts[0]: None} | {node: hosts[at // fan_out % len(hosts)] for at, node in enumerate(rest)}

@@ -8,6 +8,9 @@ import stat
 import msgspec
 import numpy as np
 import pytest
+import zmq
+import zmq.asyncio
+from zmq.utils.monitor import parse_monitor_message
 
 from tests.fleets import Tap, assert_result_without, made_ensemble, real_fleet, sources_of
 from treevote.choices import TREE_SHAPES
@@ -17,7 +20,7 @@ from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError, RunError
 from treevote.files.inputs.ensemble import read_ensemble
 from treevote.files.tables.options import ReadOptions
-from treevote.node.sources.source import LabelFile
+from treevote.node.sources.label_file import LabelFile
 from treevote.node.sources.watched_file import Patience
 from treevote.progress import RoundBegan
 from treevote.protocol.job import Options
@@ -25,7 +28,7 @@ from treevote.runtime.host import real_host
 from treevote.runtime.key_files import read_keys
 from treevote.wire.address import LOOPBACK
 from treevote.wire.codec import wrap
-from treevote.wire.keys import KeyPair, Token
+from treevote.wire.keys import KeyPair, Token, newcomer_keys
 from treevote.wire.messages import GetStatus, Remove, RotateSecret, StartRun
 
 OPTIONS = Options(k=4)
@@ -83,7 +86,7 @@ async def test_the_byte_counts_are_those_of_a_tcp_relay_less_33_bytes_a_frame(tm
             fleet.start(name, source)
         outcome = await fleet.run(Options(k=4, method=method), "chain")
     (counted,) = (link for link in outcome.traffic.links if link.parent == "a")
-    up_bytes, down_bytes = (sum(size - 33 for size in messages_in(stream)) for stream in tap.streams)
+    up_bytes, down_bytes = (sum(size - 33 for size in messages_in(stream)) for stream in tap.streams[-2:])
     # A probe and its answer may cross after the count was sent.
     assert up_bytes == pytest.approx(sum(counted.up_bytes.values()), abs=45)
     assert down_bytes == pytest.approx(sum(counted.down_bytes.values()), abs=45)
@@ -127,12 +130,32 @@ async def test_neither_a_member_nor_a_stranger_may_act_as_the_operator(tmp_path)
     async with real_fleet(tmp_path, SOURCES) as fleet:
         token = token_of(fleet)
         with real_host() as host:
-            for keys in (read_keys(tmp_path / "a" / "node-a.key"), KeyPair.of(b"s" * 32)):
-                for request in requests:
+            for request in requests:
+                for keys in (read_keys(tmp_path / "a" / "node-a.key"), newcomer_keys(token.secret)):
                     with pytest.raises(InputError, match="Only the operator"):
                         await converse(host, token.addresses[0], token.key, keys, request, None)
+                with pytest.raises(RunError, match="does not admit this key"):
+                    await converse(host, token.addresses[0], token.key, KeyPair.of(b"s" * 32), request, None)
         status = await fleet.status()
         assert ([node.state for node in status.nodes], status.runs, token_of(fleet)) == (["ready"] * 3, [], token)
+
+
+async def test_a_caller_without_the_current_token_is_refused_before_it_can_send_any_part_of_a_message(tmp_path):
+    async with real_fleet(tmp_path, SOURCES) as fleet:
+        old = token_of(fleet)
+        await ask(fleet.state, Remove("c"), None)
+        for keys in (KeyPair.of(b"s" * 32), newcomer_keys(old.secret), read_keys(tmp_path / "c" / "node-c.key")):
+            with zmq.asyncio.Context() as context, context.socket(zmq.DEALER) as caller:
+                caller.curve_publickey, caller.curve_secretkey = keys.public, keys.secret
+                caller.curve_serverkey, caller.linger = old.key, 0
+                with caller.get_monitor_socket(
+                    zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+                ) as monitor:
+                    caller.connect(f"tcp://{old.addresses[0]}")
+                    await caller.send_multipart([bytes(60_000)] * 40)
+                    event = parse_monitor_message(await monitor.recv_multipart())["event"]
+                    caller.disable_monitor()
+            assert event == zmq.EVENT_HANDSHAKE_FAILED_AUTH
 
 
 async def test_a_state_folder_or_a_name_in_use_is_refused(tmp_path):

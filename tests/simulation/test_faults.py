@@ -1,61 +1,44 @@
 """One story for each fault, on the real daemons in virtual time. In the chain, a is the top node and e the leaf."""
 
 import asyncio
-import functools
-import inspect
+import itertools
 
 import pytest
 
-from tests.fleets import assert_result_without, made_ensemble, sources_of
+from tests.fleets import assert_result_without, made_ensemble, now, stories_of
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError, RunError
-from treevote.node.daemon import Addresses, NodeDaemon
-from treevote.node.sources.source import Fixed
+from treevote.node.daemon import NodeDaemon
+from treevote.node.ports import Addresses
+from treevote.node.sources.source import Fixed, NoData
 from treevote.node.state import MemoryState
 from treevote.progress import RoundBegan, Waiting
 from treevote.protocol.job import Options
+from treevote.protocol.outcome import Exclusion
 from treevote.protocol.steps.roll_call import RollCall
-from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash, Firewall, Partition, Script, Slowness
-from treevote.simulation.fleet import COORDINATOR, Fleet
-from treevote.simulation.network import Machine, Network, Weather
+from treevote.simulation.fleet import COORDINATOR
+from treevote.simulation.network import Machine
 from treevote.wire import frames
 from treevote.wire.address import Address
 from treevote.wire.codec import encode, wrap
 from treevote.wire.frames import Frame, FrameKind, decode_frame
 from treevote.wire.keys import Token
-from treevote.wire.limits import CHUNK_BYTES, SILENCE_S
+from treevote.wire.limits import CHUNK_BYTES, FIRST_RECHECK_S, REST_S, SILENCE_S
 from treevote.wire.messages import Remove, Reply
+from treevote.wire.transport import Admission
 
 ENSEMBLE = made_ensemble(5)
 OPTIONS = Options(k=4, method="geometric")  # which has many rounds, even on few objects
 FOR_EVER = 10**6
 
 
-def story(test):
-    """Runs `test` in virtual time, and hands it a fleet whose nodes are all ready."""
-
-    @functools.wraps(test)
-    def run(**arguments):
-        async def told():
-            network = Network(Weather(max_delay_s=0.01, max_compute_s=0.05), seed=1)
-            async with asyncio.timeout(3_600), Fleet(network, sources_of(ENSEMBLE)) as fleet:
-                await fleet.ready()
-                await test(fleet, **arguments)
-
-        run_in_virtual_time(told())
-
-    run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
-    return run
+story = stories_of(ENSEMBLE)
 
 
 def chain(**more):
     return RunRequest(OPTIONS, Topology(kind="chain"), **more)
-
-
-def now():
-    return asyncio.get_running_loop().time()
 
 
 async def left_out(fleet, names, *faults, request=None):
@@ -135,13 +118,40 @@ async def test_a_run_fails_without_a_majority_unless_told_that_fewer_will_do(fle
 
 
 @story
-async def test_nodes_without_data_do_not_count_toward_the_majority_and_still_relay(fleet):
+async def test_nodes_without_data_count_toward_the_majority_that_is_needed_and_still_relay(fleet):
     for name in "abd":
         await restart(fleet, name, Sensor(InputError("labels.csv: there is no such file.")))
-    assert await left_out(fleet, "abd") == ["labels.csv: there is no such file."] * 3
+    with pytest.raises(RunError, match=r"2 of the 5 nodes can vote, and the run needs 3 .* a: labels.csv: there is no"):
+        await fleet.run(chain())
+    assert await left_out(fleet, "abd", request=chain(min_nodes=2)) == ["labels.csv: there is no such file."] * 3
     status = await fleet.status()
     assert [node.state for node in status.nodes] == ["abstaining", "abstaining", "ready", "abstaining", "ready"]
     assert status.tree == list("abcde")
+
+
+@story
+async def test_relays_do_not_count_toward_the_majority_even_when_offline_after_a_restart(fleet):
+    for name in "abd":
+        await restart(fleet, name, NoData())
+    assert await left_out(fleet, "abd") == ["it only relays"] * 3
+    for name in (COORDINATOR, *"abd"):
+        fleet.crash(name)
+    fleet.start(COORDINATOR)
+    assert await left_out(fleet, "abd") == ["offline"] * 3
+
+
+@pytest.mark.parametrize(
+    "topology",
+    [
+        Topology(links=[*itertools.pairwise("abcde"), ("e", "shed")]),
+        Topology(layout={name: (place, 0) for place, name in enumerate([*"abcde", "shed"])}),
+    ],
+    ids=["links", "layout"],
+)
+@story
+async def test_a_node_that_the_tree_names_but_that_never_joined_is_listed_as_left_out(fleet, topology):
+    outcome = await fleet.run(RunRequest(OPTIONS, topology))
+    assert (len(outcome.nodes), outcome.excluded) == (5, [Exclusion("shed", "never joined")])
 
 
 @story
@@ -176,17 +186,34 @@ async def test_the_tree_goes_around_a_link_that_fails_and_status_names_the_addre
     assert caplog.text.count("c could not reach b") == 1
     problems = {node.name: node.problem for node in (await fleet.status()).nodes if node.problem}
     assert problems == {"c": f"could not reach b at {fleet.machines['b'].ip}:7441"}
-    await asyncio.sleep(100)
+    started = now()
     await left_out(fleet, "")
+    assert now() - started < SILENCE_S / 2
+    assert caplog.text.count("c could not reach b") == 1
+    await asyncio.sleep(3 * (FIRST_RECHECK_S + REST_S))
+    outcome = await fleet.run(chain())
+    assert [link.parent for link in outcome.traffic.links] == [None, *"abcd"]
     assert not any(node.problem for node in (await fleet.status()).nodes)
 
 
 @story
-async def test_a_fleet_whose_nodes_all_shut_their_ports_fails_and_says_so(fleet):
+async def test_a_link_that_has_worked_and_then_fails_costs_one_run_a_wait_and_no_node(fleet):
+    await left_out(fleet, "")
+    script = Script(fleet, (0, Firewall("c", "b", FOR_EVER)))
+    outcomes = [await fleet.run(chain(), script) for _ in range(2)]
+    for outcome in outcomes:
+        assert_result_without(outcome, ENSEMBLE, OPTIONS)
+    assert outcomes[1].seconds < SILENCE_S / 2 < SILENCE_S < outcomes[0].seconds
+
+
+@story
+async def test_nodes_that_reach_the_coordinator_but_not_one_another_all_hang_from_it(fleet):
     hub = fleet.machines[COORDINATOR].ip
     fleet.network.cuts.append(lambda source, target: hub not in (source, target))
-    with pytest.raises(RunError, match=r"needs 3 .*could not reach . at host-.:7441; is that port open"):
-        await fleet.run(chain())
+    outcome = await fleet.run(chain())
+    assert_result_without(outcome, ENSEMBLE, OPTIONS)
+    assert [link.parent for link in outcome.traffic.links] == [None] * 5
+    assert outcome.seconds < 3
 
 
 @story
@@ -284,13 +311,13 @@ async def test_an_operator_who_hangs_up_cancels_the_run(fleet):
 async def test_a_full_disk_fails_the_run_with_that_cause_and_the_fleet_carries_on(fleet):
     await restart(fleet, "a", Fixed(made_ensemble(1, 100_000).holdings()["a"]))
     alone = RunRequest(OPTIONS, Topology(links=[], root="a"), min_nodes=1)
-    fleet.store._db.execute("PRAGMA max_page_count = 1")
+    fleet.store.database._db.execute("PRAGMA max_page_count = 1")
     for name in "bcde":
         fleet.stop(name)
     await asyncio.sleep(SILENCE_S)
     with pytest.raises(RunError, match="is full"):
         await fleet.run(alone)
-    fleet.store._db.execute("PRAGMA max_page_count = 100000")
+    fleet.store.database._db.execute("PRAGMA max_page_count = 100000")
     assert len((await fleet.run(alone)).labels) == 100_000
 
 
@@ -453,5 +480,7 @@ async def test_a_parent_admits_no_node_but_its_children(fleet):
     running = asyncio.create_task(left_out(fleet, "", (2, Slowness("e", 30))))
     await asyncio.sleep(5)
     parent = fleet.network.listeners[Address(fleet.machines["b"].ip, 7441)]
-    assert [name for name, home in fleet.states.items() if parent.admits(home.keys.public)] == ["c"]
+    assert [name for name, home in fleet.states.items() if parent.admits(home.keys.public) is Admission.ADMITTED] == [
+        "c"
+    ]
     await running

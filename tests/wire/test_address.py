@@ -15,6 +15,7 @@ from treevote.wire.address import Address
         ("*:81", "0.0.0.0:81"),
         ("81", "0.0.0.0:81"),
         ("[fd00::2]:81", "[fd00::2]:81"),
+        ("[FE80::2%enP2s0]:81", "[fe80::2%enP2s0]:81"),
     ],
 )
 def test_an_address_is_read_as_people_write_it(text, expected):

@@ -84,6 +84,37 @@ def test_an_idle_link_lasts_until_its_peer_falls_silent():
     run_in_virtual_time(story())
 
 
+def test_a_link_at_rest_sends_only_its_pings_and_one_check_finds_a_dead_peer():
+    async def story():
+        near, far, network = joined(keepalive=True)
+        near.rest(100)
+        far.rest(120)
+        await asyncio.sleep(5)
+        before = near.sent_bytes + far.sent_bytes
+        await asyncio.sleep(1_000)
+        assert near.sent_bytes + far.sent_bytes - before == 10 * 2 * HEADER_BYTES
+        network.cuts.append(lambda *_: True)
+        near.check()
+        assert not await near.next_heard()
+        assert asyncio.get_running_loop().time() <= 1_006 + SILENCE_S
+        assert not await far.next_heard()
+
+    run_in_virtual_time(story())
+
+
+def test_a_message_that_is_acknowledged_costs_two_headers():
+    async def story():
+        near, far, _ = joined()
+        near.send(b"")
+        await far.receive()
+        far.acknowledge()
+        far.acknowledge()
+        await asyncio.sleep(100)
+        return near.sent_bytes, far.sent_bytes
+
+    assert run_in_virtual_time(story()) == (HEADER_BYTES, HEADER_BYTES)
+
+
 def test_a_process_that_was_held_up_does_not_blame_its_peer():
     async def story():
         near, far, _ = joined(Weather(max_delay_s=0.1), keepalive=True)

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import socket
 
 import pytest
 import zmq
@@ -12,9 +13,18 @@ from treevote.wire.frames import MAX_FRAME_BYTES
 from treevote.wire.keys import KeyPair
 from treevote.wire.link import Link
 from treevote.wire.sockets import Sockets
+from treevote.wire.transport import Admission, Gateway
 
 SERVER, FRIEND, STRANGER = (KeyPair.of(bytes([number]) * 32) for number in (1, 2, 3))
 ANYWHERE = Address(LOOPBACK, 0)
+
+
+def ignore(*_):
+    pass
+
+
+def only_friend(key):
+    return Admission.ADMITTED if key == FRIEND.public else Admission.UNKNOWN
 
 
 @pytest.fixture
@@ -27,7 +37,7 @@ async def sockets():
 async def server(sockets):
     """Admits only `FRIEND`. Gives its address, and a queue of what it hears."""
     heard = asyncio.Queue()
-    listener = sockets.listen(ANYWHERE, SERVER, FRIEND.public.__eq__, lambda *all_of_it: heard.put_nowait(all_of_it))
+    listener = sockets.listen(ANYWHERE, SERVER, only_friend, lambda *all_of_it: heard.put_nowait(all_of_it), ignore)
     return listener.address, heard
 
 
@@ -38,7 +48,7 @@ async def soon(awaitable):
 async def test_a_frame_names_the_key_that_sent_it_and_can_be_answered(sockets, server):
     address, heard = server
     answers, largest = asyncio.Queue(), os.urandom(MAX_FRAME_BYTES)
-    sockets.connect(address, SERVER.public, FRIEND, answers.put_nowait).send(largest)
+    sockets.connect(address, SERVER.public, FRIEND, answers.put_nowait, ignore).send(largest)
     key, frame, back = await soon(heard.get())
     back(frame)
     assert (key, await soon(answers.get())) == (FRIEND.public, largest)
@@ -79,6 +89,80 @@ async def test_a_connection_cut_in_mid_frame_costs_a_resend_and_nothing_travels_
     assert tap.n_cuts == 1
     assert sum(map(len, tap.streams)) > len(message)
     assert not any(b"labels in clear" in stream or FRIEND.public in stream for stream in tap.streams)
+
+
+@pytest.mark.parametrize("admission", [Admission.UNKNOWN, Admission.REVOKED])
+async def test_a_caller_hears_why_it_was_refused(sockets, admission):
+    listener, breaks = sockets.listen(ANYWHERE, SERVER, lambda _: admission, ignore, ignore), asyncio.Queue()
+    sockets.connect(listener.address, SERVER.public, STRANGER, ignore, breaks.put_nowait)
+    assert await soon(breaks.get()) is admission
+
+
+async def test_each_end_hears_when_the_other_hangs_up(sockets):
+    heard, drops, breaks = asyncio.Queue(), asyncio.Queue(), asyncio.Queue()
+    listener = sockets.listen(ANYWHERE, SERVER, only_friend, lambda *_: heard.put_nowait(1), drops.put_nowait)
+    callers = [sockets.connect(listener.address, SERVER.public, FRIEND, ignore, breaks.put_nowait) for _ in range(2)]
+    for caller in callers:
+        caller.send(b"")
+        await soon(heard.get())
+    callers[0].close()
+    assert await soon(drops.get()) == FRIEND.public
+    listener.close()
+    assert await soon(breaks.get()) is None
+
+
+@pytest.mark.parametrize("has_spoken", [True, False])
+async def test_a_key_that_is_no_longer_admitted_loses_the_connection_that_it_has(sockets, has_spoken):
+    admissions, asked, heard = {STRANGER.public: Admission.ADMITTED}, asyncio.Queue(), asyncio.Queue()
+
+    def admits(key):
+        asked.put_nowait(key)
+        return admissions[key]
+
+    listener, breaks = sockets.listen(ANYWHERE, SERVER, admits, lambda *_: heard.put_nowait(1), ignore), asyncio.Queue()
+    caller = sockets.connect(listener.address, SERVER.public, STRANGER, ignore, breaks.put_nowait)
+    await soon(asked.get())
+    if has_spoken:
+        caller.send(b"")
+        await soon(heard.get())
+    admissions[STRANGER.public] = Admission.REVOKED
+    listener.evict()
+    assert [await soon(breaks.get()) for _ in range(2)] == [None, Admission.REVOKED]
+
+
+async def test_a_knock_proves_who_listens_whether_or_not_it_is_admitted(sockets, server):
+    address, _ = server
+    assert await sockets.knock(address, SERVER.public, FRIEND, DEADLINE_S)
+    assert await sockets.knock(address, SERVER.public, STRANGER, DEADLINE_S)
+    assert not await sockets.knock(address, STRANGER.public, FRIEND, DEADLINE_S)
+    with socket.socket() as unheard:
+        unheard.bind((LOOPBACK, 0))
+        assert not await sockets.knock(Address(*unheard.getsockname()), SERVER.public, FRIEND, 10 * DEADLINE_S)
+
+
+async def test_a_gateway_says_whose_it_is_passes_frames_both_ways_and_cuts_them_when_it_closes(sockets, server):
+    (address, heard), card = server, Gateway(STRANGER.public, Address(LOOPBACK, 1))
+    gateway, answers, largest = sockets.forward(ANYWHERE, address, card), asyncio.Queue(), os.urandom(MAX_FRAME_BYTES)
+    assert [(await sockets.reach(each)).gateway for each in (gateway.address, address)] == [card, None]
+    sockets.connect(gateway.address, SERVER.public, FRIEND, answers.put_nowait, answers.put_nowait).send(largest)
+    key, frame, back = await soon(heard.get())
+    back(frame)
+    assert (key, await soon(answers.get())) == (FRIEND.public, largest)
+    gateway.close()
+    assert await soon(answers.get()) is None
+
+
+async def test_a_gateway_passes_on_nothing_that_is_not_zeromq(sockets):
+    with socket.create_server((LOOPBACK, 0)) as target:
+        target.setblocking(False)
+        gateway = sockets.forward(ANYWHERE, Address(*target.getsockname()), Gateway(FRIEND.public, ANYWHERE))
+        reader, writer = await asyncio.open_connection(LOOPBACK, gateway.address.port)
+        writer.write(b"GET / HTTP/1.1\r\n\r\n")
+        assert await soon(reader.read()) == b""
+        writer.close()
+        gateway.close()
+        with pytest.raises(BlockingIOError):
+            target.accept()
 
 
 async def test_a_port_in_use_is_an_os_error(sockets, server):

@@ -15,8 +15,10 @@ import sys
 import traceback
 from contextlib import suppress
 
-from treevote.node.daemon import Addresses, NodeDaemon
-from treevote.node.sources.source import FeatureArray, Source
+from treevote.node.daemon import NodeDaemon
+from treevote.node.ports import Addresses
+from treevote.node.sources.feature_file import FeatureArray
+from treevote.node.sources.source import Source
 from treevote.node.state import MemoryState
 from treevote.runtime.host import real_host
 from treevote.runtime.signals import run_until_stopped

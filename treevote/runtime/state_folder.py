@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from treevote.atomic_write import atomic_write
 from treevote.errors import InputError, RunError
 
 BEAT_S = 10.0
@@ -46,18 +46,8 @@ def claim(folder: Path) -> Iterator[None]:
 def write_secret(path: Path, text: str) -> None:
     """Replace a file at one stroke, with mode 0600, in a way that survives a power cut."""
     try:
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
-        try:
-            with os.fdopen(descriptor, "w") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        with atomic_write(path, 0o600) as file:
+            file.write(f"{text}\n".encode())
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
 

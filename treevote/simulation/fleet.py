@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Collection, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import msgspec
 
-from treevote.choices import COORDINATOR_PORT
+from treevote.choices import COORDINATOR_PORT, NODE_PORT
 from treevote.coordinator.client import converse
 from treevote.coordinator.daemon import Coordinator
 from treevote.coordinator.roster import check_names
@@ -17,6 +18,7 @@ from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Holding
 from treevote.limits import check_size
 from treevote.node.daemon import NodeDaemon
+from treevote.node.ports import Addresses
 from treevote.node.sources.source import Fixed, Source
 from treevote.node.state import MemoryState
 from treevote.progress import Tell
@@ -52,7 +54,28 @@ def run_simulated(
             return await fleet.coordinator.service.run(request, on_progress or (lambda _: None))
 
     outcome = run_in_virtual_time(run_once())
-    return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started)
+    # A plan may have places that are still empty.
+    excluded = [each for each in outcome.excluded if each.name in holdings]
+    return msgspec.structs.replace(outcome, excluded=excluded, seconds=time.perf_counter() - started)
+
+
+@dataclass(frozen=True)
+class Site:
+    """How the machines are connected, where they do not all simply reach one another."""
+
+    closed: Collection[str] = ()  # nodes that can dial out, but accept no child
+    # Nodes with no route but to their gateways, in the order that they try them, and to those that come through them.
+    gateways: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def beyond(self, names: Collection[str]) -> set[str]:
+        """These nodes, and all that may be coming through them."""
+        found = set(names)
+        while more := {name for name, ways in self.gateways.items() if found & set(ways)} - found:
+            found |= more
+        return found
+
+
+_ONE_NETWORK = Site()
 
 
 class Fleet:
@@ -60,7 +83,11 @@ class Fleet:
 
     coordinator: Coordinator
 
-    def __init__(self, network: Network, sources: Mapping[str, Source]) -> None:
+    def __init__(self, network: Network, sources: Mapping[str, Source], site: Site = _ONE_NETWORK) -> None:
+        self.site = site
+        if site.gateways:
+            network.cuts.append(self._is_unrouted)
+        self._names: dict[str, str] = {}  # of the machine at each address
         self.network, self.sources, self.store = network, dict(sources), Store()
         self.keys, self._operator = self.new_keys(), self.new_keys()
         self.states: dict[str, MemoryState] = {}
@@ -94,6 +121,7 @@ class Fleet:
         """Boot a machine that is off, at a new address if it has `moved`."""
         ip = f"host-{len(self.machines)}" if name not in self.machines else self.machines[name].ip + "x" * moved
         self.machines[name] = machine = Machine(self.network, ip)
+        self._names[ip] = name
         serving: Coroutine[Any, Any, None]
         if name == COORDINATOR:
             self.network.names[_ADDRESS.host] = ip
@@ -102,7 +130,13 @@ class Fleet:
         else:
             if name not in self.states:
                 self.states[name] = MemoryState(self.new_keys(), self.token)
-            serving = NodeDaemon(machine.host, self.states[name], name, self.sources[name]).serve()
+            if name in self.site.closed:
+                self.network.closed.add(Address(ip, NODE_PORT))
+            self.network.names[f"{name}.local"] = ip
+            ways = [Address(f"{way}.local", COORDINATOR_PORT) for way in self.site.gateways.get(name, ())]
+            is_gateway = any(name in each for each in self.site.gateways.values())
+            addresses = Addresses(coordinators=ways, gateway=Address(ip, COORDINATOR_PORT) if is_gateway else None)
+            serving = NodeDaemon(machine.host, self.states[name], name, self.sources[name], addresses).serve()
         self.daemons[name] = asyncio.create_task(serving)
 
     def crash(self, name: str) -> None:
@@ -132,6 +166,10 @@ class Fleet:
 
     async def status(self) -> Status:
         return await self.ask(GetStatus(), Status)
+
+    def _is_unrouted(self, source: str, target: str) -> bool:
+        one, other, ways = self._names.get(source, ""), self._names.get(target, ""), self.site.gateways
+        return (one in ways or other in ways) and one not in ways.get(other, ()) and other not in ways.get(one, ())
 
 
 async def _serve_for_ever(coordinator: Coordinator) -> None:

@@ -24,14 +24,16 @@ from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash, Firewall, InjectedFault, Partition, Script, Slowness
-from treevote.simulation.fleet import COORDINATOR, Fleet
+from treevote.simulation.fleet import COORDINATOR, Fleet, Site
 from treevote.simulation.network import Network, Weather
 from treevote.simulation.synthetic import benchmark_ensemble
+from treevote.wire.limits import REST_S
 
 _HANG_S = 1_800
 _MAX_FAULTS = 3
 _BRIEF_S = 1.3  # `_MAX_FAULTS` such breaks in a row must still cost no node
 _RECOVERY_S = 45
+_UNKNOCKED_S = REST_S + 2 * _RECOVERY_S  # a node that no knock reaches learns by its own ping that it was lost
 
 
 class TrialError(Exception):
@@ -47,6 +49,7 @@ class Trial:
     topology: Topology
     weather: Weather
     faults: list[tuple[int, InjectedFault]]
+    site: Site
 
     @classmethod
     def draw(cls, seed: int) -> "Trial":
@@ -55,9 +58,8 @@ class Trial:
         weather = draw_weather(chance)
         faults = [(chance.randint(0, 6), draw_fault(chance, names)) for _ in range(chance.randint(0, _MAX_FAULTS))]
         method = chance.choice(["vote", "vote", "geometric"])
-        return cls(
-            seed, len(names), chance.random() < 0.1, method, Topology(kind=chance.choice(TREE_SHAPES)), weather, faults
-        )
+        is_large, topology = chance.random() < 0.1, Topology(kind=chance.choice(TREE_SHAPES))
+        return cls(seed, len(names), is_large, method, topology, weather, faults, _draw_site(chance, names))
 
     def run(self) -> str:
         """Says how the first run ended. Raises `TrialError`, or whatever a daemon raised."""
@@ -71,7 +73,7 @@ class Trial:
         options = Options(k=4, method=self.method, seed=self.seed, deliver=True)
         request = RunRequest(options, self.topology, timeout_s=_HANG_S)
         sources = {name: Fixed(holding) for name, holding in ensemble.holdings().items()}
-        async with Fleet(Network(self.weather, self.seed), sources) as fleet, asyncio.timeout(3 * _HANG_S):
+        async with Fleet(Network(self.weather, self.seed), sources, self.site) as fleet, asyncio.timeout(3 * _HANG_S):
             await fleet.ready()
             script = Script(fleet, *self.faults)
             try:
@@ -83,7 +85,7 @@ class Trial:
                 _check(outcome, ensemble, options, self._at_risk())
                 ending = "left nodes out" if outcome.excluded else "heard every node"
             await script.healed()
-            await asyncio.sleep(_RECOVERY_S)
+            await asyncio.sleep(_RECOVERY_S if self.site == Site() else _UNKNOCKED_S)
             outcome = await fleet.run(request)
             _check(outcome, ensemble, options, ())
             if not all(np.array_equal(state.delivered, outcome.labels) for state in fleet.states.values()):  # type: ignore[arg-type]
@@ -91,7 +93,10 @@ class Trial:
         return ending
 
     def _at_risk(self) -> list[str]:
-        """A broken link can cost the node at either end, if the tree has no way around it."""
+        """A broken link can cost the node at either end, if the tree has no way around it.
+
+        A lost gateway can cost all who come through it.
+        """
         names: list[str] = []
         for _, fault in self.faults:
             if isinstance(fault, Crash):
@@ -100,7 +105,7 @@ class Trial:
                 names += fault.names
             elif isinstance(fault, Firewall) and fault.duration_s > _BRIEF_S:
                 names += fault.source, fault.target
-        return names
+        return sorted(self.site.beyond(names))
 
     def _check_failure(self, error: RunError) -> None:
         if "Lost the coordinator" in str(error):
@@ -128,6 +133,20 @@ def _check(outcome: Outcome, ensemble: Ensemble, options: Options, at_risk: Sequ
         and outcome.objective == expected.objective
     ):
         raise TrialError("the result is not that of the nodes that it names")
+
+
+def _draw_site(chance: random.Random, names: list[str]) -> Site:
+    """Half are one open network. In the rest, any node may be closed, or come through one or two earlier ones."""
+    if chance.random() < 0.5:
+        return Site()
+    share_closed, share_behind = chance.choice([0, 0.4, 1]), chance.choice([0, 0.3, 0.8])
+    order = chance.sample(names, len(names))
+    gateways = {
+        name: chance.sample(order[:at], chance.randint(1, min(at, 2)))
+        for at, name in enumerate(order)
+        if at and chance.random() < share_behind
+    }
+    return Site([name for name in names if chance.random() < share_closed], gateways)
 
 
 def draw_weather(chance: random.Random) -> Weather:

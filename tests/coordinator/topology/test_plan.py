@@ -7,7 +7,7 @@ import networkx as nx
 import pytest
 
 from treevote.choices import TREE_SHAPES
-from treevote.coordinator.topology.plan import Topology, plan
+from treevote.coordinator.topology.plan import Obstacles, Topology, plan
 from treevote.errors import InputError
 
 
@@ -119,24 +119,64 @@ def test_a_lost_root_gives_way_to_the_centre():
 def test_every_kind_plans_around_links_as_they_break(kind, root):
     chance, broken = random.Random(0), []
     for _ in range(25):
-        tree = plan(Topology(kind=kind, root=root), named(30), 0, broken)
+        tree = plan(Topology(kind=kind, root=root), named(30), 0, Obstacles(broken=broken))
         assert len(tree.names) == 30
         assert not set(links_of(tree)) & set(broken)
-        broken.append(chance.choice(links_of(tree)))
-
-
-@pytest.mark.parametrize("kind", ["fanout", "star", "chain"])
-def test_a_parent_that_a_child_could_not_reach_becomes_a_leaf(kind):
-    child, parent = links_of(plan(Topology(kind=kind), named(30), 0))[0]
-
-    assert parent not in dict(links_of(plan(Topology(kind=kind), named(30), 0, [(child, parent)]))).values()
+        broken += chance.sample(links_of(tree), 1)
 
 
 @pytest.mark.parametrize("kind", TREE_SHAPES)
-def test_a_node_whose_every_link_is_broken_is_unreachable(kind):
-    broken = [link for name in named(6) for link in (("n0", name), (name, "n0")) if name != "n0"]
+@pytest.mark.parametrize("root", [None, "n2"])
+@pytest.mark.parametrize("n_closed", [1, 12, 29, 30])
+def test_closed_nodes_are_leaves_and_none_is_left_out(kind, root, n_closed):
+    closed = named(n_closed)
+    tree = plan(Topology(kind=kind, root=root), named(30), 0, Obstacles(closed=closed))
 
-    assert plan(Topology(kind=kind), named(6), 0, broken).unreachable == ["n0"]
+    assert sorted(tree.names) == sorted(named(30))
+    assert not {parent for _, parent in links_of(tree)} & set(closed)
+    if kind != "disk" and root is None:
+        assert tree.parents.count(None) == (30 if n_closed == 30 else 1)
+
+
+def test_closed_nodes_are_shared_out_once_every_place_is_taken():
+    tree = plan(Topology(), named(50), 0, Obstacles(closed=named(50)[2:]))
+
+    assert Counter(parent for _, parent in links_of(tree)) == {"n0": 25, "n1": 24}
+
+
+def test_what_lies_beyond_a_closed_node_keeps_to_its_links_in_a_tree_of_its_own():
+    tree = plan(Topology(links=list(itertools.pairwise("abcde")), root="a"), "abcde", 0, Obstacles(closed=["b"]))
+
+    assert links_of(tree) == [("b", "a"), ("d", "c"), ("e", "d")]
+
+
+@pytest.mark.parametrize("kind", TREE_SHAPES)
+def test_a_node_behind_a_gateway_hangs_from_it_and_is_no_parent_of_others(kind):
+    gateways = {"n0": "n7", "n1": "n0", "n2": "n0", "n3": "gone", "n4": None}
+    parents = dict(links_of(plan(Topology(kind=kind), named(9), 0, Obstacles(gateways=gateways))))
+
+    assert {name: parents.get(name) for name in gateways} == gateways | {"n3": None}
+    assert {child for child, parent in parents.items() if parent in gateways} == {"n1", "n2"}
+
+
+def test_gateways_that_seem_to_come_through_each_other_still_take_part():
+    assert plan(Topology(), "abc", 0, Obstacles(gateways={"a": "b", "b": "a"})).parents == [None] * 3
+
+
+@pytest.mark.parametrize("kind", TREE_SHAPES)
+def test_a_node_whose_every_link_is_broken_hangs_from_the_coordinator(kind):
+    broken = [link for name in named(6) for link in (("n0", name), (name, "n0")) if name != "n0"]
+    tree = plan(Topology(kind=kind), named(6), 0, Obstacles(broken=broken))
+
+    assert sorted(tree.names) == named(6)
+    assert not any("n0" in link for link in links_of(tree))
+
+
+def test_a_node_that_has_failed_to_reach_two_neighbours_is_not_offered_a_third():
+    everyone = Topology(links=list(itertools.combinations("abcd", 2)), root="a")
+
+    assert ("d", "b") in links_of(plan(everyone, "abcd", 0, Obstacles(broken=[("d", "a")])))
+    assert "d" not in dict(links_of(plan(everyone, "abcd", 0, Obstacles(broken=[("d", "a"), ("d", "b")]))))
 
 
 def test_ten_thousand_nodes_in_a_row_need_no_recursion():
