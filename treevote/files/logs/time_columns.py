@@ -204,8 +204,9 @@ def _of_number(column: Column, format: str | None, is_time: bool = False) -> Spe
     places, size = (column.place - 1,), float(np.median(values))
     steps = np.diff(values)
     runs_on = max(np.count_nonzero(steps >= 0), np.count_nonzero(steps <= 0)) >= 0.9 * len(steps)
+    is_stamp = _says_elapsed(column.name) or bool((_TIME_WORDS - {"time"}).intersection(words(column.name)))
     for unit in [format] if format else ["s", "ms", "us", "ns"]:
-        if _EPOCH_RANGE_S[0] < size * UNITS_US[unit] / 1e6 < _EPOCH_RANGE_S[1] and (runs_on or column.name or is_time):
+        if _EPOCH_RANGE_S[0] < size * UNITS_US[unit] / 1e6 < _EPOCH_RANGE_S[1] and (runs_on or is_stamp or is_time):
             return Spelling(places, unit=unit)
     if is_time or (_says_elapsed(column.name) and np.count_nonzero(steps >= 0) >= 0.9 * len(steps)):
         named = [unit for unit, names in _UNIT_WORDS.items() if names.intersection(words(column.name))]
