@@ -84,10 +84,7 @@ def stretches(share: float, noise: float) -> Case:
 
     def make(random: np.random.Generator) -> tuple[Array, Array]:
         labels, truth = plain(noise)(random)
-        length = int(share * len(truth))
-        for own, start in zip(labels, np.linspace(0, len(truth) - length, len(labels)).astype(int), strict=True):
-            own[:start] = own[start + length :] = -1
-        return labels[random.permutation(len(labels))], truth
+        return _in_stretches(random, labels, share), truth
 
     return make
 
@@ -120,3 +117,42 @@ def match_and_majority(labels: Array, truth: Array) -> Array:
             votes[np.arange(len(truth)), choice[own]] += 1
         consensus = votes[:, :k].argmax(axis=1)
     return consensus
+
+
+def sparse_votes(noise: float) -> Case:
+    """50 nodes each label a random tenth of 500 objects, in five clusters of unequal sizes."""
+
+    def make(random: np.random.Generator) -> tuple[Array, Array]:
+        labels, truth = plain(noise, 50, 5, 500, 0, lambda _: np.array([8, 5, 4, 2, 1]))(random)
+        labels[random.random(labels.shape) > 0.1] = -1
+        is_seen = (labels >= 0).any(axis=0)
+        return labels[:, is_seen], truth[is_seen]
+
+    return make
+
+
+def sorted_stretches(noise: float) -> Case:
+    """20 nodes each see 30% of the objects, which are sorted by cluster. So each sees only some of the ten clusters."""
+
+    def make(random: np.random.Generator) -> tuple[Array, Array]:
+        truth = np.sort(plain(0, 1, n_objects=3_000)(random)[1])
+        return _in_stretches(random, np.stack([noisy_copy(random, truth, noise, 0) for _ in range(20)]), 0.3), truth
+
+    return make
+
+
+def outnumbered(n_random: int, their_k: int) -> Case:
+    """Five good nodes with eight clusters come first, and the rest are random."""
+
+    def make(random: np.random.Generator) -> tuple[Array, Array]:
+        labels, truth = plain(0.05, 5, 8, 3_000, 0)(random)
+        return np.r_[labels, random.integers(their_k, size=(n_random, len(truth)))], truth
+
+    return make
+
+
+def _in_stretches(random: np.random.Generator, labels: Array, share: float) -> Array:
+    length = int(share * labels.shape[1])
+    for own, start in zip(labels, np.linspace(0, labels.shape[1] - length, len(labels)).astype(int), strict=True):
+        own[:start] = own[start + length :] = -1
+    return labels[random.permutation(len(labels))]

@@ -10,7 +10,8 @@ from benchmarks.cases import scored
 from treevote.ensemble.clustering import Array
 
 MARGIN = 0.05
-_MOST_LABELS = 60_000
+_LEAST_SEEN = 40
+_MOST_LABELS = 30_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Draw:
 def draw(seed: int) -> Draw:
     random = np.random.default_rng(seed)
     n_nodes, k = _log_uniform(random, 2, 500), _log_uniform(random, 2, 300)
-    n_objects = max(_log_uniform(random, 300, 2_000), 6 * k)
+    n_objects = max(_log_uniform(random, 300, 2_000), 5 * k)
     sizes = random.choice(["even", "unequal", "zipf", "dominant"])
     shares = {
         "even": np.ones(k),
@@ -43,9 +44,10 @@ def draw(seed: int) -> Draw:
     truth = np.sort(np.r_[np.arange(k), random.choice(k, n_objects - k, p=shares / shares.sum())])
 
     sight = random.choice(["all", "random", "stretches", "sorted stretches", "regions"])
-    share = min(1, random.uniform(3, 12) / n_nodes, random.uniform(0.5, 1) if n_nodes < 12 else 1)
+    share = min(max(random.uniform(3, 12) / n_nodes, max(_LEAST_SEEN, 3 * k) / n_objects), random.uniform(0.5, 1))
     if sight == "all":
-        share, n_nodes = 1, min(n_nodes, _MOST_LABELS // n_objects)
+        share = 1
+    n_nodes = min(n_nodes, int(_MOST_LABELS / (share * n_objects)))
     seen = _who_sees_what(random, sight, truth, n_nodes, share)
 
     noise = random.choice([0, 0.05, 0.15, 0.3, 0.45]) * (1 - 1 / k)

@@ -1,53 +1,158 @@
-"""Choosing k: start from the nodes' own number, and move only where they broadly match another better."""
+"""Choosing k. The first of three rules that applies decides.
+
+1. Nodes that cut at many counts may reveal a level that the finer ones all respect, and cut below at random.
+2. Nodes with alike counts have the k that they match best.
+3. Otherwise k is the level with the highest modularity.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.solver.graph_start import cluster_weights, link
+from treevote.ensemble.one_thread import one_thread
+from treevote.ensemble.solver import tuning
+from treevote.ensemble.solver.cells import is_best
+from treevote.ensemble.solver.graph_start import cluster_weights, cut_into_pieces, even_weights, link
+from treevote.ensemble.solver.latent_class import polish
 from treevote.ensemble.solver.majority_start import settle, split
-from treevote.ensemble.solver.sample import LabelSample
-from treevote.ensemble.solver.solve import solve, with_a_hidden_cluster
+from treevote.ensemble.solver.marginal import join_likeliest, log_likelihood
+from treevote.ensemble.solver.sample import LabelSample, by_size
+from treevote.ensemble.solver.solve import can_model, chained, is_backed, resized, weak_clusters
 from treevote.limits import MAX_CLUSTERS
 
-# Another k wins when this share of the nodes match it better, with this support.
-_BROAD_SHARE = 0.4
-_BROAD_SUPPORT = 4
-_FIRST_STEP_CLUSTERS = 8
-_NEIGHBOURS = 2
-_ROUNDS = 3
+
+@dataclass(frozen=True)
+class Choice:
+    solution: Array
+    agreements: dict[int, float]  # the nodes' mean agreement at each k that was tried
+    reason: str
+    other_levels: Sequence[int] = ()
 
 
-def choose_k(panel: LabelSample, usual: int, seed: int) -> tuple[Array, dict[int, float]]:
-    """A solution with the chosen number of clusters, and the nodes' mean agreement for the numbers around it."""
-    start = solve(panel, usual, seed).solution
-    best = _resized(panel, start, int(start.max()))
-    agreements = panel.agreements(best)
+def choose_k(panel: LabelSample, seed: int) -> Choice:
+    with one_thread():
+        counts = panel.n_clusters
+        are_alike = np.quantile(counts, 0.95) <= tuning.ALIKE * np.quantile(counts, 0.05)
+        # Nodes that see different clusters have different counts without cutting at different levels.
+        if panel.is_patchy or 2 * np.bincount(counts).max() > len(counts) or (are_alike and np.ptp(counts) < 3):
+            return _by_agreement(panel)
+        levels = _levels(panel, seed)
+        agreements = {k: panel.mean(panel.agreements(level)) for k, level in levels.items()}
+        scores = {k: _modularity(panel, level) for k, level in levels.items()}
+        modular = max(scores, key=scores.__getitem__)
+        # A few outliers are kept apart by every node too, but are no level.
+        respected = [k for k in _respected(panel, levels) if scores[k] > tuning.FIT_LEVEL * scores[modular]]
+        if respected and not (are_alike and respected[-1] < counts.min()):
+            choice = Choice(levels[respected[-1]], {}, "it is the finest level that the finer clusterings respect")
+        elif are_alike:
+            choice = _by_agreement(panel)
+        else:
+            choice = Choice(levels[modular], {}, "the nodes cut at many levels, and it has the highest modularity")
+        others = sorted({*respected, modular} - {int(choice.solution.max())})
+        return Choice(choice.solution, agreements | choice.agreements, choice.reason, others)
+
+
+def _by_agreement(panel: LabelSample) -> Choice:
+    """Start from the nodes' own number, and move only where they broadly match another better."""
+    pieces, usual = chained(panel), panel.usual_count
     # Nodes that all cut one lump, each in its own way, still say that their users want it cut.
     fewest = max(2, int(np.quantile(panel.n_clusters, 0.25, method="lower")) - 1)
-    for direction in (1, -1):
-        # Long steps go first: the gain from one cluster among hundreds is lost in the differences between nodes.
-        step = max(1 if direction > 0 else _NEIGHBOURS, usual // _FIRST_STEP_CLUSTERS)
-        while step:
-            k = min(max(int(best.max()) + direction * step, fewest), MAX_CLUSTERS)
-            trial = settle(panel, _moved(panel, best, k), _ROUNDS) if (k - best.max()) * direction > 0 else best
-            gains = panel.agreements(trial) - agreements
-            is_broad = panel.mean(gains > 0) >= _BROAD_SHARE and panel.support(gains) > _BROAD_SUPPORT
-            if is_broad and (trial.max() - best.max()) * direction > 0 and trial.max() >= fewest:
-                best, agreements, step = trial, agreements + gains, 2 * step
-            else:
-                step = 0 if step == 1 else max(1, step // 4)
-    if (more := with_a_hidden_cluster(panel, best, seed)) is not None:
-        best = _resized(panel, more, int(more.max()))
-    chosen = int(best.max())
-    around = [k for k in range(chosen - _NEIGHBOURS, chosen + _NEIGHBOURS + 1) if 1 <= k <= MAX_CLUSTERS]
-    solutions = [_resized(panel, best, k) for k in around if k != chosen]
-    return best, {int(each.max()): panel.mean(panel.agreements(each)) for each in (*solutions, best)}
+    if panel.is_patchy and can_model(panel, int(pieces.max())):
+        best = settle(panel, join_likeliest(panel, polish(panel, pieces).solution, 1, least_gain=0))
+    else:
+        best = _moved(panel, resized(panel, pieces, usual), usual)
+        backed = _only_backed(panel, pieces)
+        if backed.max() >= fewest and panel.nodes_prefer(backed, best, tuning.SUPPORT):
+            best = backed
+    tried: dict[int, Array] = {}
+    for step in (-1,) if panel.is_patchy else (1, -1):
+        while fewest <= (k := int(best.max()) + step) <= MAX_CLUSTERS and k not in tried:
+            trial = _moved(panel, best, k)
+            tried |= {int(trial.max()): trial, int(best.max()): best}
+            if trial.max() != k or not panel.nodes_prefer(trial, best, tuning.SUPPORT):
+                break
+            best = trial
+    best = _with_a_hidden_cluster(panel, best)
+    tried[int(best.max())] = best
+    for k in range(max(int(best.max()) - 2, 1), min(int(best.max()) + 2, MAX_CLUSTERS) + 1):
+        if k not in tried:
+            near = _cut(panel, best, k)
+            tried.setdefault(int(near.max()), near)
+    agreements = {k: panel.mean(panel.agreements(each)) for k, each in tried.items()}
+    return Choice(best, agreements, "the nodes do not broadly prefer another number")
+
+
+def _only_backed(panel: LabelSample, pieces: Array) -> Array:
+    """The majority among those pieces that the nodes back."""
+    is_kept = np.r_[False, is_backed(panel, pieces)]
+    return pieces if is_kept[1:].all() or not is_kept.any() else settle(panel, by_size(pieces * is_kept[pieces]), 2)
+
+
+def _cut(panel: LabelSample, solution: Array, k: int) -> Array:
+    return split(panel, solution, k) if k >= solution.max() else link(panel, even_weights(panel), solution, k)
 
 
 def _moved(panel: LabelSample, solution: Array, k: int) -> Array:
-    return split(panel, solution, k) if k >= solution.max() else link(panel, cluster_weights(panel), solution, k)
+    """A good solution near this one with `k` clusters, if the nodes can tell that many apart."""
+    return split(panel, settle(panel, _cut(panel, solution, k), 1), k)
 
 
-def _resized(panel: LabelSample, solution: Array, k: int) -> Array:
-    """A good solution near this one with exactly `k` clusters, if the nodes can tell that many apart."""
-    return split(panel, settle(panel, _moved(panel, solution, k), _ROUNDS), k)
+def _with_a_hidden_cluster(panel: LabelSample, solution: Array) -> Array:
+    """The solution with one more cluster, if most nodes see that one and no other comes near it in likelihood.
+
+    Under much noise Definition 1 is nearly blind to a small cluster, since a spare label always matches something.
+    """
+    k = int(solution.max())
+    # With so few clusters, one more nearly always gains far more than the next.
+    if k <= 3 or not (panel.has_about_k(k + 1) and can_model(panel, k + 2)):
+        return solution
+    more = polish(panel, split(panel, solution, k + 1), 4).solution
+    if more.max() <= k or len(weak_clusters(panel, more)):
+        return solution
+    now, then, beyond = (
+        log_likelihood(panel, each)
+        for each in (polish(panel, solution, 4).solution, more, polish(panel, split(panel, more, k + 2), 4).solution)
+    )
+    return more if then - now > tuning.ELBOW * max(beyond - then, 0) else solution
+
+
+def _levels(panel: LabelSample, seed: int) -> dict[int, Array]:
+    """One hierarchy, cut at every small count and at a spread of those up to the nodes' largest."""
+    most, head = int(panel.n_clusters.max()), panel.head(tuning.GRAPH_OBJECTS)
+    if panel.usual_count > tuning.MAX_PIECES // 2:
+        pieces = chained(panel)
+    else:
+        pieces = cut_into_pieces(head, cluster_weights(head), min(most + most // 2, tuning.MAX_PIECES // 2), seed)
+        pieces = panel.padded(pieces)
+    weights, levels = cluster_weights(panel), {}
+    for k in np.unique(np.r_[2 : min(most, 40) + 1, np.geomspace(2, most, 40).round().astype(int)])[::-1].tolist():
+        pieces = link(panel, weights, pieces, k)
+        levels[int(pieces.max())] = pieces
+    return dict(sorted(levels.items()))
+
+
+def _respected(panel: LabelSample, levels: dict[int, Array]) -> list[int]:
+    """The levels that the finer nodes cut across far less than they do the next."""
+    losses = {k: _loss(panel, level) for k, level in levels.items() if np.count_nonzero(panel.n_clusters >= k) > 1}
+    return [k for k, finer in pairwise(losses) if losses[finer] > tuning.JUMP * (losses[k] + 0.01)]
+
+
+def _loss(panel: LabelSample, level: Array) -> float:
+    """The largest share of a cluster that a finer node puts with other clusters, for all but the worst quarter."""
+    cells, worst = panel.cells(level), np.zeros(panel.n_nodes)
+    strays = cells.count * ~is_best(cells.row, cells.count)
+    np.maximum.at(worst, cells.node, np.bincount(cells.place, strays)[cells.place] / cells.column_total)
+    return float(np.quantile(worst[panel.n_clusters >= level.max()], 0.75))
+
+
+def _modularity(panel: LabelSample, level: Array) -> float:
+    """The chance that a step through a node's cluster stays in a cluster of the level, beyond that of a random step."""
+    cells = panel.cells(level)
+    stays = np.bincount(cells.node, cells.count**2 / cells.row_total, panel.n_nodes)
+    shares = np.bincount(cells.column, cells.count) / cells.count.sum()
+    return panel.mean(stays / np.maximum(np.bincount(cells.node, cells.count, panel.n_nodes), 1)) - float(
+        shares @ shares
+    )

@@ -2,14 +2,13 @@
 
 Two objects are joined by every cluster that they share, with the weight that Huang, Wang and Lai (2018) give a
 cluster: less the more the other nodes scatter it. Everything is computed from the clusters' overlaps, so no
-matrix of objects by objects is ever made.
+matrix of objects by objects is made, unless they are few.
 """
 
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.coassociation.linkage import average_link
-from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.randomness import random_bytes
 from treevote.ensemble.solver.sample import LabelSample, by_size
 
@@ -23,13 +22,13 @@ _LLOYD_STEPS = 15
 
 def even_weights(panel: LabelSample) -> Array:
     """The weight of each row as a link between two of its objects: its node's voice, shared among them."""
-    return panel.by_row(panel.independence * panel.weights) / np.maximum(panel.overlaps.diagonal(), 1)
+    return panel.by_row(panel.independence * panel.weights) / np.maximum(panel.row_sizes, 1)
 
 
 def cluster_weights(panel: LabelSample) -> Array:
     """The even weights, less for a cluster that the other nodes scatter."""
-    cells = panel.overlaps.tocoo()
-    sizes = np.maximum(panel.overlaps.diagonal(), 1).astype(np.float64)
+    cells = panel.overlaps
+    sizes = np.maximum(panel.row_sizes, 1).astype(np.float64)
     voice = panel.by_row(panel.independence * panel.weights)
     shares = cells.data / sizes[cells.row]
     scatter = np.bincount(cells.row, -shares * np.log2(shares) * voice[cells.col], len(sizes))
@@ -39,7 +38,7 @@ def cluster_weights(panel: LabelSample) -> Array:
 def cut_into_pieces(panel: LabelSample, link_weights: Array, n_pieces: int, seed: int) -> Array:
     """At most `n_pieces` tight groups: k-means on where a random walk from each object gets to."""
     members = panel.members
-    degrees = members @ (link_weights * panel.overlaps.diagonal())
+    degrees = members @ (link_weights * panel.row_sizes)
     scale = np.sqrt(link_weights / link_weights.max())[:, None].astype(np.float32)
     inverse = np.divide(link_weights.max(), degrees, out=np.zeros(len(degrees)), where=degrees > 0)
     walk = members.T @ members.multiply(inverse[:, None].astype(np.float32)).tocsr()
@@ -62,16 +61,32 @@ def cut_into_pieces(panel: LabelSample, link_weights: Array, n_pieces: int, seed
     return by_size(np.where(degrees > 0, _k_means(points.astype(np.float32), n_pieces, seed) + 1, MISSING))
 
 
+def likeness(panel: LabelSample, link_weights: Array, pieces: Array) -> Array:
+    """The mean weight of the links between the objects of each two pieces."""
+    from scipy.sparse import csr_array
+
+    cells = panel.cells(pieces)
+    shares = cells.count / np.bincount(pieces)[1:][cells.column] * np.sqrt(link_weights[cells.row])
+    profiles = csr_array((shares, (cells.column, cells.row)), (cells.n_columns, len(link_weights)))
+    return (profiles @ profiles.T).toarray()
+
+
 def link(panel: LabelSample, link_weights: Array, pieces: Array, k: int) -> Array:
     """Join pieces by average link until there are at most `k`."""
-    n_pieces = int(pieces.max())
-    if n_pieces <= k:
+    if pieces.max() <= k:
         return pieces
-    sizes = np.bincount(pieces)[1:]
-    shares = panel.tables(pieces, n_pieces) / sizes
-    with one_thread():
-        similarity = (shares.T * link_weights) @ shares
-    return by_size(np.r_[MISSING, average_link(similarity, sizes, k) + 1][pieces])
+    joined = average_link(likeness(panel, link_weights, pieces), np.bincount(pieces)[1:], k)
+    return by_size(np.r_[MISSING, joined + 1][pieces])
+
+
+def link_objects(panel: LabelSample, k: int) -> Array:
+    """Average link on the objects themselves, by the share of the nodes that saw both of two which joined them."""
+    together = (panel.members.multiply(panel.by_row(panel.independence).astype(np.float32)) @ panel.members.T).toarray()
+    seen = (panel.labels != MISSING).astype(np.float32)
+    together /= np.maximum((seen.T * panel.independence.astype(np.float32)) @ seen, 1)
+    return by_size(
+        (average_link(together, np.ones(panel.n_objects), min(k, panel.n_objects)) + 1) * (panel.n_votes > 0)
+    )
 
 
 def _k_means(points: Array, n_centres: int, seed: int) -> Array:

@@ -1,10 +1,15 @@
-"""Polishing a solution with the latent class model: given an object's cluster, nodes label it independently."""
+"""The model: given an object's cluster, nodes label it independently, each by its own confusion table.
+
+Which clusters an object may be in depends on who saw it. With one prior for all objects, the model would gain by
+merging clusters that are never seen together.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.sample import LabelSample, by_size
 from treevote.ensemble.voting.confusion import likelihoods
 
@@ -12,60 +17,51 @@ from treevote.ensemble.voting.confusion import likelihoods
 @dataclass(frozen=True)
 class Fit:
     solution: Array
-    log_likelihoods: Array  # each node's part of the whole, with an even share of what is not any node's
     doubt: float  # the share of objects that the model expects to have placed wrongly
 
 
-def polish(panel: LabelSample, solution: Array, max_steps: int = 20, weights: Array | float = 1) -> Fit:
-    """Expectation maximisation, from the solution's tables. Clusters may vanish.
+def polish(panel: LabelSample, solution: Array, max_steps: int = tuning.MAX_STEPS, weights: Array | float = 1) -> Fit:
+    """Expectation maximisation from the solution's tables, each object being left out of them. Clusters may vanish.
 
     Give `weights` only for a single step: a node that counts twice soon looks perfect, and takes over.
     """
-    members, k = panel.members, int(solution.max())
-    voice = panel.by_row(panel.independence * weights)[:, None]
-    is_labelled = np.diff(members.indptr) > 0
-    tables, sizes = panel.tables(solution, k), np.bincount(solution, minlength=k + 1)[1:]
+    k, everyone, is_labelled = int(solution.max()), np.arange(panel.n_objects), panel.n_votes > 0
+    voice = panel.by_row(panel.independence * weights)[:, None].astype(np.float32)
+    label_starts = (np.cumsum(panel.n_votes) - panel.n_votes)[is_labelled]
+    tables, held, before = panel.tables(solution, k), (solution != MISSING).astype(np.float32), solution
     for _ in range(max_steps):
-        chances, overfit = likelihoods(tables, panel.n_clusters)
-        log_tables, log_prior = np.log(chances), np.log((sizes + 1e-3) / sizes.sum())
+        chances, left_out = (np.log(each, dtype=np.float32) * voice for each in likelihoods(tables, panel.n_clusters))
         # Clusters by objects: NumPy reduces over a short axis much faster when it is the first.
-        beliefs = (members @ (voice * log_tables).astype(np.float32)).T.copy()
-        beliefs += log_prior[:, None].astype(np.float32)
-        previous, solution = solution, (beliefs.argmax(axis=0) + 1) * is_labelled
-        peaks = beliefs.max(axis=0)
-        beliefs = np.exp(np.maximum(beliefs - peaks, -40))
+        beliefs = (panel.members @ chances).T.copy()
+        own = np.maximum(solution - 1, 0)
+        overfit = np.zeros(panel.n_objects, np.float32)
+        overfit[is_labelled] = np.add.reduceat(
+            (chances - left_out).take(panel.rows * k + panel.by_label(own)), label_starts
+        )
+        beliefs[own, everyone] -= held * overfit
+        beliefs += np.log(_prior(panel, tables, own, held))
+        best = beliefs.argmax(axis=0)
+        peaks = beliefs[best, everyone]
+        beliefs -= peaks
+        beliefs = np.exp(np.maximum(beliefs, -20)) * (beliefs > tuning.NEGLIGIBLE)
         totals = beliefs.sum(axis=0)
         beliefs *= is_labelled / totals
-        tables, sizes = members.T @ beliefs.T, beliefs.sum(axis=1)
-        if np.count_nonzero(solution != previous) <= panel.n_objects // 1000:
+        before, previous, solution, held = solution, before, (best + 1) * is_labelled, 1 / totals
+        # Objects that only go to and fro have settled too.
+        if np.count_nonzero((solution != before) & (solution != previous)) <= tuning.SETTLED * panel.n_objects:
             break
-    own = np.add.reduceat(voice[:, 0] * (tables * log_tables).sum(axis=1), panel.starts)
-    whole = (peaks + np.log(totals))[is_labelled].sum(dtype=np.float64)
-    # A poor fit leaves its tables unsmoothed, and would win by their overfit alone.
-    penalties = np.add.reduceat(voice[:, 0] * overfit, panel.starts)
-    parts = own + (whole - own.sum()) / panel.n_nodes - penalties
-    return Fit(by_size(solution), parts, float(1 - (1 / totals)[is_labelled].mean()))
+        tables = panel.members.T @ beliefs.T
+    return Fit(by_size(solution), float(1 - held[is_labelled].mean()))
 
 
-def join_likeliest(panel: LabelSample, pieces: Array, k: int) -> Array:
-    """Join, again and again, the two pieces whose union loses the least likelihood, until at most `k` are left."""
-    n_pieces = int(pieces.max())
-    voice = panel.by_row(panel.independence)
-    rows = panel.tables(pieces, n_pieces)
-    # A piece's log-likelihood is a weighted sum of n·log(n) over its cells, its totals by node, and its size.
-    counts = np.c_[rows.T, np.add.reduceat(rows, panel.starts).T, np.bincount(pieces)[1:]]
-    signs = np.r_[voice, -panel.independence, 1]
-    n_log_n = np.arange(2 * panel.n_objects + 1) * np.log(np.arange(2 * panel.n_objects + 1).clip(1))
-    own = n_log_n[counts] @ signs
-    gains = np.stack([n_log_n[counts + piece] @ signs for piece in counts]) - own - own[:, None]
-    np.fill_diagonal(gains, -np.inf)
-    group, alive = np.arange(n_pieces), np.ones(n_pieces, bool)
-    for _ in range(n_pieces - k):
-        kept, joined = np.unravel_index(gains.argmax(), gains.shape)
-        counts[kept] += counts[joined]
-        own[kept], group[group == joined], alive[joined] = n_log_n[counts[kept]] @ signs, kept, False
-        gains[kept] = gains[:, kept] = np.where(
-            alive, n_log_n[counts + counts[kept]] @ signs - own - own[kept], -np.inf
-        )
-        gains[joined] = gains[:, joined] = gains[kept, kept] = -np.inf
-    return by_size(np.r_[MISSING, group + 1][pieces])
+def _prior(panel: LabelSample, tables: Array, own: Array, held: Array) -> Array:
+    """Each cluster's share of what an object's nodes saw, less the part `held` of the object in its `own` cluster."""
+    sizes = np.add.reduceat(tables, panel.starts) + panel.n_labelled[:, None] / panel.n_objects
+    per_object = (1 / np.maximum(sizes.sum(axis=1), 1)).astype(np.float32)
+    shares = sizes.astype(np.float32) * per_object[:, None]
+    if panel.is_whole:
+        prior, one = np.repeat(shares[0][:, None], panel.n_objects, axis=1), per_object[0]
+    else:
+        prior, one = (panel.witnesses @ shares).T, panel.witnesses @ per_object
+    prior[own, np.arange(panel.n_objects)] -= held * one
+    return np.maximum(prior, 0.5 / panel.n_objects)

@@ -1,95 +1,110 @@
-"""Solving a panel by matching and majority, which lowers Definition 1. It suits nodes with about k clusters."""
+"""Solving a sample by matching and majority, which lowers Definition 1. It suits nodes that cut as finely as k."""
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
-from treevote.ensemble.matching import best_matching
+from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.solver import tuning
+from treevote.ensemble.solver.cells import Cells, count_pairs, is_best
 from treevote.ensemble.solver.sample import LabelSample, by_size
-from treevote.ensemble.voting.ballot import Ballot, Form, derive, many_to_one, surprise
-from treevote.ensemble.voting.tally import tally_all
-
-_CLEAR_SURPRISE = 1.5
+from treevote.ensemble.voting.ballot import Ballot
 
 
-def one_by_one(panel: LabelSample, k: int, first: int | None = None) -> Array:
+def chain(panel: LabelSample, first: int | None = None) -> Array:
     """A start: match each node to the votes of those before it, the most typical or most overlapping first.
 
-    Matching by surprise lets a cluster that the earlier nodes had lost take an empty column.
+    A cluster that matches nothing opens a new one, so the nodes decide how many there are. A cluster opened in error
+    can be joined to its twin later, where two that were forced together could not be parted.
     """
-    is_whole = panel.labels.all()
-    ballots: dict[int, Ballot] = {}
-    cast: dict[int, list[Array]] = {}
-    links = np.zeros(panel.n_nodes)
+    choice = np.zeros(len(panel.node_of_row), np.intp)
+    recent = np.zeros((tuning.RECENT_VOTES, panel.n_objects), np.intp)
+    n_cast, n_open, links = np.zeros(panel.n_objects, np.intp), 0, np.zeros(panel.n_nodes)
     ranks = np.argsort(np.lexsort((panel.node_similarity.strengths(), panel.weights)))
-    for _ in range(panel.n_nodes):
-        node = int(np.lexsort((ranks, links))[-1]) if cast or first is None else first
-        labels, n_rows = panel.labels[node], panel.n_clusters[node] + 1
-        objects = slice(None) if is_whole else np.flatnonzero(labels)
-        neighbours = (
-            cast
-            if is_whole
-            else [other for other in np.flatnonzero(panel.shared_objects[node]).tolist() if other in cast]
-        )
-        choice, also = np.zeros((2, n_rows), np.uint16)
-        if earlier := [votes[objects] for other in neighbours for votes in cast[other]]:
-            cells = labels[objects].astype(np.intp) * (k + 1) + np.stack(earlier)
-            fit = surprise(np.bincount(cells.ravel(), minlength=n_rows * (k + 1)).reshape(n_rows, -1)[1:, 1:])
-            rows, columns = best_matching(fit)
-            spare = np.setdiff1d(np.flatnonzero(fit.max(axis=0) > _CLEAR_SURPRISE), columns)
-            also[fit[:, spare].argmax(axis=0) + 1] = spare + 1
-        else:
-            rows = np.argsort(-np.bincount(labels, minlength=n_rows)[1:], kind="stable")[:k]
-            columns = np.arange(len(rows))
-        choice[rows + 1] = columns + 1
-        ballots[node], cast[node] = Ballot(choice), [choice[labels]]
-        if not is_whole:
-            # Where few nodes overlap, a cluster that spans two columns must keep both alive for the next node.
-            cast[node] += [also[labels]] if also.any() else []
-            links += panel.shared_objects[node]
+    # Where all nodes see all objects, a few of them find every cluster, unless another chain is asked for.
+    for step in range(min(panel.n_nodes, len(recent)) if panel.is_whole and first is None else panel.n_nodes):
+        node = int(np.lexsort((ranks, links))[-1]) if step or first is None else first
+        objects = np.flatnonzero(panel.labels[node])
+        rows = panel.labels[node, objects].astype(np.intp) - 1
+        earlier = recent[: n_cast.max()].take(objects, axis=1)
+        row, cluster, count = count_pairs(np.tile(rows, len(earlier)), earlier.ravel(), n_open)
+        cells = Cells(row, np.zeros_like(row), cluster - 1, count, n_open)
+        share = count / np.minimum(cells.row_total, cells.column_total)
+        is_credible = (share > tuning.MATCH_SHARE) | (cells.surprise > tuning.MATCH_SURPRISE)
+        matched = cells.matching(is_credible * (cells.surprise + share))
+        own = choice[panel.starts[node] :][: panel.n_clusters[node]]
+        own[row[matched]] = cluster[matched]
+        new = np.flatnonzero((own == MISSING) & (np.bincount(rows, minlength=len(own)) > 0))
+        own[new], n_open = n_open + 1 + np.arange(len(new)), n_open + len(new)
+        recent[n_cast[objects] % len(recent), objects] = own[rows]
+        n_cast[objects] += 1
+        if panel.is_patchy:
+            # A cluster that spans two must keep both alive, or the next node could continue one by the other.
+            spanned = cells.is_main & (cells.surprise > tuning.MATCH_SURPRISE) & ~np.isin(cluster, cluster[matched])
+            also = np.zeros_like(own)
+            also[row[spanned]] = cluster[spanned]
+            twice = also[rows] != MISSING
+            recent[n_cast[objects[twice]] % len(recent), objects[twice]] = also[rows[twice]]
+            n_cast[objects[twice]] += 1
+        links += 0 if panel.is_whole else panel.shared_objects[node]
         links[node] = -np.inf
-    return by_size(winners(panel, [ballots[node] for node in range(panel.n_nodes)], k))
+    return by_size(majority(panel, choice))
 
 
-def settle(panel: LabelSample, solution: Array, max_rounds: int = 10) -> Array:
+def settle(panel: LabelSample, solution: Array, max_rounds: int = tuning.MAX_STEPS) -> Array:
     """Match every node to the solution and take the majority, until stable. Clusters may vanish."""
     for _ in range(max_rounds):
-        k = int(solution.max())
-        ballots = [derive(table, Form.ONE_TO_ONE) for table in panel.by_node(panel.tables(solution, k))]
-        previous, solution = solution, winners(panel, ballots, k)
+        cells, choice = panel.cells(solution), np.zeros(len(panel.node_of_row), np.intp)
+        # A cluster that the matching leaves over votes as it likes.
+        for voting in (cells.is_choice, cells.matching(cells.count)):
+            choice[cells.row[voting]] = cells.column[voting] + 1
+        previous, solution = solution, majority(panel, choice)
         n_moved = np.count_nonzero(solution != previous)
         solution = by_size(solution)
-        if n_moved <= panel.n_objects // 1000:
+        if n_moved <= tuning.SETTLED * panel.n_objects:
             break
     return solution
 
 
+def majority(panel: LabelSample, choice: Array) -> Array:
+    """Each object's cluster when every row votes for its `choice`. Ties go to the earlier cluster."""
+    weights = panel.by_row(panel.weights)[panel.rows] if np.ptp(panel.weights) else None
+    voted = panel.by_label(np.arange(panel.n_objects))
+    objects, clusters, votes = count_pairs(voted, choice[panel.rows], int(choice.max()), weights)
+    solution, won = np.zeros(panel.n_objects, np.intp), is_best(objects, votes)
+    solution[objects[won]] = clusters[won]
+    return solution
+
+
 def winners(panel: LabelSample, ballots: list[Ballot], k: int) -> Array:
-    """Each object's cluster by majority, as a count over these nodes would find it."""
-    return tally_all(list(panel.labels), ballots, panel.weights.tolist(), k).winners()
+    """Each object's cluster as a count over these nodes would find it."""
+    return majority(panel, np.concatenate([ballot.choice[1:] for ballot in ballots], dtype=np.intp))
 
 
 def split(panel: LabelSample, solution: Array, k: int) -> Array:
     """Divide clusters along the nodes' own lines until there are `k`, or no node divides any cluster."""
-    solution = solution.copy()
     while (n_clusters := int(solution.max())) < k:
         # A node's second largest part of a cluster is what it would split off. It counts in full only where
         # the node gives that part a cluster of its own; otherwise it is probably noise.
-        parts = np.zeros((panel.n_nodes, n_clusters), np.intp)
-        gains = np.zeros(parts.shape)
-        columns = np.arange(n_clusters)
-        for node, table in enumerate(panel.by_node(panel.tables(solution, n_clusters))):
-            is_own = many_to_one(table).choice[1:, None] == columns + 1
-            rest = table.copy()
-            rest[table.argmax(axis=0), columns] = 0
-            worth = np.where(is_own, rest, np.divide(1e-3, rest, out=np.zeros(rest.shape), where=rest > 0))
-            parts[node], gains[node] = worth.argmax(axis=0) + 1, worth.max(axis=0)
-        totals = panel.weights @ gains
-        if not totals.any():
+        cells = panel.cells(solution)
+        worth = np.where(cells.is_choice, cells.count, 1e-3 / cells.count) * ~cells.is_main
+        offers = np.flatnonzero(is_best(cells.place, worth) & (worth > 0))
+        if not len(offers):
             break
+        column, gain = cells.column[offers], worth[offers]
+        totals = np.bincount(column, gain * panel.weights[cells.node[offers]], n_clusters)
         # Dividing one cluster twice may be better than dividing two, so only the clear cases go at once.
         chosen = np.argsort(-totals, kind="stable")[: k - n_clusters]
-        for number, column in enumerate(chosen[totals[chosen] >= totals.max() / 8], n_clusters + 1):
-            typical = np.flatnonzero(gains[:, column] >= gains[:, column].max() / 2)
-            node = typical[np.argsort(gains[typical, column], kind="stable")[len(typical) // 2]]
-            solution[(solution == column + 1) & (panel.labels[node] == parts[node, column])] = number
+        chosen = chosen[totals[chosen] >= totals.max() / 8]
+        # The line to follow is of the size that the offers' weight centres on.
+        usual = np.bincount(column, gain**2)[column] / np.bincount(column, gain)[column]
+        typical = offers[is_best(column, -np.abs(gain - usual))]
+        line, number = np.zeros((2, n_clusters + 1), np.intp)
+        line[cells.column[typical] + 1], number[chosen + 1] = (
+            cells.row[typical],
+            n_clusters + 1 + np.arange(len(chosen)),
+        )
+        node = panel.node_of_row[line]
+        is_beyond = (
+            panel.labels[node[solution], np.arange(panel.n_objects)] == (line - panel.starts[node] + 1)[solution]
+        )
+        solution = np.where(is_beyond & (number[solution] > 0), number[solution], solution)
     return by_size(solution)

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
-from treevote.ensemble.matching import matched
 from treevote.ensemble.one_thread import one_thread
+from treevote.ensemble.solver import tuning
+from treevote.ensemble.solver.cells import Cells, count_pairs
 from treevote.ensemble.solver.node_similarity import NodeSimilarity
-
-# Objects enough, for a typical node, to see how the nodes are related.
-_KINSHIP_OBJECTS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,31 +39,75 @@ class LabelSample:
         return np.cumsum(self.n_clusters) - self.n_clusters
 
     @cached_property
+    def node_of_row(self) -> Array:
+        return self.by_row(np.arange(self.n_nodes))
+
+    @cached_property
+    def n_votes(self) -> Array:
+        """How many nodes labelled each object."""
+        return np.count_nonzero(self.labels, axis=0)
+
+    @cached_property
+    def n_labelled(self) -> Array:
+        return np.count_nonzero(self.labels, axis=1)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return bool(self.labels.all())
+
+    @cached_property
+    def rows(self) -> Array:
+        """The row of every label, object by object."""
+        return (self.labels + (self.starts[:, None] - 1).astype(np.int32)).T[(self.labels != MISSING).T].astype(np.intp)
+
+    @cached_property
+    def row_sizes(self) -> Array:
+        return np.bincount(self.rows, minlength=len(self.node_of_row))
+
+    def by_label(self, values: Array) -> Array:
+        """A value per object, repeated for each of its labels in `rows`."""
+        return np.repeat(values, self.n_votes)
+
+    @cached_property
     def members(self) -> Any:
         """The sparse matrix, shape (n_objects, n_rows), with a 1 where an object is in a cluster."""
         from scipy.sparse import csr_array
 
-        labelled = (self.labels != MISSING).T
-        rows = (self.labels + (self.starts[:, None] - 1).astype(np.int32)).T[labelled]
-        pointers = np.r_[0, labelled.sum(axis=1).cumsum()].astype(np.int32)
-        return csr_array((np.ones(len(rows), np.float32), rows, pointers), (self.n_objects, self.n_clusters.sum()))
+        cells = np.ones(len(self.rows), np.float32), self.rows.astype(np.int32), np.r_[0, self.n_votes.cumsum()]
+        return csr_array((*cells[:2], cells[2].astype(np.int32)), (self.n_objects, self.n_clusters.sum()))
+
+    @cached_property
+    def witnesses(self) -> Any:
+        """The sparse matrix, shape (n_objects, n_nodes), that shares each object evenly among its nodes."""
+        from scipy.sparse import csr_array
+
+        shares = self.by_label(1 / np.maximum(self.n_votes, 1)).astype(np.float32)
+        return csr_array((shares, self.node_of_row[self.rows], self.members.indptr), (self.n_objects, self.n_nodes))
+
+    @cached_property
+    def object_shares(self) -> Array:
+        """Each node's mean share of an object that it labelled."""
+        shares = np.bincount(self.node_of_row[self.rows], self.by_label(1 / np.maximum(self.n_votes, 1)), self.n_nodes)
+        return shares / np.maximum(self.n_labelled, 1)
 
     @cached_property
     def overlaps(self) -> Any:
         """The sparse matrix of the objects that each two rows share."""
-        from scipy.sparse import csr_array
+        from scipy.sparse import coo_array
 
         members = self.members
         # Dense products are far faster per term, and exact for counts like these.
         if members.shape[1] * self.n_objects > 40 * members.nnz or members.nnz > 2_000_000:
-            return (members.T @ members).tocsr()
+            return (members.T @ members).tocoo()
         dense = members.toarray()
         with one_thread():
-            return csr_array(dense.T @ dense)
+            counts = dense.T @ dense
+        cells = np.flatnonzero(counts != 0)
+        return coo_array((counts.take(cells), np.divmod(cells, len(counts))), counts.shape)
 
     @cached_property
     def node_similarity(self) -> NodeSimilarity:
-        wanted = _KINSHIP_OBJECTS * self.labels.size // max(int(np.count_nonzero(self.labels)), 1)
+        wanted = tuning.SIMILARITY_OBJECTS * self.labels.size // max(int(np.count_nonzero(self.labels)), 1)
         return NodeSimilarity.of(self.head(wanted).overlaps, self.n_clusters)
 
     @cached_property
@@ -81,6 +123,10 @@ class LabelSample:
             else LabelSample(self.labels[:, :n_objects], self.n_clusters, self.weights)
         )
 
+    def padded(self, solution: Array) -> Array:
+        """A solution of the first objects, as one of all."""
+        return np.pad(solution, (0, self.n_objects - len(solution)))
+
     def is_connected(self) -> bool:
         """Whether shared objects link every node to every other."""
         from scipy.sparse.csgraph import connected_components
@@ -94,18 +140,34 @@ class LabelSample:
         with one_thread():
             return labelled @ labelled.T
 
+    @cached_property
+    def is_patchy(self) -> bool:
+        """Whether each node sees a patch of its own, so that many share far fewer objects than chance would give."""
+        if self.is_whole:
+            return False
+        by_chance = np.outer(self.n_labelled, self.n_labelled / self.n_objects)
+        return bool(
+            np.maximum(by_chance - np.sqrt(by_chance) - self.shared_objects, 0).sum() > tuning.PATCHY * by_chance.sum()
+        )
+
+    @cached_property
+    def is_heeded(self) -> Array:
+        """All but the unrelated nodes. One that outweighs the rest is the one that the user trusts, and stays."""
+        return ~self.node_similarity.unrelated() | (2 * self.weights >= self.weights.sum())
+
     def without_unrelated(self) -> "LabelSample":
-        # A stranger that outweighs the rest is the one that the user trusts.
-        strangers = self.node_similarity.strangers() & (2 * self.weights < self.weights.sum())
-        if not strangers.any():
-            return self
-        return LabelSample(self.labels[~strangers], self.n_clusters[~strangers], self.weights[~strangers])
+        kept = self.is_heeded
+        return self if kept.all() else LabelSample(self.labels[kept], self.n_clusters[kept], self.weights[kept])
 
     def tables(self, solution: Array, n_clusters: int) -> Array:
         """Every row's objects in each of the solution's clusters, shape (n_rows, n_clusters)."""
-        members = self.members
-        cells = members.indices * np.intp(n_clusters + 1) + np.repeat(solution, np.diff(members.indptr))
-        return np.bincount(cells, minlength=members.shape[1] * (n_clusters + 1)).reshape(-1, n_clusters + 1)[:, 1:]
+        keys = self.rows * (n_clusters + 1) + self.by_label(solution)
+        return np.bincount(keys, minlength=len(self.node_of_row) * (n_clusters + 1)).reshape(-1, n_clusters + 1)[:, 1:]
+
+    def cells(self, solution: Array) -> Cells:
+        k = int(solution.max())
+        row, cluster, count = count_pairs(self.rows, self.by_label(solution), k)
+        return Cells(row, self.node_of_row[row], cluster - 1, count, k)
 
     def by_node(self, tables: Array) -> Sequence[Array]:
         return np.split(tables, self.starts[1:])
@@ -115,22 +177,29 @@ class LabelSample:
         return np.repeat(values, self.n_clusters)
 
     def agreements(self, solution: Array) -> Array:
-        """The share of each node's objects that its best matching to the solution keeps together."""
-        tables = self.by_node(self.tables(solution, int(solution.max())))
-        return np.array([matched(table) for table in tables]) / np.maximum(np.count_nonzero(self.labels, axis=1), 1)
+        """The share of each node's objects that a greedy matching to the solution keeps together."""
+        cells = self.cells(solution)
+        kept = np.bincount(cells.node, cells.count * cells.matching(cells.count), self.n_nodes)
+        return kept / np.maximum(self.n_labelled, 1)
 
     def mean(self, values: Array) -> float:
         """The weighted mean of a value per node."""
         return float(np.average(values, weights=self.weights))
 
-    def support(self, gains: Array) -> float:
-        """How broadly the nodes gain: their mean gain over its standard error."""
+    def nodes_prefer(self, challenger: Array, holder: Array, support: float) -> bool:
+        """Whether the nodes' mean gain in agreement is over `support` standard errors. One node alone makes 1."""
+        gains = self.agreements(challenger) - self.agreements(holder)
         mean = self.mean(gains)
-        return mean / (np.sqrt(self.mean((gains - mean) ** 2) / max(self.n_nodes - 1, 1)) + 1e-12)
+        return bool(mean > support * (np.sqrt(self.mean((gains - mean) ** 2) / max(self.n_nodes - 1, 1)) + 1e-12))
 
     def has_about_k(self, k: int) -> bool:
         """Whether most nodes have about `k` clusters, so that theirs and the consensus's pair off."""
-        return self.mean((0.7 * k <= self.n_clusters) & (self.n_clusters <= 1.3 * k)) >= 0.6
+        return self.mean(np.abs(self.n_clusters - k) <= tuning.ABOUT * k) > 0.5
+
+    @property
+    def usual_count(self) -> int:
+        """The nodes' median number of clusters."""
+        return int(np.sort(self.n_clusters)[self.n_nodes // 2])
 
 
 def by_size(solution: Array) -> Array:

@@ -4,36 +4,55 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 
-# The objects imagined in every cell, so that nothing is taken to be impossible.
-_PSEUDOCOUNT = 0.1
-
 
 def likelihoods(tables: Array, n_rows: Array) -> tuple[Array, Array]:
-    """P(row | column) for tables stacked end to end, node `i` having `n_rows[i]` rows, and each row's overfit.
+    """P(row | column) for tables stacked end to end, node `i` having `n_rows[i]` rows; then the same for an object
+    that is left out of its own cell.
 
     Raw counts from a sample are noisy. So each table is drawn toward the plainest account of it, that each cluster
-    has one label and strays to the others at a rate of their own, by as much as that account explains the counts.
-    Flattery is the log-likelihood that a row's objects owe to having been counted in it themselves.
-    Terms are rounded before they are summed, so integer tables give the same result on every platform.
+    has one main label and strays to the others at a rate of their own, by as much as that account explains the counts.
+    One imagined object in each column, spread evenly, keeps anything from being impossible.
+    Sums are taken in a fixed order, so integer tables give the same result on every platform.
     """
-    starts = np.cumsum(n_rows) - n_rows
+    n_nodes, k = len(n_rows), tables.shape[1]
+    node = np.repeat(np.arange(n_nodes), n_rows)
+    row, column = np.divmod(np.flatnonzero(tables != 0), k)
+    count, owner = tables[row, column].astype(np.float64), node[row]
+    place = owner * k + column
+    sizes, top = np.bincount(place, count, n_nodes * k), np.zeros(n_nodes * k)
+    np.maximum.at(top, place, count)
+    size = sizes[place]
+    is_close = count > top[place] - 1
+    has_main = np.bincount(place, is_close, len(top)) == 1
+    is_main, is_stray = is_close & has_main[place], ~is_close & has_main[place]
 
     def per_node(values: Array) -> Array:
-        return np.repeat(np.add.reduceat(values, starts), n_rows, axis=0)
+        return np.bincount(owner, values, n_nodes)
 
-    sizes = per_node(tables)
-    is_main = (tables == np.repeat(np.maximum.reduceat(tables, starts), n_rows, axis=0)) & (tables > 0)
-    exposed = np.where(is_main, 0, sizes)
-    rates = np.where(is_main, 0, tables).sum(axis=1) / np.maximum(exposed.sum(axis=1), 1)
-    strays = _rounded(rates[:, None] * exposed)
-    plain = np.where(is_main, np.maximum(sizes - per_node(strays), 0) / np.maximum(per_node(is_main * 1), 1), strays)
-    misfit = per_node(_rounded((tables - plain) ** 2 / (plain + _PSEUDOCOUNT)).sum(axis=1))
-    by_chance = per_node(_rounded(strays / (strays + _PSEUDOCOUNT)).sum(axis=1))
-    trust = np.minimum(1, by_chance / np.maximum(misfit, 1e-9))[:, None] ** 2
-    smoothed = _rounded(trust * plain + (1 - trust) * tables + _PSEUDOCOUNT)
-    left_out = smoothed - (1 - trust) * np.minimum(tables, 1)
-    return smoothed / per_node(smoothed), (tables * np.log(smoothed / left_out)).sum(axis=1)
+    def per_row(values: Array) -> Array:
+        return np.bincount(row, values, len(node))
 
+    exposed = per_node(size * is_main)[node] - per_row(size * is_main)
+    rates = per_row(count * is_stray) / np.maximum(exposed, 1)
+    straying = np.bincount(node, rates, n_nodes)
+    plain = rates[row] + is_main * np.maximum(1 - straying, 0)[owner]
+    misfit = per_node(has_main[place] * count * (count / np.maximum(plain * size, 1e-9) - 1))
+    freedom = np.bincount(node, (rates > 0) * np.maximum(per_node(is_main)[node] - per_row(is_main) - 1, 0), n_nodes)
+    trust = np.square(np.minimum(1, freedom / np.maximum(misfit, 1e-9)))
+    trusts = np.repeat(trust, k) * has_main
 
-def _rounded(values: Array) -> Array:
-    return np.rint(values * 1024) / 1024
+    imagined, totals = 1 / n_rows, (sizes + 1).reshape(n_nodes, k)
+    chances = ((trusts * sizes).reshape(n_nodes, k) / totals)[node] * rates[:, None]
+    chances += (imagined[:, None] / totals)[node]
+    trusted = trusts[place]
+    chances[row, column] = (trusted * plain * size + (1 - trusted) * count + imagined[owner]) / (size + 1)
+
+    # A label that is the main one by a single object is not, without that object.
+    has_rival = np.bincount(place, count > top[place] - 2, len(top)) > 1
+    trusted *= ~(is_main & has_rival[place])
+    own = np.minimum(count, 1)
+    left_out = chances.copy()
+    left_out[row, column] = (trusted * plain * (size - own) + (1 - trusted) * (count - own) + imagined[owner]) / (
+        size - own + 1
+    )
+    return chances, left_out

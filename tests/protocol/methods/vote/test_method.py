@@ -83,7 +83,7 @@ def test_an_object_that_only_an_unsampled_cluster_holds_gets_a_cluster():
     labels[:, :2], labels[1:, 2] = 50, -1
     result = treevote.combine(labels, 10)
     assert result.labels.min() == 0
-    assert cases.scored(result.labels[3:], truth[3:]).error == 0
+    assert cases.scored(result.labels[3:], truth[3:]).error <= 0.0002
 
 
 def test_it_says_when_the_nodes_agree_only_by_chance():

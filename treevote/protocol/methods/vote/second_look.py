@@ -4,33 +4,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array, Clustering
+from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.matching import cross_count
+from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.sample import LabelSample
 from treevote.ensemble.solver.solve import Solved, solve, weak_clusters
 from treevote.ensemble.voting.tally import SparseTally
-from treevote.protocol.methods.vote.ballots import put_to_vote
+from treevote.protocol.job import Verdict
+from treevote.protocol.methods.vote.ballots import count_votes
 from treevote.protocol.methods.vote.survey import Survey
 from treevote.protocol.tree import Tree
 
 _DOUBTFUL_OBJECTS = 200
 _MAX_LOOKS = 3
-# A change in the nodes' agreement is clear when it has this support.
-_SUPPORT = 3
 
 
-async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> tuple[Array, SparseTally]:
+async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> Verdict:
     """Every object's cluster, and the tally. The count is repeated only if the solution changed."""
     job, k = survey.job, int(solved.solution.max())
-    consensus, tally = await put_to_vote(tree, survey, solved)
+    verdict = await count_votes(tree, survey, solved)
     for _ in range(_MAX_LOOKS):
-        has_unvoted = not consensus.labels.all()
+        has_unvoted = not verdict.labels.all()
         weak = weak_clusters(survey.panel, solved.solution)
         if len(survey.objects) == job.n_objects or not (has_unvoted or len(weak)):
             break
-        doubtful = _doubtful(survey, tally, weak)
+        doubtful = _doubtful(survey, verdict.tally, weak)
         survey = await survey.with_objects(tree, doubtful)
-        solved = replace(solved, solution=np.r_[solved.solution, consensus.labels[doubtful]])
+        solved = replace(solved, solution=np.r_[solved.solution, verdict.labels[doubtful]])
         again = solve(survey.panel, k, job.options.seed, solved.solution)
         if again.solution.max() == k and _wins(survey.panel, again.solution, solved.solution, len(weak)):
             solved = again
@@ -38,8 +38,8 @@ async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> tu
             solved = replace(solved, solution=_completed(solved.solution, again.solution))
         else:
             break
-        consensus, tally = await put_to_vote(tree, survey, solved)
-    return _with_every_cluster(consensus, survey, solved.solution), tally
+        verdict = await count_votes(tree, survey, solved)
+    return replace(verdict, labels=_with_every_cluster(verdict.labels, survey, solved.solution))
 
 
 def _doubtful(survey: Survey, tally: SparseTally, weak: Array) -> Array:
@@ -67,7 +67,7 @@ def _wins(panel: LabelSample, challenger: Array, holder: Array, n_weak: int) -> 
     if not panel.has_about_k(int(holder.max())):
         return False
     mends = len(weak_clusters(panel, challenger)) < n_weak
-    return panel.support(panel.agreements(challenger) - panel.agreements(holder)) > (-_SUPPORT if mends else _SUPPORT)
+    return panel.nodes_prefer(challenger, holder, tuning.SUPPORT * (-1 if mends else 1))
 
 
 def _completed(held: Array, other: Array) -> Array:
@@ -76,11 +76,11 @@ def _completed(held: Array, other: Array) -> Array:
     return np.where(held == MISSING, np.r_[MISSING, table.argmax(axis=1) + 1][other], held)
 
 
-def _with_every_cluster(consensus: Clustering, survey: Survey, solution: Array) -> Array:
+def _with_every_cluster(counted: Array, survey: Survey, solution: Array) -> Array:
     """The count's labels. A cluster that won no object keeps its sampled ones, and the largest takes the unvoted."""
-    labels = np.maximum(consensus.labels, 1)
-    objects = survey.objects.among(consensus.n_objects)
-    while len(empty := np.flatnonzero(np.bincount(labels, minlength=consensus.n_clusters + 1)[1:] == 0)):
+    labels = np.maximum(counted, 1)
+    objects = survey.objects.among(len(labels))
+    while len(empty := np.flatnonzero(np.bincount(labels, minlength=solution.max() + 1)[1:] == 0)):
         members = np.isin(solution, empty + 1)
         labels[objects[members]] = solution[members]
     return labels

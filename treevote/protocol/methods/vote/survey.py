@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -11,8 +12,8 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.randomness import sample
 from treevote.ensemble.solver.sample import LabelSample
 from treevote.limits import check_memory
+from treevote.protocol.gather import Objects, poll
 from treevote.protocol.job import Job, Voter
-from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
 
 PANEL_VOTES = 32  # per object
@@ -23,41 +24,6 @@ _OBJECTS_PER_NODE_CLUSTER = 40
 _TABLE_CELLS = 20_000_000
 _PANEL_LABELS = 20_000_000
 _MIN_PANEL_VOTES = 5
-
-
-class Objects(msgspec.Struct, frozen=True, eq=False, array_like=True):
-    """The seeded sample from `start` up to `stop`, followed by the `extra` objects."""
-
-    seed: int
-    start: int
-    stop: int
-    extra: Array
-
-    def __len__(self) -> int:
-        return self.stop - self.start + len(self.extra)
-
-    def among(self, n_objects: int) -> Array:
-        return np.concatenate(
-            [sample(self.seed, "survey", n_objects, self.stop)[self.start :], self.extra], dtype=np.intp
-        )
-
-
-class Poll(PerNode[Array]):
-    """Each node's labels, at most `n_clusters`, for these objects."""
-
-    objects: Objects
-    n_clusters: int
-    phase = "survey"
-    reply_type = dict[int, Array]
-
-    def value(self, context: NodeContext) -> Array:
-        return context.clustering.labels[self.objects.among(context.clustering.n_objects)]
-
-    def is_valid_value(self, value: Array) -> bool:
-        return fits(value, (len(self.objects),), self.n_clusters)
-
-    def max_cells(self, n_nodes: int) -> int:
-        return n_nodes * len(self.objects)
 
 
 @dataclass(frozen=True)
@@ -72,12 +38,19 @@ class Survey:
     @cached_property
     def everyone(self) -> LabelSample:
         n_clusters = np.array([voter.n_clusters for voter in self.voters])
-        labels = np.minimum(self.labels, n_clusters[:, None].astype(self.labels.dtype))
-        return LabelSample(labels, n_clusters, np.array([voter.weight for voter in self.voters]))
+        return LabelSample(self.labels, n_clusters, np.array([voter.weight for voter in self.voters]))
 
     @cached_property
     def panel(self) -> LabelSample:
         return self.everyone.without_unrelated()
+
+    @cached_property
+    def panel_voters(self) -> list[Voter]:
+        return list(compress(self.voters, self.everyone.is_heeded))
+
+    @property
+    def n_related(self) -> int:
+        return 0 if self.panel.node_similarity.is_chance() else self.panel.n_nodes
 
     @property
     def has_all_nodes(self) -> bool:
@@ -92,13 +65,13 @@ class Survey:
         old = self.objects
         objects = Objects(old.seed, 0, min(max(n_objects, old.stop), self.job.n_objects), old.extra[:0])
         check_memory(40 * len(objects) * _votes(voters, self.job) + 6 * len(objects) * len(voters), "This survey")
-        more = await _poll(tree, self.job, self.voters, msgspec.structs.replace(objects, start=old.stop))
-        newcomers = await _poll(tree, self.job, voters[len(self.voters) :], objects)
+        more = await poll(tree, self.job, self.voters, msgspec.structs.replace(objects, start=old.stop))
+        newcomers = await poll(tree, self.job, voters[len(self.voters) :], objects)
         return Survey(self.job, voters, objects, np.vstack([np.hstack([self.labels[:, : old.stop], more]), newcomers]))
 
     async def with_objects(self, tree: Tree, extra: Array) -> "Survey":
         extra = extra.astype(np.uint32)
-        more = await _poll(tree, self.job, self.voters, Objects(self.objects.seed, 0, 0, extra))
+        more = await poll(tree, self.job, self.voters, Objects(self.objects.seed, 0, 0, extra))
         objects = msgspec.structs.replace(self.objects, extra=np.concatenate([self.objects.extra, extra]))
         return replace(self, objects=objects, labels=np.hstack([self.labels, more]))
 
@@ -133,17 +106,8 @@ def _votes(voters: Sequence[Voter], job: Job) -> int:
 
 
 def in_panel_order(job: Job) -> list[Voter]:
-    """A seeded order in which heavier nodes tend to come first. A node with one cluster has nothing to say."""
-    voters = [voter for voter in job.voters if voter.n_clusters > 1] or list(job.voters)
+    """A seeded order in which heavier nodes tend to come first. A node that lumps all objects says nothing."""
+    voters = [voter for voter in job.voters if voter.n_clusters > 1 or voter.n_labelled < job.n_objects]
+    voters = voters or list(job.voters)
     lots = (sample(job.options.seed, "panel", len(voters), len(voters)) + 1) / [voter.weight for voter in voters]
     return [voters[rank] for rank in np.argsort(lots, kind="stable")]
-
-
-async def _poll(tree: Tree, job: Job, voters: Sequence[Voter], objects: Objects) -> Array:
-    most = max(voter.n_clusters for voter in job.voters)
-    labels = np.zeros((len(voters), len(objects)), np.min_scalar_type(most))
-    if labels.size:
-        reply = await tree.ask(Poll(objects, most), to=[voter.index for voter in voters])
-        for row, voter in zip(labels, voters, strict=True):
-            row[:] = reply[voter.index]
-    return labels
