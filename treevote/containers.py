@@ -155,7 +155,7 @@ def _of_frame(frame: Any, long: Sequence[Hashable] | bool | None) -> tuple[_Item
             is_named = column_names.may_say_id(name) or not (column.is_numeric or _table([column]).is_short)
             if is_named and len(column.texts) == len(frame):
                 return [item for item in items if item[0] != key], _values(values), []
-            if column_names.says_id(name):
+            if column_names.says_id(name) and (column.holds_ids or column.distinct_share >= 0.5):
                 raise InputError(f"Column {key!r} holds an id more than once. Drop the repeated rows, or the column.")
     return items, None, []
 

@@ -165,13 +165,13 @@ def combine(
     elif align_to is not None:
         numbering = given.numbering_of(align_to)
     options = Options(
-        k=None if k is None else _whole(k, "k"),
+        k=None if k is None else whole(k, "k"),
         method=method,
-        seed=_whole(seed, "seed"),
-        weights=None if weights is None else dict(zip(names, _weights(weights, given.keys), strict=True)),
+        seed=whole(seed, "seed"),
+        weights=None if weights is None else dict(zip(names, weights_of(weights, given.keys), strict=True)),
         metric=metric,
         eta=eta,
-        dimensions=None if dimensions is None else _whole(dimensions, "dimensions"),
+        dimensions=None if dimensions is None else whole(dimensions, "dimensions"),
         align_to=numbering,
     )
     outcome = run_ensemble(Ensemble(names, given.clusterings), options)
@@ -199,17 +199,17 @@ def certify(
     if isinstance(consensus, Consensus):
         consensus, missing = consensus.labels, -1
     labels = given.clustering_of(consensus, "The consensus", missing)
-    weights = None if weights is None else _weights(weights, given.keys)
+    weights = None if weights is None else weights_of(weights, given.keys)
     return certificate.certify(given.clusterings, labels, metric, weights, epsilon)
 
 
-def _weights(weights: Any, keys: list[Hashable]) -> list[float]:
+def weights_of(weights: Any, keys: list[Hashable]) -> list[float]:
     if hasattr(weights, "keys"):
         if unknown := set(weights.keys()) - set(keys):
             raise InputError(f"There is a weight for {unknown.pop()!r}, but no clustering has that key.")
         given = dict(weights)
         check_unlisted(
-            dict(zip(map(str, given), _weights(given.values(), list(given)), strict=True)), list(map(str, keys))
+            dict(zip(map(str, given), weights_of(given.values(), list(given)), strict=True)), list(map(str, keys))
         )
         weights = [weights.get(key, 1) for key in keys]
     try:
@@ -221,7 +221,7 @@ def _weights(weights: Any, keys: list[Hashable]) -> list[float]:
     return numbers
 
 
-def _whole(value: Any, name: str) -> int:
+def whole(value: Any, name: str) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     return int(value)

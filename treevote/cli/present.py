@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from treevote.ensemble.clustering import Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
 from treevote.errors import InputError
-from treevote.files.inputs.ensemble import LoadedEnsemble, read_ensemble, read_labels_for
+from treevote.files.inputs.ensemble import LoadedEnsemble, file_and_column, read_ensemble, read_labels_for
 from treevote.files.inputs.label_file import Classes
+from treevote.files.logs.options import LogOptions
 from treevote.files.output import write_atomically, write_labels, write_memberships
 from treevote.files.tables.options import ReadOptions
 from treevote.phrases import counted
@@ -50,6 +51,10 @@ def present(
     topology: "Topology | None" = None,
     radio: RadioFindings | None = None,
     comparison: Comparison | None = None,
+    *,
+    log: LogOptions | None = None,
+    voter: str = "clustering",
+    more_json: Mapping[str, Any] | None = None,
 ) -> None:
     """`loaded` is None where the nodes keep their labels to themselves."""
     # These come first, so that a truth which turns out not to fit costs no result.
@@ -61,7 +66,7 @@ def present(
 
     truth = loaded.truth if loaded else None
     if truth is None and output.truth is not None:
-        truth = read_labels_for(output.truth, outcome.ids, len(outcome.labels))
+        truth = _truth(output.truth, outcome, log or LogOptions())
     findings = Findings(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
@@ -73,19 +78,35 @@ def present(
         places=_places(topology, outcome) if topology else {},
         radio=radio,
         comparison=comparison,
+        voter=voter,
     )
     if output.report:
         from treevote.report.page import render_report
 
         write_atomically(output.report, render_report(findings))
     if output.json:
-        print_json(findings.summary())
+        print_json(findings.summary() | dict(more_json or {}))
     elif not output.takes_stdout:
         show_summary(findings, output.paths)
 
 
 def consensus_of(outcome: Outcome) -> Clustering:
     return canonical(np.searchsorted(outcome.clusters, outcome.labels, side="right"))
+
+
+def _truth(spec: str, outcome: Outcome, log: LogOptions) -> Clustering:
+    """For windows it is a log, or else a table of labels with the windows' ids."""
+    period, ids = outcome.options.period, outcome.ids
+    if period is None or ids is None:
+        return read_labels_for(spec, ids, len(outcome.labels))
+    from treevote.files.logs.classes import read_classes
+
+    try:
+        return read_classes(*file_and_column(spec), ids, period.window_ms, log)
+    except InputError:
+        with suppress(InputError):
+            return read_labels_for(spec, ids, len(ids))
+        raise
 
 
 def _as_heard(outcome: Outcome) -> str:

@@ -35,6 +35,7 @@ DOUBTFUL = {
         0,
         3,
     ),
+    "samples of patients": (table(sample=IDS, patient=np.arange(N) // 2, run=[1, 2] * 30, cluster=CLASSES), 1, 1),
     "a grid": (table(id=range(N), x=np.arange(N) // 6, y=np.arange(N) % 6, cluster=CLASSES), 1, 1),
     "a column per cluster": (pd.DataFrame(MEMBERS, ["oak", "elm", "ash"]).T.to_csv(index=False), 0, 1),
     "the same with no header": (pd.DataFrame(MEMBERS).T.to_csv(index=False, header=False), 0, 1),

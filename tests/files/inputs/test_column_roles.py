@@ -167,6 +167,8 @@ def test_a_table_with_a_column_per_cluster_needs_its_option(groups, refusal):
         ("a,0\nb,1\n", ["a", "b"]),
         ("id,cluster\na,x\nb,y\n", ["a", "b"]),
         ("sample_1,noise\nsample_2,1\nsample_3,1\n", ["sample_1", "sample_2 sample_3"]),
+        ("S_1,b.0\ns_2,b.1\ns_3,b.1\n", ["S_1", "s_2 s_3"]),
+        ('"cluster",""\n1,a\n1,b\n2,c\n', ["a b", "c"]),
         ("#1,0\n#2,1\n#3,0\n", ["#1 #3", "#2"]),
         ("id,cluster\nname,1\nid2,1\ntotal,3\n", ["id2 name", "total"]),
         ("id,cluster\na,1.1\nb,1.10\nc,1.1\n", ["a c", "b"]),

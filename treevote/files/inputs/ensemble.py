@@ -44,7 +44,7 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> LoadedEnsemble
     if not paths:
         raise InputError("Name at least one file of labels.")
     read = [
-        read_label_table(path, replace(reading, truth=_truth_column(reading.truth, path)), among_others=len(paths) > 1)
+        read_label_table(path, replace(reading, truth=truth_column(reading.truth, path)), among_others=len(paths) > 1)
         for path in paths
     ]
     files = [file for file in read if file.clusterings]
@@ -63,7 +63,7 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> LoadedEnsemble
     ]
     ensemble = Ensemble(node_names(files), clusterings, joined.ids)
     notes = [
-        *_abridged([note for file in files for note in file.notes]),
+        *abridged([note for file in files for note in file.notes]),
         *joined.notes,
         *_voting_truths(files, reading),
         *[_ONLY_ONE] * (n_nodes == 1 and files[0].has_measurements),
@@ -134,10 +134,10 @@ def _cluster_names(table: Table, numbers: Array, columns: Sequence[Column]) -> d
 
 def file_of(spec: Path | str) -> Path:
     """The FILE of FILE or FILE:COLUMN."""
-    return _file_and_column(str(spec))[0]
+    return file_and_column(str(spec))[0]
 
 
-def _file_and_column(spec: str) -> tuple[Path, str | None]:
+def file_and_column(spec: str) -> tuple[Path, str | None]:
     for cut in (place for place, letter in enumerate(spec) if letter == ":"):
         if os.path.isfile(spec[:cut]) and not os.path.exists(spec):  # noqa: PTH110, PTH113 (these never raise)
             return Path(spec[:cut]), spec[cut + 1 :]
@@ -148,11 +148,11 @@ def _same_file(one: Path, other: Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def _truth_column(spec: str | None, path: Path) -> str | None:
+def truth_column(spec: str | None, path: Path) -> str | None:
     """The column of this input that `--truth` may mean."""
     if not spec:
         return None
-    file, column = _file_and_column(spec)
+    file, column = file_and_column(spec)
     if column is not None:
         return column if _same_file(file, path) else None
     return None if os.path.isfile(spec) else spec  # noqa: PTH113
@@ -186,7 +186,7 @@ def _voting_truths(files: Sequence[LabelTable], reading: ReadOptions) -> list[st
 
 
 def _labels_for(spec: str, ids: Ids | None, n_objects: int, reading: ReadOptions) -> Clustering:
-    path, column = _file_and_column(spec)
+    path, column = file_and_column(spec)
     try:
         file = read_label_table(
             path, replace(reading, columns=[column] if column else None, is_truth=not reading.is_consensus)
@@ -236,7 +236,7 @@ def _first_order(first: LabelTable, joined: Joined) -> Array | None:
     return np.concatenate([positions[first.order], np.delete(np.arange(joined.n_objects), positions)])
 
 
-def _abridged(notes: list[str]) -> list[str]:
+def abridged(notes: list[str]) -> list[str]:
     """The same note on many files is given for the first of them."""
     alike: dict[str, list[str]] = {}
     for note in notes:

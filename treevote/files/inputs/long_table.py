@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.errors import InputError
 from treevote.files.inputs import column_roles
 from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.tables import column_names
@@ -17,6 +18,7 @@ from treevote.limits import check_memory, check_size
 
 # Unnamed columns are taken for objects and nodes only if there are this many times as many of the one as of the other.
 _LOPSIDED = 3
+_ROW_WORDS = {"date", "datetime", "id", "index", "key", "record", "row", "time", "timestamp", "unnamed", "uuid", "vote"}
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,16 @@ def long_columns(table: Table, chosen: Sequence[Column] = (), truth: Sequence[Co
     if len(columns) < 3 or len(chosen) > 1:
         return None
     keys = [c for c in columns if c not in chosen and c.n_distinct < c.n_filled and not c.is_fractional]
-    pair = _pair_by_name(keys) or (None if chosen else _pair_by_crossing(table, columns, keys))
+    pair = _pair_by_name(table, keys) or (None if chosen else _pair_by_crossing(table, columns, keys))
     if pair is None:
         return None
     rest = [column for column in columns if column not in pair]
+    names_rows = any(_names_objects(table, column) for column in rest)
+    if names_rows and chosen:
+        return None
     labels = chosen or column_roles.label_columns(table, rest).labels
+    if names_rows:
+        raise _toss_up(table, *pair, labels)
     if len(labels) > 1:
         options = " or ".join(f"--long {table.spelt([*pair, label])}" for label in labels[:3])
         raise table.error(f"it has a row for each object and node, and labels in {titles(labels)}. Pass {options}.")
@@ -89,7 +96,7 @@ def widened(table: Table, long: LongColumns, about_objects: Sequence[Column] = (
     return wide
 
 
-def _pair_by_name(keys: Sequence[Column]) -> tuple[Column, Column] | None:
+def _pair_by_name(table: Table, keys: Sequence[Column]) -> tuple[Column, Column] | None:
     """A column named like the nodes, and the one that with it tells the rows apart."""
     for nodes in sorted(keys, key=lambda column: -column_names.says_node(column.name)):
         if not column_names.says_node(nodes.name):
@@ -97,7 +104,9 @@ def _pair_by_name(keys: Sequence[Column]) -> tuple[Column, Column] | None:
         others = [c for c in keys if c is not nodes and not column_names.says_labels(c.name)]
         # An export may have been appended to itself, so a name makes up for pairs that repeat.
         crossing = [c for c in others if column_names.says_object(c.name) and _pair_share(c, nodes) > 0.3] or [
-            c for c in others if len(c.texts) > len(nodes.texts) > 1 and _pair_share(c, nodes) > 0.9
+            c
+            for c in others
+            if not table.is_short and len(c.texts) > len(nodes.texts) > 1 and _pair_share(c, nodes) > 0.9
         ]
         if crossing:
             return max(crossing, key=lambda c: (round(_pair_share(c, nodes), 1), -len(c.texts))), nodes
@@ -127,11 +136,23 @@ def _pair_by_crossing(table: Table, columns: Sequence[Column], keys: Sequence[Co
     )
     if is_plain and len(pairs) == 1 and not row_ids:
         return objects, nodes
-    [labels] = (column for column in keys if column not in (objects, nodes))
-    raise table.error(
+    raise _toss_up(table, objects, nodes, [column for column in keys if column not in (objects, nodes)])
+
+
+def _names_objects(table: Table, column: Column) -> bool:
+    """Whether it gives each row the id of a thing, as `barcode` or `sample_id` does and a row's own id does not."""
+    if column.n_distinct < table.n_rows or column_roles.counts_rows(column):
+        return False
+    if not column.name:
+        return not column.is_numeric
+    return column_names.says_object(column.name) and not _ROW_WORDS.issuperset(column_names.words(column.name))
+
+
+def _toss_up(table: Table, objects: Column, nodes: Column, labels: Sequence[Column]) -> InputError:
+    return table.error(
         f"it may have a row for each object ({objects.title}) and node ({nodes.title}). If so, pass "
-        f"--long {table.spelt([objects, nodes, labels])} (object, node, label). "
-        f"If each row is an object, pass --columns {table.spelt([labels])}."
+        f"--long {table.spelt([objects, nodes, labels[0]])} (object, node, label). "
+        f"If each row is an object, pass --columns {table.spelt(labels)}."
     )
 
 

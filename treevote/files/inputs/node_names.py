@@ -12,7 +12,7 @@ from treevote.files.tables.formats import bare_name
 
 def node_names(files: Sequence[LabelTable]) -> list[str]:
     """A lone clustering takes its file's name, and one of many its column's. Each is as short as is distinct."""
-    owners = _file_names([file.path for file in files])
+    owners = file_names([file.path for file in files])
     uses = Counter(name for file, owner in zip(files, owners, strict=True) for name in _own_names(file, owner))
     names, taken = [], set()
     for file, owner in zip(files, owners, strict=True):
@@ -33,7 +33,7 @@ def _own_names(file: LabelTable, owner: str) -> list[str]:
     return file.names if len(file.names) > 1 or file.names_nodes else [owner]
 
 
-def _file_names(paths: Sequence[Path]) -> list[str]:
+def file_names(paths: Sequence[Path]) -> list[str]:
     """Files of one name are told apart by the parts of their paths that differ."""
     namesakes: dict[str, list[tuple[str, ...]]] = {}
     parts = [Path(os.path.abspath(path)).parts for path in paths]  # noqa: PTH100 (links keep their own names)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from treevote.files.tables.cells import MISSING_MARKS, is_number
 from treevote.files.tables.column_names import may_say_id
+from treevote.files.tables.table import seldom_repeat
 
 SPACES = " "
 HEAD_LINES = 200
@@ -85,7 +86,8 @@ def _spaces_separate(path: Path, rows: list[list[str]]) -> bool:
     if 2 * len(wide) <= len(body):
         return False
     numbers = all(_is_value(cell) for row in wide[1:] or wide for cell in row)
-    has_ids = any(len({row[end] for row in rows if row}) > 0.8 * len(rows) for end in (0, -1))
+    n_distinct = max(len({row[end] for row in rows if row}) for end in (0, -1))
+    has_ids = seldom_repeat(n_distinct, n_distinct / len(rows))
     even = len({len(row) for row in rows}) == 1 and ".csv" not in path.name.lower()
     return numbers or has_ids or even
 

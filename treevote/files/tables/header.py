@@ -55,8 +55,8 @@ class _Cell:
     @cached_property
     def in_series(self) -> bool:
         """Whether it is text like "s17" above "s18"."""
-        shape = outline(self.text)
-        return "0" in shape and not is_number(self.text) and shape in map(outline, self.below)
+        shape = outline(self.text).casefold()
+        return "0" in shape and not is_number(self.text) and any(outline(t).casefold() == shape for t in self.below)
 
     @property
     def is_odd(self) -> bool:

@@ -80,7 +80,7 @@ def _named(table: Table, header: list[str]) -> Table:
 def _without_overflow(table: Table) -> Table:
     """A column past the last named one is a side note in a workbook, and a cell split in two in text."""
     *columns, last = table.columns
-    if not columns or last.name:
+    if not columns or last.name or (last.n_distinct == table.n_rows > 1 and not last.is_numeric):
         return table
     filled = np.flatnonzero(~last.holds({""}))
     if not table.has_header and len(filled) > 0.02 * table.n_rows:

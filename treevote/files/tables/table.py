@@ -98,8 +98,7 @@ class Column:
         """Whether its cells repeat too seldom for labels, or only as the ids of an export that is listed again."""
         if self.n_distinct <= len(self.codes) / 4 / _MOST_COPIES:
             return False
-        # Clusters of one or two objects are likelier than ids that repeat, while there are only a few dozen.
-        if self.distinct_share > (0.8 if self.n_distinct < 50 else 0.5):
+        if seldom_repeat(self.n_distinct, self.distinct_share):
             return True
         return FEW_ROWS < self.n_distinct >= len(self.codes) / _MOST_COPIES and self.is_listed_again
 
@@ -213,6 +212,11 @@ class Table:
 
     def error(self, problem: str, row: int | None = None) -> InputError:
         return InputError(f"{self.path}: {problem}" if row is None else f"{self.path}, {self.where(row)}: {problem}")
+
+
+def seldom_repeat(n_distinct: int, distinct_share: float) -> bool:
+    """Whether cells are ids. While there are only a few dozen, tiny clusters are likelier than ids that repeat."""
+    return distinct_share > (0.8 if n_distinct < 50 else 0.5)
 
 
 def titles(columns: Iterable[Column]) -> str:
