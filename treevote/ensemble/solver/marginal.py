@@ -31,14 +31,14 @@ class Marginal:
         straying = ((sizes - top).sum(axis=0) + 0.5) / (np.maximum(sizes - 1, 0).sum(axis=0) + 1)
         straying = np.minimum(straying, 1 - 1 / n_labels)
         self._log_main, self._log_stray, self._log_labels = np.log([1 - straying, straying / (n_labels - 1), n_labels])
-        steps = np.arange(2 * sizes.max() + 1)
-        self._log_factorial = gammaln(steps + 1)
+        self._log_factorial = gammaln(np.arange(sizes.sum(axis=0).max() + 1) + 1)
+        steps = np.arange(counts.sum(axis=0).max() + 1)
         distinct, kind = np.unique(n_labels, return_inverse=True)
         self._log_rising = gammaln(steps + 1 / distinct[:, None]) - gammaln(1 / distinct[:, None])
         self._offsets = np.repeat(kind * len(steps), n_rows)
 
     def of_labels(self, counts: Array) -> Array:
-        """The log-likelihood of each cluster's labels. A cluster may be the union of two of those first given."""
+        """The log-likelihood of each cluster's labels. A cluster may be the union of those first given."""
         sizes, top = self._sizes(counts), np.maximum.reduceat(counts, self._starts, axis=1)
         free = np.add.reduceat(self._log_rising.take(counts + self._offsets), self._starts, axis=1)
         plain = top * self._log_main + (sizes - top) * self._log_stray - self._log_labels
