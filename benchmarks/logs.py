@@ -43,14 +43,11 @@ def family(pid: int) -> list[int]:
 
 def resident_mb(pid: int) -> float:
     """A child shares its parent's memory until it starts its own program, and is not counted twice meanwhile."""
-    pages = {}
+    total, command = 0, Path(f"/proc/{pid}/cmdline").read_bytes()
     for each in family(pid):
         with suppress(OSError):
-            pages[Path(f"/proc/{each}/cmdline").read_bytes(), each == pid or None] = int(
-                Path(f"/proc/{each}/statm").read_text().split()[1]
-            )
-    own = next((command for command, is_own in pages if is_own), None)
-    total = sum(count for (command, is_own), count in pages.items() if is_own or command != own)
+            if each == pid or Path(f"/proc/{each}/cmdline").read_bytes() != command:
+                total += int(Path(f"/proc/{each}/statm").read_text().split()[1])
     return total * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
@@ -85,13 +82,15 @@ def main() -> None:
             time.sleep(0.1)
         node = start("node", "--state", "pi", "--name", "pi", "--join-file", "hub/join.token", "--features", "log.csv")
         sizes_mb, done = [0.0], threading.Event()
-        stack.callback(done.set)
 
         def watch() -> None:
             while not done.wait(0.01):
                 sizes_mb.append(resident_mb(node.pid))
 
-        threading.Thread(target=watch, daemon=True).start()
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        stack.callback(watcher.join)
+        stack.callback(done.set)
         run = [*_TREEVOTE, "run", "--state", "hub", "--window", arguments.window, "--k", "3", "--wait-for", "1"]
         spent_s = 0.0
         for name in ("Start and first run", "Second run, an hour's rows later"):

@@ -118,7 +118,7 @@ def carried(monkeypatch):
     ("names", "period", "voters"),
     [
         (["last_says_index", "bad_cell"], None, ["last_says_index"]),
-        (["repeated_index", "header_of_readings"], None, ["header_of_readings", "repeated_index"]),
+        (["repeated_index", "whole_index"], None, ["repeated_index", "whole_index"]),
         (["log", "long_log"], Period(240_000), ["log", "long_log"]),
     ],
 )

@@ -35,6 +35,7 @@ def assert_minutes(features):
         *(("when", each) for each in ("%d.%m.%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%Y%m%dT%H%M%S")),
         *(("when", each) for each in ('"%Y-%m-%d %H:%M:%S,250"', "%a %b %d %H:%M:%S UTC %Y", "[%Y-%m-%d %H:%M:%S]")),
         ("timestamp", "%Y%m%d%H%M%S"),
+        ("timestamp", lambda moment: f"{moment.timestamp() / 86_400 + 25_569:.6f}"),
         ("date,time", "%Y-%m-%d,%H:%M:%S"),
         ("Uhrzeit,Datum", "%H:%M:%S,%d.%m.%y"),
         ("date,time", "%Y%m%d,%H:%M:%S"),

@@ -27,6 +27,7 @@ class Spelling:
     format: str = ""  # of the whole text
     zone: str | None = None
     is_elapsed: bool = False
+    is_serial: bool = False  # a spreadsheet's days, on the wall clock
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ _ELAPSED_WORDS = {"t", "time", "timestamp", "ts", "elapsed", "uptime", "zeit", "
 _FILLERS = {"in", "since", "start", "boot", "stamp", "rel", "relative", "run"}
 _FEW_TEXTS = 20
 _EPOCH_RANGE_S = (6e8, 4.2e9)  # 1989 to 2103
+_SERIAL_RANGE = (36_526, 54_789)  # a spreadsheet's days from 2000 to 2049
 _NAMED_ZONE = re.compile(r"\b(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?\b")
 
 
@@ -208,6 +209,13 @@ def _of_number(column: Column, format: str | None, is_time: bool = False) -> Spe
     for unit in [format] if format else ["s", "ms", "us", "ns"]:
         if _EPOCH_RANGE_S[0] < size * UNITS_US[unit] / 1e6 < _EPOCH_RANGE_S[1] and (runs_on or is_stamp or is_time):
             return Spelling(places, unit=unit)
+    # Seconds since midnight are of the same size, but have fewer decimals than a fraction of a day needs.
+    is_days = format == "d" or "date" in column.name.casefold() or (values != values.round(3)).any()
+    has_unit = any(names.intersection(words(column.name)) for names in _UNIT_WORDS.values())
+    if (is_stamp or is_time) and is_days and format in (None, "d") and not has_unit:
+        low, high = np.quantile(values, [0.1, 0.9])
+        if _SERIAL_RANGE[0] < low <= high < _SERIAL_RANGE[1]:
+            return Spelling(places, unit="d", is_serial=True)
     if is_time or (_says_elapsed(column.name) and np.count_nonzero(steps >= 0) >= 0.9 * len(steps)):
         named = [unit for unit, names in _UNIT_WORDS.items() if names.intersection(words(column.name))]
         return Spelling(places, unit=format or [*named, "s"][0], is_elapsed=True)

@@ -29,6 +29,7 @@ CLOCK = (
 _DATE_AND_CLOCK = rf"^\[?(?P<date>.+?)(?:(?:T|_|,? +|,| - ){CLOCK}(?P<year> \d{{4}})?)?\]?$"
 _EPOCH = datetime(1970, 1, 1)
 _US = timedelta(microseconds=1)
+_SERIAL_ORIGIN_US = (datetime(1899, 12, 30) - _EPOCH) // _US
 _QUARTER_HOUR_US = 900_000_000
 _SPACE, _NOTHING = texts_of([" ", ""])
 
@@ -59,7 +60,11 @@ def as_written(columns: Sequence[Texts], spelling: Spelling, mark: str = ".") ->
     cells = columns[0] if len(columns) == 1 else joined(columns)
     if spelling.unit:
         moments = np.rint(numbers_in(cells, mark)[0] * UNITS_US[spelling.unit])
-        return np.where(abs(moments) < 2.0**62, moments, NO_TIME).astype(np.int64), np.zeros(len(cells), bool)
+        if spelling.is_serial:
+            moments = np.rint(moments / 1e6) * 1e6 + _SERIAL_ORIGIN_US
+        return np.where(abs(moments) < 2.0**62, moments, NO_TIME).astype(np.int64), np.full(
+            len(cells), spelling.is_serial
+        )
     if spelling.format:
         return mapped(cells, partial(_parsed, format=spelling.format), np.int64), np.full(
             len(cells), "%z" not in spelling.format
