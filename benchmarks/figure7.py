@@ -99,8 +99,9 @@ SERIES: dict[str, Callable[[Ensemble, Clustering, int], Measurement]] = {
 def cases(arguments: argparse.Namespace) -> Iterator[Case]:
     if arguments.quick:
         return (Case(data, 5_000, 30, noise, 0) for noise in NOISES[:3] for data in arguments.tables)
+    sizes = {data: min(n_objects, arguments.objects) for data, n_objects in OBJECTS.items()}
     grid = itertools.product(range(arguments.repeats), NOISES, arguments.tables, arguments.nodes)
-    return (Case(data, OBJECTS[data], nodes, noise, repeat) for repeat, noise, data, nodes in grid)
+    return (Case(data, sizes[data], nodes, noise, repeat) for repeat, noise, data, nodes in grid)
 
 
 def measure(arguments: argparse.Namespace, results: Path) -> None:
@@ -114,13 +115,13 @@ def measure(arguments: argparse.Namespace, results: Path) -> None:
         truth = truth_of(arguments.data, case.data, case.objects)
         ensemble, _ = benchmark_ensemble(case.objects, case.nodes, K, case.noise, case.seed, truth)
         for _, series in group:
-            started = time.perf_counter()
+            started = time.process_time()
             row = pd.DataFrame([[*case, series, *SERIES[series](ensemble, truth, case.seed)]])
             lines.append(row.to_csv(header=False, index=False))
             write_atomically(results, lines)
             n_done += 1
             where = f"{case.data}, {case.nodes} nodes, noise {case.noise}, repeat {case.repeat + 1}"
-            print(f"[{n_done}/{len(wanted)}] {where}: {series}, {time.perf_counter() - started:.1f} s", file=sys.stderr)
+            print(f"[{n_done}/{len(wanted)}] {where}: {series}, {time.process_time() - started:.1f} s", file=sys.stderr)
 
 
 def main() -> None:
@@ -130,6 +131,9 @@ def main() -> None:
     )
     parser.add_argument("--quick", action="store_true", help="5,000 objects, 30 nodes, three noise levels, once")
     parser.add_argument("--repeats", type=int, default=10, help="0 only draws what has been measured")
+    parser.add_argument(
+        "--objects", type=int, default=max(OBJECTS.values()), help="take at most so many rows of a table"
+    )
     parser.add_argument("--tables", nargs="+", choices=OBJECTS, default=list(OBJECTS))
     parser.add_argument("--nodes", nargs="+", type=int, default=NODES)
     parser.add_argument("--series", nargs="+", choices=SERIES, default=list(SERIES))

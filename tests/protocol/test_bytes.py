@@ -61,9 +61,10 @@ def test_a_hundred_nodes_send_fewer_bits_than_their_own_labels(noise, most_bits)
     [
         (12, 20_000, 0.3, {}),
         (50, 3_000, 0.25, {}),
-        (60, 500, 0.25, {"explain": True}),
+        (150, 500, 0.25, {}),
+        (60, 2_000, 0.25, {"explain": True}),
         (20, 5_000, 0.25, {"certify": True}),
-        (12, 400, 0.25, {"method": "eac"}),
+        (12, 2_000, 0.25, {"method": "mcla"}),
     ],
 )
 def test_a_run_costs_no_more_than_forwarding_and_its_roll_call(kind, n_nodes, n_objects, noise, options):

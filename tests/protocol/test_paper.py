@@ -95,7 +95,7 @@ def test_lemma_4_at_least_half_the_nodes_are_6_approximations(seed):
 def test_the_soft_objective_never_rises(monkeypatch):
     n_falls = 0
     for seed in range(6):
-        rows, objectives = tiny(seed, 12, 40), []
+        rows, objectives = tiny(seed, 40, 15), []
         for n_rounds in range(1, 6):
             monkeypatch.setattr(sys.modules["treevote.protocol.methods.geometric"], "MAX_ROUNDS", n_rounds)
             centres = run(rows).memberships().T

@@ -19,6 +19,8 @@ Array = npt.NDArray[Any]
 
 MISSING = 0
 DIGEST_BYTES = 12
+# From this many objects on, it pays to look up two labels of a byte each as one number.
+_PAIRED_OBJECTS = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +53,12 @@ class Clustering:
 def canonical(codes: Array, missing: int | None = MISSING) -> Clustering:
     """Renumber small non-negative integers by first appearance. The code `missing` becomes `MISSING`."""
     n_codes = int(codes.max(initial=0)) + 1
-    renaming = np.zeros(max(n_codes, 256), np.int64)
+    renaming = np.zeros(n_codes, np.int64)
     # The first few objects nearly always show every cluster, which saves a sort of all the others.
     seen = first_appearances(codes[:1024], missing)
     renaming[seen] = np.arange(1, len(seen) + 1)
     labels = rename(codes, renaming)
-    if not labels.all():
+    if len(seen) + (missing is not None and missing < n_codes) < n_codes and not labels.all():
         late = first_appearances(
             codes[labels == MISSING if missing is None else (labels == MISSING) & (codes != missing)], None
         )
@@ -72,17 +74,25 @@ def canonical(codes: Array, missing: int | None = MISSING) -> Clustering:
 def rename(labels: Array, renaming: Array) -> Array:
     """`renaming[labels]`, in the narrowest unsigned type that holds `renaming`."""
     dtype = np.min_scalar_type(int(renaming.max(initial=0)))
-    if labels.dtype == dtype == np.uint8:
-        table = renaming[:256].astype(np.uint8).tobytes().ljust(256, b"\0")
-        return np.frombuffer(labels.tobytes().translate(table), np.uint8).reshape(labels.shape)
+    if labels.dtype == dtype == np.uint8 and labels.ndim == 1 and len(labels) >= _PAIRED_OBJECTS:
+        return _rename_in_pairs(np.ascontiguousarray(labels), renaming[:256].astype(np.uint8))
     return renaming.astype(dtype).take(labels)
+
+
+def _rename_in_pairs(labels: Array, renaming: Array) -> Array:
+    wide = np.zeros(256, np.uint16)
+    wide[: len(renaming)] = renaming
+    table = (wide[: len(renaming), None] * np.uint16(256) + wide).ravel()
+    renamed, even = np.empty_like(labels), len(labels) & ~1
+    table.take(labels[:even].view(np.uint16), out=renamed[:even].view(np.uint16), mode="wrap")
+    renamed[-1] = renaming[labels[-1]]
+    return renamed
 
 
 def first_appearances(codes: Array, missing: int | None) -> Array:
     """The codes that occur, other than `missing`, in the order in which they first do."""
     first = np.full(int(codes.max(initial=0)) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
-    present = np.flatnonzero(first < len(codes))
-    if missing is not None:
-        present = present[present != missing]
-    return present[np.argsort(first[present])]
+    if missing is not None and missing < len(first):
+        first[missing] = len(codes)
+    return first.argsort()[: np.count_nonzero(first < len(codes))]

@@ -13,7 +13,16 @@ def cross_count(first: Array, n_first: int, second: Array, n_second: int) -> Arr
     n_cells = (n_first + 1) * (n_second + 1)
     cells = np.multiply(first, n_second + 1, dtype=np.min_scalar_type(n_cells), casting="unsafe")
     np.add(cells, second, out=cells, casting="unsafe")
-    return np.bincount(cells, minlength=n_cells).reshape(n_first + 1, n_second + 1)[1:, 1:]
+    if cells.dtype == np.uint8 and len(cells) >= 4 * 256 * n_cells:
+        # Counting two objects at a time halves the work.
+        pairs = np.bincount(cells[: len(cells) & ~1].view(np.uint16), minlength=256 * n_cells).reshape(-1, 256)[
+            :, :n_cells
+        ]
+        counts = pairs.sum(axis=0) + pairs.sum(axis=1)
+        counts[cells[-1]] += len(cells) % 2
+    else:
+        counts = np.bincount(cells, minlength=n_cells)
+    return counts.reshape(n_first + 1, n_second + 1)[1:, 1:]
 
 
 def contingency(first: Clustering, second: Clustering) -> Array:
@@ -58,11 +67,12 @@ def association(table: Array) -> tuple[int, int, int]:
     Each term is rounded before the sum, so that every platform gets the same integers.
     """
     rows, columns = table.sum(axis=1), table.sum(axis=0)
-    n_objects, n_rows, n_columns = int(rows.sum()), int((rows > 0).sum()), int((columns > 0).sum())
-    row, column = np.nonzero(table)
-    terms = (table[row, column] / rows[row]) * (table[row, column] / columns[column]) * (256 * n_objects)
+    n_objects, n_rows, n_columns = sum(rows.tolist()), int(np.count_nonzero(rows)), int(np.count_nonzero(columns))
+    row, column = table.nonzero()
+    cells = table[row, column]
+    terms = (cells / rows[row]) * (cells / columns[column]) * (256 * n_objects)
     freedom = max(n_rows - 1, 0) * max(n_columns - 1, 0)
-    excess = int(np.rint(terms).astype(np.int64).sum()) // 256 - n_objects - freedom
+    excess = int(np.rint(terms).sum(dtype=np.int64)) // 256 - n_objects - freedom
     return excess, freedom, n_objects * max(min(n_rows, n_columns) - 1, 0) - freedom
 
 

@@ -108,7 +108,11 @@ def test_median_lowers_the_metric_that_it_is_given(metric):
 def test_without_k_median_takes_votes_and_its_evidence():
     ensemble, _ = benchmark_ensemble(600, 20, 6, 0.2, seed=0)
     median, vote = run(ensemble, method="median"), run(ensemble, method="vote")
-    assert (len(median.clusters), median.evidence) == (len(vote.clusters), vote.evidence)
+    assert len(median.clusters) == len(vote.clusters)
+    assert [each.k for each in median.evidence] == [each.k for each in vote.evidence]
+    # Each shows its own agreement at the chosen k, and the same differences from there.
+    steps = [np.diff([each.agreement for each in outcome.evidence]) for outcome in (median, vote)]
+    assert steps[0] == pytest.approx(steps[1])
 
 
 def test_median_says_when_its_metric_prefers_one_large_cluster():

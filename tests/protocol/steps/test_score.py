@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import treevote
 from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
 from treevote.ensemble.clustering import canonical
@@ -41,5 +40,6 @@ def test_a_good_node_that_saw_little_is_not_named(noise, exact):
     assert odd_nodes(labels, truth, exact) == []
 
 
-def test_no_node_is_named_when_none_agrees_with_any_other():
-    assert treevote.combine(np.random.default_rng(0).integers(5, size=(12, 3_000)), 5).odd == []
+def test_no_node_is_named_when_the_consensus_only_copies_one_of_many_unrelated_nodes():
+    labels = np.random.default_rng(0).integers(5, size=(12, 3_000))
+    assert odd_nodes(labels, labels[0], exact=True) == []

@@ -1,6 +1,7 @@
 """Integer sums of votes. Every accumulator is sized from its largest possible sum."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Self
 
 import msgspec
@@ -37,10 +38,11 @@ class SparseTally(msgspec.Struct, frozen=True, eq=False, array_like=True):
     def of(cls, tally: Array) -> Self:
         """From a dense tally of non-negative integers, shape (n_objects, n_clusters)."""
         n_clusters = tally.shape[1]
-        voted = tally != 0
-        narrow = np.min_scalar_type(n_clusters)
-        columns = np.broadcast_to(np.arange(n_clusters, dtype=narrow), tally.shape)[voted]
-        return cls(n_clusters, voted.sum(axis=1, dtype=narrow), columns, tally[voted])
+        voted, narrow = tally != 0, np.min_scalar_type(n_clusters)
+        cells = np.flatnonzero(voted)
+        columns = np.tile(np.arange(n_clusters, dtype=narrow), len(tally)).take(cells)
+        lengths = np.einsum("ij->i", voted.view(np.uint8), dtype=narrow)
+        return cls(n_clusters, lengths, columns, tally.take(cells))
 
     @classmethod
     def of_votes(cls, votes: Sequence[Vote], n_objects: int, n_clusters: int) -> Self:
@@ -138,7 +140,7 @@ def add_rows(labels: Sequence[Array], tables: Sequence[Array], shape: tuple[int,
     padded = width if width > 32 else 1 << (width - 1).bit_length()
     rows = np.zeros((sum(map(len, tables)), padded), dtype)
     rows[:, :width] = np.concatenate([rows[:0, :width], *tables])
-    lookups = list(_paired(labels, np.split(rows, np.cumsum([len(table) for table in tables], dtype=int))[:-1]))
+    lookups = list(_paired(labels, [rows[start:stop] for start, stop in pairwise([0, *accumulate(map(len, tables))])]))
     batch = max(1, np.iinfo(dtype).max // max(1, 2 * max(peaks, default=0))) if dtype != total.dtype else len(lookups)
     for start in range(0, n_objects, _STRIDE):
         stretch = slice(start, start + _STRIDE)

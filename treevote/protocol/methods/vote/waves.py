@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
-from treevote.ensemble.voting.ballot import Ballot
+from treevote.ensemble.voting.ballot import MAX_SCORE, Ballot
 from treevote.ensemble.voting.tally import SparseTally, add_rows, blocks
 from treevote.protocol.gather import GatherVotes, fetch
 from treevote.protocol.job import Job, Verdict, Voter
@@ -32,17 +32,22 @@ class Waves:
 class Standing:
     """The votes and the scores of some objects so far, each of shape (n_clusters, n_objects)."""
 
-    def __init__(self, n_clusters: int, n_objects: int, head_start: Array | None) -> None:
-        self.votes, self.scores = np.zeros((2, n_clusters, n_objects), np.int32)
+    def __init__(self, n_clusters: int, n_objects: int, job: Job, head_start: Array | None) -> None:
+        dtype = np.promote_types(np.uint16, np.min_scalar_type(MAX_SCORE * sum(job.weights)))
+        self.votes, self.scores = np.zeros((2, n_clusters, n_objects), dtype)
         self._head_start = head_start
 
     def add(self, labels: Sequence[Array], ballots: Sequence[Ballot], voters: Sequence[Voter]) -> None:
         n_clusters, n_objects = self.votes.shape
-        weighted = list(zip(ballots, (voter.weight for voter in voters), strict=True))
-        votes = [ballot.votes(n_clusters).astype(np.uint16) * weight for ballot, weight in weighted]
-        scores = [ballot.weighted_scores(weight) for ballot, weight in weighted]
-        self.votes += add_rows(labels, votes, (n_objects, n_clusters)).T
-        self.scores += add_rows(labels, scores, (n_objects, n_clusters)).T
+        tables = [
+            np.concatenate(
+                [ballot.votes(n_clusters) * np.uint16(voter.weight), ballot.weighted_scores(voter.weight)], 1
+            )
+            for ballot, voter in zip(ballots, voters, strict=True)
+        ]
+        sums = add_rows(labels, tables, (n_objects, 2 * n_clusters)).T.copy()
+        self.votes += sums[:n_clusters]
+        self.scores += sums[n_clusters:]
 
     def leaders(self) -> tuple[Array, Array]:
         """Each object's winner from 0, by the rule of a full count, and its lead in score over every other cluster.
@@ -57,7 +62,7 @@ class Standing:
         cells, scores = winners * n_objects + np.arange(n_objects), self.scores.reshape(-1)
         own = scores[cells]
         scores[cells] = 0
-        leads = own - self.scores.max(axis=0)
+        leads = own.astype(np.int32) - self.scores.max(axis=0)
         scores[cells] = own
         return winners, leads
 
@@ -77,8 +82,8 @@ async def count_in_waves(
     labels, tallies = np.empty(job.n_objects, np.min_scalar_type(n_clusters)), []
     for block in blocks(job.n_objects, max(min(n_clusters, 32), waves.ends[0] // 4)):
         size = block.stop - block.start
-        tally, standing = np.zeros((size, n_clusters), np.uint32), Standing(n_clusters, size, head_start)
-        still_open = np.arange(size)
+        standing, still_open = Standing(n_clusters, size, job, head_start), np.arange(size)
+        tally = standing.votes  # which `keep` leaves behind, with the first wave's votes
         for start, end in zip([0, *waves.ends], waves.ends, strict=False):
             wave = waves.voters[start:end]
             voting = [pair for pair in zip(wave, await ballots_of(wave), strict=True) if pair[1].choice.any()]
@@ -88,14 +93,15 @@ async def count_in_waves(
                 standing.add(await fetch(tree, job, voters, query), ballots, voters)
             winners, leads = standing.leaders()
             labels[block][still_open] = np.where(standing.votes.any(axis=0), winners + 1, MISSING)
-            tally[still_open] = standing.votes.T
+            if tally is not standing.votes:
+                tally[:, still_open] = standing.votes
             unsettled = np.flatnonzero(leads < waves.lead)
             still_open = still_open[unsettled]
             is_negligible = len(still_open) <= NEGLIGIBLE * size and end >= waves.n_surveyed
             if not len(still_open) or (is_negligible and labels[block].all()):
                 break
             standing.keep(unsettled)
-        tallies.append(SparseTally.of(tally.astype(np.min_scalar_type(int(tally.max())))))
+        tallies.append(SparseTally.of(tally.T.astype(np.min_scalar_type(int(tally.max())), order="C")))
     first = waves.voters[: waves.ends[0]]
     parts = [int(ballot.votes(n_clusters).sum(axis=1).max()) for ballot in await ballots_of(first)]
     usual_votes = sum(each * voter.weight * voter.n_labelled for each, voter in zip(parts, first, strict=True))

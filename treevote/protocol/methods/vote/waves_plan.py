@@ -52,7 +52,7 @@ def plan_waves(
     voters, n_surveyed = [*panel.voters, *others], len(panel.voters)
     ends = _possible_ends(voters, n_surveyed, job.n_objects)
     rehearsed = [end for end in ends if end <= n_surveyed]
-    standing, rounds = Standing(n_clusters, len(panel.objects), head_start), []
+    standing, rounds = Standing(n_clusters, len(panel.objects), job, head_start), []
     for wave in map(slice, [0, *rehearsed], rehearsed):
         standing.add(panel.labels[wave], panel.ballots[wave], voters[wave])
         rounds.append(standing.leaders())
