@@ -1,7 +1,7 @@
 """One attempt from roll call to outcome: the steps that every method shares."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
@@ -11,7 +11,7 @@ import numpy as np
 from treevote.ensemble.certificates.certificate import certify
 from treevote.ensemble.clustering import Array, Clustering, rename
 from treevote.ensemble.distances.metrics import METRICS
-from treevote.ensemble.holdings import Ensemble
+from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS, check_size
@@ -19,7 +19,7 @@ from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
-from treevote.protocol.methods.vote.views import vote_on_views  # noqa: F401
+from treevote.protocol.methods.vote.views import vote_on_views
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
@@ -29,6 +29,7 @@ from treevote.protocol.steps.numbering import about_changes, earlier_numbers, nu
 from treevote.protocol.steps.roll_call import call_roll
 from treevote.protocol.steps.score import Deliver, score_nodes
 from treevote.protocol.tree import Tree, run_in_process
+from treevote.views.model import Model
 
 
 def check_options(options: Options, names: Collection[str] | None = None) -> None:
@@ -66,7 +67,9 @@ async def run(tree: Tree, options: Options) -> Outcome:
         first_free = max(int(options.align_to.clusters.max(initial=-1)) + 1, options.align_to.first_free)
         names = options.align_to.names
 
-    verdict = await _unanimous(tree, job) or await METHODS[options.method](tree, job)
+    has_several = options.method == "vote" and any(voter.other_counts for voter in job.voters)
+    method = vote_on_views if has_several else METHODS[options.method]
+    verdict = await _unanimous(tree, job) or await method(tree, job)
 
     numbers = number_clusters(verdict.labels, earlier, first_free)
     in_order = sorted(numbers, key=numbers.__getitem__)
@@ -101,7 +104,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         excluded=roll.excluded,
         objective=objective,
         evidence=_anchored(verdict.evidence, len(clusters), nodes, job),
-        notes=[*verdict.notes, *changes, *odd, *about_duplicates(job.voters)],
+        notes=[*roll.notes, *verdict.notes, *changes, *odd, *about_duplicates(job.voters)],
         certificate=certificate,
         names={number: names[number] for number in clusters if number in names},
         usual_votes=_usual_votes(verdict.tally, job) if verdict.usual_votes is None else verdict.usual_votes,
@@ -115,13 +118,21 @@ async def run(tree: Tree, options: Options) -> Outcome:
 
 def run_ensemble(ensemble: Ensemble, options: Options, on_round: Callable[[str], None] | None = None) -> Outcome:
     """A run with every node in this process."""
+    return run_holdings(ensemble.holdings(), options, on_round)[0]
+
+
+def run_holdings(
+    holdings: Mapping[str, Holding], options: Options, on_round: Callable[[str], None] | None = None
+) -> tuple[Outcome, dict[str, Model]]:
+    """A run with every node in this process, and the models that it left, by the node's name."""
     started = time.perf_counter()
-    check_size(ensemble.n_objects, len(ensemble.names))
-    check_options(options, ensemble.names)
-    contexts = [NodeContext(index, holding) for index, holding in enumerate(ensemble.holdings().values())]
-    work = run(Tree(ensemble.names), msgspec.structs.replace(options, exact=True))
+    check_size(max(each.clustering.n_objects for each in holdings.values()), len(holdings))
+    check_options(options, holdings)
+    contexts = [NodeContext(index, holding) for index, holding in enumerate(holdings.values())]
+    work = run(Tree(list(holdings)), msgspec.structs.replace(options, exact=True))
     outcome = run_in_process(work, contexts, on_round)
-    return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started)
+    models = {name: context.model for name, context in zip(holdings, contexts, strict=True) if context.model}
+    return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started), models
 
 
 async def _unanimous(tree: Tree, job: Job) -> Verdict | None:

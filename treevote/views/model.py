@@ -18,6 +18,9 @@ from treevote.views.scaling import Projection, Scaler
 from treevote.views.several import evenly
 from treevote.views.view import View
 
+# An object is unfamiliar to a fleet if it is to this share of its voters. A new state need not show in every sensor,
+# but one broken sensor of many should not blind the rest.
+UNFAMILIAR_SHARE = 1 / 3
 COSTS_PER_NAT = 8
 # However sure one node is, it cannot overrule many that are fairly sure.
 MAX_COST = 12 * COSTS_PER_NAT
@@ -29,6 +32,8 @@ _LEAST_FACTOR = 0.06
 _TIMES_AS_FAR = 1.5
 # A direction in which nothing learnt varied may stray by this share of a column's range.
 _LEAST_SLACK = 0.2
+# One column counts as at most this many of its ranges outside its range.
+_FARTHEST = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +90,11 @@ class Model:
         return costs, unfamiliar
 
     def _rate(self, values: Array) -> tuple[Array, Array]:
-        varied, whole = self.scaler.span > 0, self.scaler.unclipped(values)
+        varied, whole = self.scaler.span > 0, self.scaler.unclipped(values).clip(-_FARTHEST, 1 + _FARTHEST)
         points = self._filled(whole[:, varied], np.isnan(values[:, varied]))
         nats = self._surprises(self.discriminant.distances(self.projection.of(points.clip(0, 1))))
         costs = np.rint(np.minimum(COSTS_PER_NAT * self.factor * nats, MAX_COST))
-        # Here nothing is clipped, which would put any wild value at the edge of a known cluster.
+        # Clipping to the range would put any wild value at the edge of a known cluster.
         is_near = self.discriminant.distances(self.projection.of(points)) <= (_TIMES_AS_FAR * self.parts.reaches) ** 2
         strays = np.hypot(self.projection.left_over(points), np.linalg.norm(whole[:, ~varied], axis=1))
         return costs, ~is_near.any(axis=1) | (strays > _TIMES_AS_FAR * self.projection.slack + _LEAST_SLACK)

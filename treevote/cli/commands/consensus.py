@@ -4,7 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
 from treevote.cli.options import ConsensusFlags, Files, OutputFlags, ReadingFlags, TreeFlags, prepare
+from treevote.cli.view_flags import ViewFlags, WindowFlags
 
 
 def demo(consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags) -> None:
@@ -32,20 +34,31 @@ def demo(consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags) -> Non
     present(outcome, output, replace(loaded, truth=truth or loaded.truth), topology)
 
 
-def local(files: Files, consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags, reading: ReadingFlags) -> None:
-    """Combine files with a real node process for each clustering.
+def local(
+    files: Files,
+    consensus: ConsensusFlags,
+    output: OutputFlags,
+    tree: TreeFlags,
+    view: ViewFlags,
+    windows: WindowFlags,
+    reading: ReadingFlags,
+    features: IsFeatures = False,
+    share_means: ShareMeans = False,
+) -> None:
+    """Combine files with a real node process for each clustering, or with --features for each file.
 
     The nodes talk over encrypted links on this machine's loopback, and every byte is counted.
     """
     from treevote.cli.display.terminal import progress
-    from treevote.cli.present import load, present
+    from treevote.cli.present import present
     from treevote.local.fleet import run_local
     from treevote.node.sources.source import Fixed
 
-    options = prepare(consensus, output, tree, files)
+    given = ViewFiles(files, reading, view, windows, share_means, output.truth)
+    options = given.with_period(prepare(consensus, output, tree, files))
     topology = tree.build()
     with progress() as tell:
-        loaded = load(files, reading, output, options, tell)
-        sources = {name: Fixed(holding) for name, holding in loaded.ensemble.holdings().items()}
-        outcome = run_local(sources, options, topology, tell)
-    present(outcome, output, loaded, topology)
+        held, loaded = given.hold(features, options, tell)
+        sources = {name: Fixed(holding) for name, holding in held.holdings.items()}
+        outcome = held.noted_in(run_local(sources, held.options_for(options), topology, tell))
+    present(outcome, output, loaded, topology, log=view.build_log())

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treevote.choices import RADIO_NAMES
+from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
 from treevote.cli.options import ConsensusFlags, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
+from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
 from treevote.phrases import counted, duration, listed
 
@@ -90,21 +92,27 @@ class PlanningFlags:
 def simulate(
     *,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files of labels, as for combine.")
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Files as for combine, or with --features as for cluster."),
     ] = None,
     made: SyntheticFlags,
     planning: PlanningFlags,
     consensus: ConsensusFlags,
     output: OutputFlags,
     tree: TreeFlags,
+    view: ViewFlags,
+    windows: WindowFlags,
     reading: ReadingFlags,
+    features: IsFeatures = False,
+    share_means: ShareMeans = False,
 ) -> None:
     """Run the real protocol over in-memory links, and show its cost in bytes, time and battery."""
     import msgspec
 
     from treevote.cli.display.comparison import compare, show_comparison
     from treevote.cli.display.terminal import progress
-    from treevote.cli.present import load, present
+    from treevote.cli.present import present
+    from treevote.clustering_job import Held
     from treevote.coordinator.topology.plan import plan
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
@@ -114,19 +122,27 @@ def simulate(
 
     files = files or []
     made.check(files, reading, output)
-    options, topology, radio = prepare(consensus, output, tree, files), tree.build(), planning.build()
+    given = ViewFiles(files, reading, view, windows, share_means, output.truth)
+    if given.are_meant(features) and made.synthetic:
+        raise InputError("--synthetic makes labels, not measurements. Give files with --features or --window.")
+    options = given.with_period(prepare(consensus, output, tree, files))
+    topology, radio = tree.build(), planning.build()
     if made.synthetic:
         options = msgspec.structs.replace(options, k=options.k or _K)
     with progress() as tell:
-        loaded = made.build(options, topology, tell) if made.synthetic else load(files, reading, output, options, tell)
-        holdings = loaded.ensemble.holdings()
+        if made.synthetic:
+            loaded = made.build(options, topology, tell)
+            held = Held(loaded.ensemble.holdings(), [])
+        else:
+            held, loaded = given.hold(features, options, tell)
+        holdings = held.holdings
         planned = plan(topology, holdings, options.seed)
 
         def run(options: Options) -> Outcome:
             prefix = f"{options.method}: " if planning.compare else ""
             return run_simulated(holdings, options, topology, lambda news: tell(f"{prefix}{news}"))
 
-        outcome = run(options)
+        outcome = held.noted_in(run(held.options_for(options)))
         network = RadioNetwork(radio, topology, planned)
         comparison = None
         if planning.compare:
@@ -134,7 +150,7 @@ def simulate(
     assert outcome.traffic is not None
     told = _told(planning.radio, radio, network.cost(outcome.traffic), planned)
     loaded = replace(loaded, notes=[*loaded.notes, *_about_empty_places(topology, loaded)])
-    present(outcome, output, loaded, topology, told, comparison)
+    present(outcome, output, loaded, topology, told, comparison, log=view.build_log())
     if comparison and not output.json:
         show_comparison(comparison)
 

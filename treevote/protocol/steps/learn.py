@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import Array, Clustering
+from treevote.ensemble.clustering import MISSING, Array, Clustering
 from treevote.ensemble.randomness import sample
 from treevote.protocol.job import Job
 from treevote.protocol.outcome import Means
@@ -13,6 +13,8 @@ from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
 from treevote.views.holding import ViewHolding
 from treevote.views.model import Model
+from treevote.views.several import evenly
+from treevote.views.view import View
 
 # Every node learns from about this many of its own objects, and from this many of each cluster if there are such.
 _OBJECTS = 20_000
@@ -50,8 +52,8 @@ class Learn(PerNode[SharedMeans | None]):
         rows, labels, view = rows[rows >= 0], self.labels[rows >= 0], holding.view
         if not len(rows):
             return None
-        context.model = Model.learn(view, rows, labels, self.n_clusters)
-        return None if view.values is None else _shared(view.columns, view.values[rows], labels, self.n_clusters)
+        context.model, shared = _learnt(view, rows, labels, self.n_clusters)
+        return shared
 
     def is_valid_value(self, value: SharedMeans | None) -> bool:
         if value is None:
@@ -74,17 +76,36 @@ async def leave_models(tree: Tree, job: Job, consensus: Clustering) -> list[Mean
     if not learners:
         return []
     size = _OBJECTS * job.n_objects // min(voter.n_labelled for voter in learners.values())
-    objects = _sampled(job.options.seed, job.n_objects, size)
-    outside = np.delete(np.arange(job.n_objects), objects)
-    lacking = _OBJECTS_PER_CLUSTER - np.bincount(consensus.labels[objects], minlength=consensus.n_clusters + 1)
-    rare = [outside[consensus.labels[outside] == label][: lacking[label]] for label in np.flatnonzero(lacking > 0)]
-    extra = np.concatenate([outside[:0], *rare])
+    objects, extra = _to_learn_from(consensus, job.options.seed, size)
     query = Learn(
         job.options.seed, extra.astype(np.uint32), consensus.labels[np.r_[objects, extra]], consensus.n_clusters
     )
     replies = await tree.ask(query, to=learners)
     means = [_read(learners[index].name, shared) for index, shared in replies.items() if shared]
     return sorted(means, key=lambda each: each.node)
+
+
+def learn_alone(name: str, view: View, consensus: Clustering, seed: int) -> tuple[Model, list[Means]]:
+    """The same for a view in this process. `consensus` labels its rows."""
+    rows = np.concatenate(_to_learn_from(consensus, seed, _OBJECTS))
+    rows = rows[consensus.labels[rows] != MISSING]
+    model, shared = _learnt(view, rows, consensus.labels[rows], consensus.n_clusters)
+    return model, [_read(name, shared)] if shared else []
+
+
+def _learnt(view: View, rows: Array, labels: Array, n_clusters: int) -> tuple[Model, SharedMeans | None]:
+    shared = None if view.values is None else _shared(view.columns, view.values[rows], labels, n_clusters)
+    return Model.learn(view, rows, labels, n_clusters), shared
+
+
+def _to_learn_from(consensus: Clustering, seed: int, size: int) -> tuple[Array, Array]:
+    """A seeded sample of the objects, and further ones of the clusters of which it has too few."""
+    objects = _sampled(seed, consensus.n_objects, size)
+    outside = np.delete(np.arange(consensus.n_objects), objects)
+    labels = consensus.labels[outside]
+    lacking = _OBJECTS_PER_CLUSTER - np.bincount(consensus.labels[objects], minlength=consensus.n_clusters + 1)
+    rare = [evenly(outside[labels == label], lacking[label]) for label in np.flatnonzero(lacking[1:] > 0) + 1]
+    return objects, np.concatenate([outside[:0], *rare])
 
 
 def _sampled(seed: int, n_objects: int, size: int) -> Array:

@@ -10,8 +10,10 @@ from treevote.protocol.job import Voter
 def about_duplicates(voters: Sequence[Voter]) -> list[str]:
     groups = [sorted(voter.name for voter in group) for _, group in groupby(voters, lambda voter: voter.digests)]
     copies = sorted(listed(group, 30) for group in groups if len(group) > 1)
-    notes = [f"{names} hold the same clustering; each of them votes." for names in copies[:5]]
-    return notes + ([f"The same goes for {counted(len(copies) - 5, 'more group')} of nodes."] if copies[5:] else [])
+    if len(copies) < 2:
+        return [f"{names} hold the same clustering; each of them votes." for names in copies]
+    shown = "; ".join(copies[:5]) + (f"; and {counted(len(copies) - 5, 'more group')}" if copies[5:] else "")
+    return [f"Within each of {len(copies):,} groups, all hold the same clustering and each of them votes: {shown}."]
 
 
 def about_odd_nodes(names: Sequence[str]) -> list[str]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from treevote.ensemble.clustering import DIGEST_BYTES, Array
 from treevote.ensemble.ids import Ids
+from treevote.ensemble.respelling import check_spelling
+from treevote.ensemble.weights import check_unlisted
 from treevote.ensemble.windows import Windows, window_ids, window_numbers
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS, MAX_WEIGHT, check_size
@@ -163,6 +165,7 @@ class Roll:
     ids: Ids | None
     labelled: Array  # for every object, whether it is among those of the job
     excluded: list[Exclusion]
+    notes: list[str]
 
 
 async def call_roll(tree: Tree, options: Options) -> Roll:
@@ -178,6 +181,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
             raise InputError("Every label is missing, so there is nothing to vote on.")
         raise RunError(f"{len(able)} of the nodes can vote, and the run needs {max(options.min_nodes, 1)}.{why}")
 
+    check_unlisted(options.weights or {}, [tree.names[index] for index in able])
     weights = integer_weights({index: (options.weights or {}).get(tree.names[index], 1.0) for index in able})
     reasons |= {index: "its weight is zero, or rounds to zero" for index in able if weights[index] == 0}
     voting = [index for index in able if weights[index]]
@@ -185,6 +189,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
         await tree.ask(Weigh(heavy), to=heavy)
 
     ids, moved = await _agree_on_ids(tree, entries, window_ms)
+    notes = [] if ids is None or window_ms else check_spelling(ids, max(entry.n_objects for entry in entries.values()))
     n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
     check_size(n_objects, len(entries))
     sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
@@ -211,7 +216,9 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     ]
     voters.sort(key=lambda voter: (voter.digests, voter.weight, voter.name))
     excluded = sorted((tree.names[index], reason) for index, reason in reasons.items())
-    return Roll(Job(options, voters, int(labelled.sum())), ids, labelled, [Exclusion(*pair) for pair in excluded])
+    return Roll(
+        Job(options, voters, int(labelled.sum())), ids, labelled, [Exclusion(*pair) for pair in excluded], notes
+    )
 
 
 def integer_weights(weights: Mapping[int, float]) -> dict[int, int]:

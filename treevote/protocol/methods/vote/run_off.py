@@ -77,9 +77,8 @@ async def count_and_run_off(tree: Tree, job: Job, objects: Objects, solution: Ar
     """
     k, sampled = int(solution.max()), objects.among(job.n_objects)
     await tree.ask(Study(objects, solution.astype(np.uint16), k, guess=True))
-    # Guesses are not the nodes' labels, so they must not be taken for those.
     guessing = replace(job, voters=[replace(voter, n_clusters=k) for voter in job.voters])
-    _, tally = await count(replace(tree, heard={}), guessing, k)
+    _, tally = await count(tree, guessing, k)
     known = np.zeros(job.n_objects, np.intp)
     known[sampled] = solution
     shortlists, head_starts, is_disputed = _shortlists(tally, known)
