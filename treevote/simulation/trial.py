@@ -59,7 +59,7 @@ class Trial:
         faults = [(chance.randint(0, 6), draw_fault(chance, names)) for _ in range(chance.randint(0, _MAX_FAULTS))]
         method = chance.choice(["vote", "vote", "geometric"])
         is_large, topology = chance.random() < 0.1, Topology(kind=chance.choice(TREE_SHAPES))
-        return cls(seed, len(names), is_large, method, topology, weather, faults, _draw_site(chance, names))
+        return cls(seed, len(names), is_large, method, topology, weather, faults, draw_site(chance, names))
 
     def run(self) -> str:
         """Says how the first run ended. Raises `TrialError`, or whatever a daemon raised."""
@@ -135,7 +135,7 @@ def _check(outcome: Outcome, ensemble: Ensemble, options: Options, at_risk: Sequ
         raise TrialError("the result is not that of the nodes that it names")
 
 
-def _draw_site(chance: random.Random, names: list[str]) -> Site:
+def draw_site(chance: random.Random, names: list[str]) -> Site:
     """Half are one open network. In the rest, any node may be closed, or come through one or two earlier ones."""
     if chance.random() < 0.5:
         return Site()
