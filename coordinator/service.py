@@ -107,22 +107,19 @@ class OperatorService:
     async def status(self, probe: bool = True) -> Status:
         """Without `probe` it is what is known already, and costs the links nothing."""
         if probe:
-            await self.live.clocks.refresh()
-        online = [member.name for member in self._roster.online]
+            await asyncio.gather(self._roster.refresh(ports=True), self.live.clocks.refresh())
+        online = [member.name for member in self._roster.online if member.is_answering]
         tree = self._tree()
         if tree is None or {*tree.names, *tree.unreachable} != set(online):
-            tree = await self._host.compute(partial(plan, Topology(), online, 0))
-        parents = {name: tree.names[at] for name, at in zip(tree.names, tree.parents, strict=True) if at is not None}
+            tree = await self._host.compute(partial(plan, Topology(), online, 0, self._roster.reachability.obstacles()))
+        parents = dict(tree.edges)
         runs = await self.runs(_RECENT_RUNS)
         members = sorted(self._roster.members.values(), key=lambda member: natural_order(member.name))
-        nodes = [describe(member, parents.get(member.name)) for member in members]
+        nodes = [describe(member, parents.get(member.name), self._roster.gateway_of(member)) for member in members]
         return Status(str(self._server.address), nodes, tree.names, self._n_waiting, runs, await self.live.status())
 
     async def runs(self, limit: int = -1) -> list[RunRecord]:
         return await self._host.compute(partial(self._store.runs, limit))
-
-    async def run_counts(self) -> dict[str, int]:
-        return await self._host.compute(self._store.run_counts)
 
     async def outcome(self, number: int | None = None) -> Outcome:
         return await self._host.compute(partial(self._store.outcome, number))
@@ -261,6 +258,8 @@ class OperatorService:
 
     async def _gather(self, wait_for: int) -> None:
         loop = asyncio.get_running_loop()
+        if wait_for:
+            await self._roster.refresh()
         while self._missing(wait_for):
             self._roster.changed.clear()
             with suppress(TimeoutError):
@@ -268,10 +267,11 @@ class OperatorService:
                     await self._roster.changed.wait()
 
     def _missing(self, wait_for: int) -> str:
-        n_online = self._roster.n_online
+        online = [member for member in self._roster.online if member.is_answering]
+        n_online = len(online)
         if n_online < wait_for:
             return f"{wait_for} nodes to join ({n_online} so far)"
-        if wait_for and (n_able := sum(bool(m.data and m.data.can_vote) for m in self._roster.online)) < wait_for:
+        if wait_for and (n_able := sum(bool(m.data and m.data.can_vote) for m in online)) < wait_for:
             unable = [
                 f"{m.name}: {m.data.words.rstrip('.')}" for m in self._roster.online if m.data and not m.data.can_vote
             ]

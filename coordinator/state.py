@@ -10,6 +10,8 @@ from pathlib import Path
 import ifaddr
 
 from treevote.coordinator.daemon import Coordinator
+from treevote.coordinator.outlets.serving import open_outlets
+from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, RunError
 from treevote.runtime import state_folder
@@ -29,7 +31,11 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def open_coordinator(
-    state: Path, listen: Address, advertise: Address | None = None, token_copy: Path | None = None
+    state: Path,
+    listen: Address,
+    advertise: Address | None = None,
+    token_copy: Path | None = None,
+    outlets: OutletSettings | None = None,
 ) -> AsyncIterator[Coordinator]:
     """Serve from `state` while the context lasts. In `advertise`, port 0 means the port listened on."""
     if advertise and advertise.is_everywhere:
@@ -48,13 +54,20 @@ async def open_coordinator(
             nearby = Address(LOOPBACK, bound.port) if bound.is_everywhere else bound
             state_folder.write_secret(state / CONTACT_FILE, Token([nearby], keys.public, b"").text())
             publish(coordinator.roster.secret)
-            log.info("Listening on %s. Nodes join with the token in %s.", bound, state / TOKEN_FILE)
-            yield coordinator
+            async with open_outlets(coordinator.service, state, outlets or OutletSettings.parse(None)):
+                log.info("Listening on %s. Nodes join with the token in %s.", bound, state / TOKEN_FILE)
+                yield coordinator
 
 
-async def serve(state: Path, listen: Address, advertise: Address | None, token_copy: Path | None) -> None:
+async def serve(
+    state: Path,
+    listen: Address,
+    advertise: Address | None,
+    token_copy: Path | None,
+    outlets: OutletSettings | None = None,
+) -> None:
     """Serve until cancelled."""
-    async with open_coordinator(state, listen, advertise, token_copy) as coordinator:
+    async with open_coordinator(state, listen, advertise, token_copy, outlets) as coordinator:
         while True:
             await asyncio.to_thread(_beat, state, coordinator.store)
             await asyncio.sleep(state_folder.BEAT_S)

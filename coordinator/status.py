@@ -10,28 +10,31 @@ from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options
 from treevote.protocol.timeline import Window
+from treevote.wire.messages import Data
 
 
 class RunRequest(msgspec.Struct, frozen=True, eq=False):
     options: Options
     topology: Topology
     wait_for: int = 0  # nodes to be in touch before the run takes its turn
-    min_nodes: int | None = None  # by default, a majority of the enrolled nodes that have data
+    min_nodes: int | None = None  # by default, a majority of the enrolled nodes, other than relays
     timeout_s: float | None = None  # for all of it: waiting, queueing and running
     live: bool = False  # go on labelling new windows with what the run learns
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
     name: str
-    state: Literal["ready", "starting", "abstaining", "offline"]
+    state: Literal["ready", "starting", "abstaining", "relaying", "offline"]
     data: str  # a few words on its data, or on why it abstains
     address: str
     last_contact_s: float
-    parent: str | None  # None for the top node, and for one that is not in the tree
+    parent: str | None  # None for a top node, and for one that is not in the tree
     problem: str | None
     newest_row: datetime | None = None  # of a log
     clock_offset_s: float | None = None
     live_problem: str | None = None  # why it does not vote live
+    can_be_parent: bool | None = None  # whether it accepts connections from the coordinator's side, if that is known
+    gateway: str | None = None  # the node that it comes through
 
 
 class LiveStatus(msgspec.Struct, frozen=True):
@@ -51,11 +54,11 @@ class Status(msgspec.Struct, frozen=True):
     live: LiveStatus | None = None
 
 
-def describe(member: Member, parent: str | None) -> NodeStatus:
-    data = member.data
+def describe(member: Member, parent: str | None, gateway: str | None) -> NodeStatus:
+    data, is_in_touch = member.data, member.is_answering
     return NodeStatus(
         member.name,
-        "offline" if not member.link else "starting" if not data else "ready" if data.can_vote else "abstaining",
+        _state(data) if is_in_touch else "offline",
         data.words if data else "",
         str(member.address),
         round(member.quiet_s, 1),
@@ -64,4 +67,10 @@ def describe(member: Member, parent: str | None) -> NodeStatus:
         newest_row=None if member.newest_ms is None else datetime.fromtimestamp(member.newest_ms / 1000, UTC),
         clock_offset_s=member.clock_offset_s,
         live_problem=member.live_problem or None,
+        can_be_parent=member.is_open if is_in_touch else None,
+        gateway=gateway if is_in_touch else None,
     )
+
+
+def _state(data: Data | None) -> Literal["ready", "starting", "abstaining", "relaying"]:
+    return "starting" if not data else "ready" if data.can_vote else "relaying" if data.is_relay else "abstaining"

@@ -67,7 +67,7 @@ class LiveVoter:
                 self._start(self._deliver(command, self._window_ms))
 
     def pulse(self, asked_ms: int | None = None) -> None:
-        self._report(Pulse(asked_ms, self._host.now_ms(), getattr(self._source, "newest_ms", None)))
+        self._report(Pulse(asked_ms, self._host.now_ms(), self._source.newest_ms))
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -83,7 +83,7 @@ class LiveVoter:
     async def _answer(self, asked_ms: int) -> None:
         loop = asyncio.get_running_loop()
         heard_at = loop.time()
-        if getattr(self._source, "newest_ms", None) is not None:
+        if self._source.newest_ms is not None:
             await asyncio.wait([self._start(self._look_at_log())], timeout=_FRESH_S)
         self.pulse(asked_ms + int(1000 * (loop.time() - heard_at)))
 

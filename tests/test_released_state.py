@@ -10,7 +10,7 @@ import pytest
 
 from tests.fleets import real_fleet
 from treevote.errors import InputError
-from treevote.node.sources.source import LabelFile
+from treevote.node.sources.label_file import LabelFile
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
 

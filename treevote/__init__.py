@@ -4,23 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from treevote.clustering import Clusters, cluster
     from treevote.ensemble.certificates.certificate import Certificate
     from treevote.errors import InputError, RunError
     from treevote.estimator import EnsembleClustering
     from treevote.library import Consensus, certify, combine
     from treevote.node.api import Node
 
-__all__ = ["Certificate", "Consensus", "EnsembleClustering", "InputError", "Node", "RunError", "certify", "combine"]
+__all__ = [
+    "Certificate",
+    "Clusters",
+    "Consensus",
+    "EnsembleClustering",
+    "InputError",
+    "Node",
+    "RunError",
+    "certify",
+    "cluster",
+    "combine",
+]
 
 # Each name loads on first use, so that a daemon never pays for scikit-learn, nor a notebook for ZeroMQ.
 _HOMES = {
     "Certificate": "ensemble.certificates.certificate",
+    "Clusters": "clustering",
     "Consensus": "library",
     "EnsembleClustering": "estimator",
     "InputError": "errors",
     "Node": "node.api",
     "RunError": "errors",
     "certify": "library",
+    "cluster": "clustering",
     "combine": "library",
 }
 

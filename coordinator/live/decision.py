@@ -13,10 +13,8 @@ from treevote.errors import BadMessageError
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.steps.roll_call import integer_weights
 from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR
+from treevote.views.model import UNFAMILIAR_SHARE
 from treevote.wire.messages import Rated, Seen
-
-# A new state need not show in every sensor, but one broken sensor of many should not blind the rest.
-_UNFAMILIAR_SHARE = 1 / 3
 
 
 def plan_of(run: int, model_id: int, outcome: Outcome) -> LivePlan:
@@ -56,7 +54,7 @@ def decide(plan: LivePlan, sums: Array) -> tuple[int, float, int]:
     n_voters, weight, unfamiliar = sums[:3].tolist()
     if n_voters < plan.quorum:
         return UNDECIDED, 0.0, n_voters
-    if unfamiliar >= _UNFAMILIAR_SHARE * weight:
+    if unfamiliar >= UNFAMILIAR_SHARE * weight:
         return UNFAMILIAR, 0.0, n_voters
     costs, choices = sums[3:].reshape(2, -1)
     best = int(costs.argmin())

@@ -95,11 +95,9 @@ class LiveLabelling:
             self._following.discard(member.name)
         elif isinstance(news, CannotRate) and member.name not in self._off_clock_from_ms:
             member.live_problem = news.reason
-        elif isinstance(news, Rated) and member.link:
-            member.link.acknowledge()
-            if len(self._inbox) < _MAX_WAITING_PER_NODE * len(self._places):
-                self._inbox.append((member, news))
-                self._has_mail.set()
+        elif isinstance(news, Rated) and len(self._inbox) < _MAX_WAITING_PER_NODE * len(self._places):
+            self._inbox.append((member, news))
+            self._has_mail.set()
 
     def _judge_clock(self, member: Member, clock_ms: int) -> None:
         if (plan := self.plan) is None:

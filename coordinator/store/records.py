@@ -41,6 +41,7 @@ class StoredAddress(_Row, frozen=True):
 class StoredData(_Row, frozen=True):
     can_vote: bool
     words: str
+    is_relay: bool = False
 
 
 class StoredMember(_Row, frozen=True):

@@ -111,10 +111,6 @@ class Store:
             rows = db.execute(f"SELECT {columns} FROM runs ORDER BY number DESC LIMIT ?", [limit]).fetchall()
         return [RunRecord(number, datetime.fromtimestamp(started, UTC), *rest) for number, started, *rest in rows]
 
-    def run_counts(self) -> dict[str, int]:
-        with self._transaction() as db:
-            return dict(db.execute("SELECT state, count(*) FROM runs GROUP BY state"))
-
     def outcome(self, number: int | None = None) -> Outcome:
         """The result of a run, by default of the latest that finished."""
         with self._transaction() as db:

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from treevote.cli.commands.bound import bound
+from treevote.cli.commands.cluster import cluster
 from treevote.cli.commands.combine import combine
 from treevote.cli.commands.consensus import demo, local
-from treevote.cli.commands.coordinator import coordinator, health, remove, status, token
+from treevote.cli.commands.coordinator import coordinator, health, page, remove, status, token
 from treevote.cli.commands.node import node
 from treevote.cli.commands.runs import run, runs
 from treevote.cli.commands.simulate import simulate
@@ -16,8 +17,8 @@ from treevote.cli.commands.states import live, name, timeline
 from treevote.cli.flag_groups import spread
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [demo, combine, local, simulate, bound],
-    "On a fleet": [coordinator, node, run, runs, live, timeline, name, status, token, remove, health],
+    "On this machine": [demo, cluster, combine, local, simulate, bound],
+    "On a fleet": [coordinator, node, run, runs, live, timeline, name, status, page, token, remove, health],
 }
 
 app = typer.Typer(

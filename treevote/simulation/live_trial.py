@@ -15,15 +15,16 @@ from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options, Period
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import InjectedFault
-from treevote.simulation.fleet import Fleet
+from treevote.simulation.fleet import Fleet, Site
 from treevote.simulation.made_log import N_STATES, MadeLog
 from treevote.simulation.network import Network, Weather
-from treevote.simulation.trial import TrialError, draw_fault, draw_weather, node_names
+from treevote.simulation.trial import TrialError, draw_fault, draw_site, draw_weather, node_names
 from treevote.views.model import Model
+from treevote.wire.limits import REST_S
 
 _WINDOW_MS = 10_000
 _FAULTY_S = 60
-_RECOVERY_S = 150
+_RECOVERY_S = REST_S + 90
 _LAG_S = 4
 
 
@@ -32,6 +33,7 @@ class LiveTrial:
     seed: int
     lags_s: dict[str, float]
     weather: Weather
+    site: Site
     faults: list[tuple[float, InjectedFault]]  # each with the seconds after the run at which it strikes
 
     @classmethod
@@ -39,7 +41,13 @@ class LiveTrial:
         chance = random.Random(f"live/{seed}")
         names = node_names(chance.randint(2, 5))
         faults = [(chance.uniform(0, _FAULTY_S), draw_fault(chance, names)) for _ in range(chance.randint(1, 4))]
-        return cls(seed, {name: chance.uniform(0, _LAG_S) for name in names}, draw_weather(chance), faults)
+        return cls(
+            seed,
+            {name: chance.uniform(0, _LAG_S) for name in names},
+            draw_weather(chance),
+            draw_site(chance, names),
+            faults,
+        )
 
     def run(self) -> str:
         """Raises `TrialError`, or whatever a daemon raised."""
@@ -49,7 +57,7 @@ class LiveTrial:
         network = Network(self.weather, self.seed)
         logs = {name: MadeLog(name, network.now, lag_s) for name, lag_s in self.lags_s.items()}
         options = Options(k=N_STATES, period=Period(_WINDOW_MS), deliver=True)
-        async with Fleet(network, logs) as fleet, asyncio.timeout(3_600):
+        async with Fleet(network, logs, self.site) as fleet, asyncio.timeout(3_600):
             await fleet.ready()
             await fleet.run(RunRequest(options, Topology(), live=True))
             await asyncio.gather(*(_strike(fleet, *fault) for fault in self.faults))

@@ -7,8 +7,10 @@ import typer
 
 from treevote.choices import COORDINATOR_PORT
 from treevote.cli.logs import LogFormat, Logs, start_logging
-from treevote.cli.options import CoordinatorState, Json, OwnState, address_option
+from treevote.cli.options import CoordinatorState, Json, OwnState, address_option, panel
 from treevote.errors import RunError
+
+_outlets = panel("Outlets")
 
 
 def coordinator(
@@ -20,16 +22,27 @@ def coordinator(
     token_copy: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Also keep the join token here, outside the state folder.")
     ] = None,
+    http: Annotated[
+        str | None, _outlets("[HOST:]PORT", "Serve the page, its API and /metrics. A port alone means loopback.")
+    ] = None,
+    http_url: Annotated[str | None, _outlets("URL", "Where browsers find the page, if behind a proxy.")] = None,
+    mqtt: Annotated[
+        str | None, _outlets("URL", "Publish each window to mqtt[s]://[USER@]HOST[:PORT][/PREFIX].")
+    ] = None,
+    mqtt_password_file: Annotated[Path | None, _outlets("PATH", "A file with the broker's password.")] = None,
+    mqtt_ca_file: Annotated[Path | None, _outlets("PATH", "Trust this authority's certificate for the broker.")] = None,
     log_format: Logs = LogFormat.PLAIN,
 ) -> None:
     """Run the coordinator. It writes the token that nodes join with to DIR/join.token."""
+    from treevote.coordinator.outlets.settings import OutletSettings
     from treevote.coordinator.state import serve
     from treevote.runtime.signals import run_until_stopped
     from treevote.wire.address import ANY_PORT, Address
 
     start_logging(log_format)
     advertised = Address.parse(advertise, ANY_PORT) if advertise else None
-    run_until_stopped(serve(state, Address.parse(listen, COORDINATOR_PORT), advertised, token_copy))
+    outlets = OutletSettings.parse(http, http_url, mqtt, mqtt_password_file, mqtt_ca_file)
+    run_until_stopped(serve(state, Address.parse(listen, COORDINATOR_PORT), advertised, token_copy, outlets))
 
 
 def status(state: CoordinatorState, json: Json = False) -> None:
@@ -47,9 +60,18 @@ def status(state: CoordinatorState, json: Json = False) -> None:
         show_status(fleet)
 
 
+def page(state: CoordinatorState) -> None:
+    """Print the address that signs an operator in to the coordinator's page."""
+    from treevote.coordinator.outlets.tokens import page_address
+
+    print(page_address(state))
+
+
 def token(
     state: CoordinatorState,
-    rotate: Annotated[bool, typer.Option("--rotate", help="Replace the secret first. Members stay members.")] = False,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Replace the secret first, and the page's tokens. Members stay members.")
+    ] = False,
 ) -> None:
     """Print the token that new nodes join with."""
     from treevote.coordinator.client import file_in, rotate_secret

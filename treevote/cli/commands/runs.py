@@ -110,9 +110,9 @@ def runs(
 
 
 def state_files(state: Path) -> list[Path]:
-    from treevote.coordinator.state import CONTACT_FILE, STORE_FILE, TOKEN_FILE
+    from treevote.coordinator.state import STORE_FILE
 
-    return [*state.glob("*.key"), *(state / name for name in (CONTACT_FILE, STORE_FILE, TOKEN_FILE))]
+    return [*state.glob("*.key"), *state.glob("*.token"), state / STORE_FILE]
 
 
 def _show_pruned(n_pruned: int, as_json: bool) -> None:

@@ -39,18 +39,14 @@ def number_clusters(labels: Array, earlier: Array | None, first_free: int) -> di
     sizes = np.bincount(labels)
     in_order = sorted(first_appearances(labels, None).tolist(), key=lambda label: -sizes[label])
     numbers: dict[int, int] = {}
-    for layer in () if earlier is None else earlier.T:
-        assert earlier is not None
-        known, codes = np.unique(np.r_[-1, layer], return_inverse=True)
-        table = cross_count(labels, len(sizes) - 1, codes[1:], len(known) - 1)
-        n_known = np.bincount(labels[earlier[:, 0] >= 0], minlength=len(sizes))[1:, None]
-        likeness = table / np.maximum(np.maximum(n_known, table) + table.sum(axis=0) - table, 1)
-        likeness[:, np.isin(known[1:], list(numbers.values()))] = 0
-        free = np.array([label for label in in_order if label not in numbers], np.intp)
-        fits = np.where(likeness >= _SAME_STATE, table, 0)[free - 1]
-        if fits.any():
-            pairs = zip(*best_matching(fits), strict=True)
-            numbers |= {int(free[row]): int(known[column + 1]) for row, column in pairs if fits[row, column]}
+    if earlier is not None and (earlier >= 0).any():
+        now, former = earlier.T
+        known, codes = np.unique(np.r_[-1, now, np.where(former == now, -1, former)], return_inverse=True)
+        table = cross_count(np.tile(labels, 2), len(sizes) - 1, codes[1:], len(known) - 1)[np.array(in_order) - 1]
+        n_known = np.bincount(labels[(earlier >= 0).any(axis=1)], minlength=len(sizes))[in_order, None]
+        table = np.where(table >= _SAME_STATE * (n_known + table.sum(axis=0) - table), table, 0)
+        pairs = zip(*best_matching(table), strict=True)
+        numbers = {in_order[row]: int(known[column + 1]) for row, column in pairs if table[row, column]}
     new = [label for label in in_order if label not in numbers]
     return numbers | {label: number for number, label in enumerate(new, first_free)}
 
