@@ -89,6 +89,6 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Views]:
     weights = np.array([voter.weight for voter in survey.voters])
     # A view's first clustering may miss what it shares with the others, and its last is the likeliest to show it.
     lasts = Views([labels[voter.index][-1:] for voter in survey.voters], weights).sample(1)
-    kept = ~(survey.everyone.node_similarity.strangers() & lasts.node_similarity.strangers())
+    kept = survey.everyone.is_heeded | lasts.is_heeded
     voters = [voter for voter, is_kept in zip(survey.voters, kept, strict=True) if is_kept]
     return voters, Views([labels[voter.index] for voter in voters], weights[kept])
