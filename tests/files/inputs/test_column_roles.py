@@ -59,6 +59,7 @@ def test_only_clusterings_vote(columns, voters, load):
         ({"cluster": A, "left": IDS, "right": [f"x{n}" for n in range(N)]}, ['"left" and "right"', "--id-column"]),
         ({"x": np.arange(N) / 7, "y": np.arange(N) / 9, "class": A}, ["known classes", "treevote cluster"]),
         ({"id": IDS, "pulse": np.arange(N) + 60, "class": A}, ["known classes", "treevote cluster"]),
+        ({"": range(N), "id": range(N)}, ["no column of labels"]),
         ({"id": IDS}, ["no column of labels"]),
         ({"thing": IDS}, ["no column of labels"]),
     ],

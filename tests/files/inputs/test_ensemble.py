@@ -165,6 +165,8 @@ def test_objects_without_ids_are_numbered_from_0(save):
 def test_an_earlier_result_keeps_its_numbers_beside_an_experts_names(save):
     numbering = read_numbering(save("id,cluster,confidence,name\nc,7,0.5,oak\na,,,\nb,3,1.0,elm\nd,7,1.0,oak\n"))
     assert (numbering.ids.texts(), numbering.clusters.tolist()) == (["a", "b", "c", "d"], [-1, 3, 7, 7])
+    by_name = read_numbering(save("name,cluster\nelm,1\nash,2\noak,1\n"))
+    assert (by_name.ids.texts(), by_name.clusters.tolist(), by_name.names) == (["ash", "elm", "oak"], [2, 1, 1], {})
     assert numbering.names == {3: "elm", 7: "oak"}
     assert read_numbering(save("id,cluster,name\na,1,\nb,1,'=oak\nc,2,\n")).names == {1: "=oak"}
     with pytest.raises(InputError, match='line 3: cluster 1 is named both "elm" and "oak"'):

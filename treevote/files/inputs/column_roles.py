@@ -212,6 +212,8 @@ def _is_copied(table: Table, column: Column) -> bool:
 
 def _names_representatives(column: Column, ids: Column) -> bool:
     """Whether each cluster goes by the id of one of its members, as in the output of MMseqs2 or a union-find."""
+    if column.is_numeric and len(column.texts) == len(ids.texts):
+        return False
     code_of = {text: code for code, text in enumerate(ids.texts)} if column.texts[0] in ids.texts else {}
     named = np.array([code_of.get(text, -1) for text in column.texts])[column.codes]
     return int((named == ids.codes).sum()) == len(column.texts)

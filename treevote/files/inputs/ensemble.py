@@ -94,9 +94,7 @@ def read_numbering(path: Path) -> Numbering:
     table = read_table(path, ReadOptions())
     table = table.without(table.empty_rows())
     clusters = table.find("cluster")[:1]
-    id_column = column_roles.id_column(
-        table, [column for column in table.columns if column not in clusters and column.name != "name"]
-    )
+    id_column = column_roles.id_column(table, [column for column in table.columns if column not in clusters])
     column, *others = (
         clusters or column_roles.label_columns(table, [c for c in table.columns if c is not id_column]).labels
     )
