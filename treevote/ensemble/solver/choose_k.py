@@ -42,7 +42,7 @@ def choose_k(panel: LabelSample, seed: int) -> Choice:
         levels = _levels(panel, seed)
         agreements = {k: panel.mean(panel.agreements(level)) for k, level in levels.items()}
         scores = {k: _modularity(panel, level) for k, level in levels.items()}
-        modular = max(scores, key=scores.__getitem__)
+        modular = max(k for k in scores if scores[k] >= max(scores.values()) - tuning.FLAT)
         # A few outliers are kept apart by every node too, but are no level.
         respected = [k for k in _respected(panel, levels) if scores[k] > tuning.FIT_LEVEL * scores[modular]]
         if respected and not (are_alike and respected[-1] < counts.min()):

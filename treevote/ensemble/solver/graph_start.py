@@ -10,6 +10,7 @@ import numpy as np
 from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.coassociation.linkage import average_link
 from treevote.ensemble.randomness import random_bytes
+from treevote.ensemble.solver.matrices import dense, matrix
 from treevote.ensemble.solver.sample import LabelSample, by_size
 
 # The paper's theta: bits of scatter per node that divide a cluster's weight by e.
@@ -27,11 +28,11 @@ def even_weights(panel: LabelSample) -> Array:
 
 def cluster_weights(panel: LabelSample) -> Array:
     """The even weights, less for a cluster that the other nodes scatter."""
-    cells = panel.overlaps
+    one, other, counts = panel.overlaps
     sizes = np.maximum(panel.row_sizes, 1).astype(np.float64)
     voice = panel.by_row(panel.independence * panel.weights)
-    shares = cells.data / sizes[cells.row]
-    scatter = np.bincount(cells.row, -shares * np.log2(shares) * voice[cells.col], len(sizes))
+    shares = counts / sizes[one]
+    scatter = np.bincount(one, -shares * np.log2(shares) * voice[other], len(sizes))
     return even_weights(panel) * np.exp(-scatter / (_SCATTER_BITS * (panel.independence @ panel.weights)))
 
 
@@ -41,9 +42,9 @@ def cut_into_pieces(panel: LabelSample, link_weights: Array, n_pieces: int, seed
     degrees = members @ (link_weights * panel.row_sizes)
     scale = np.sqrt(link_weights / link_weights.max())[:, None].astype(np.float32)
     inverse = np.divide(link_weights.max(), degrees, out=np.zeros(len(degrees)), where=degrees > 0)
-    walk = members.T @ members.multiply(inverse[:, None].astype(np.float32)).tocsr()
-    if walk.nnz * 20 > walk.shape[0] ** 2:
-        walk = walk.toarray()
+    walk = members.T @ (members * inverse[:, None].astype(np.float32))
+    if walk.size * 20 > walk.shape[0] ** 2:
+        walk = dense(walk)
 
     rank = min(len(scale), n_pieces + n_pieces // 3 + 8)
     basis = np.frombuffer(random_bytes(seed, "diffusion", len(scale) * rank), np.int8).reshape(-1, rank) + np.float32(
@@ -63,12 +64,10 @@ def cut_into_pieces(panel: LabelSample, link_weights: Array, n_pieces: int, seed
 
 def likeness(panel: LabelSample, link_weights: Array, pieces: Array) -> Array:
     """The mean weight of the links between the objects of each two pieces."""
-    from scipy.sparse import csr_array
-
-    cells = panel.cells(pieces)
+    cells, n_rows = panel.cells(pieces), len(link_weights)
     shares = cells.count / np.bincount(pieces)[1:][cells.column] * np.sqrt(link_weights[cells.row])
-    profiles = csr_array((shares, (cells.column, cells.row)), (cells.n_columns, len(link_weights)))
-    return (profiles @ profiles.T).toarray()
+    profiles = matrix(shares, np.bincount(cells.row, minlength=n_rows), cells.column, cells.n_columns)
+    return dense(profiles.T @ profiles)
 
 
 def link(panel: LabelSample, link_weights: Array, pieces: Array, k: int) -> Array:
@@ -81,7 +80,7 @@ def link(panel: LabelSample, link_weights: Array, pieces: Array, k: int) -> Arra
 
 def link_objects(panel: LabelSample, k: int) -> Array:
     """Average link on the objects themselves, by the share of the nodes that saw both of two which joined them."""
-    together = (panel.members.multiply(panel.by_row(panel.independence).astype(np.float32)) @ panel.members.T).toarray()
+    together = dense((panel.members * panel.by_row(panel.independence).astype(np.float32)) @ panel.members.T)
     seen = (panel.labels != MISSING).astype(np.float32)
     together /= np.maximum((seen.T * panel.independence.astype(np.float32)) @ seen, 1)
     return by_size(
@@ -94,8 +93,6 @@ def _k_means(points: Array, n_centres: int, seed: int) -> Array:
 
     scikit-learn's would cost the coordinator a second and 45 MB to import, and its threads make sums irreproducible.
     """
-    from scipy.sparse import csc_array
-
     dice = np.frombuffer(random_bytes(seed, "k-means", 16 * n_centres), "<u4").reshape(-1, 4) / 2**32
     nearest, chosen = np.full(len(points), 2, np.float32), []
     for throw in dice:
@@ -107,11 +104,11 @@ def _k_means(points: Array, n_centres: int, seed: int) -> Array:
         best = gaps.sum(axis=1).argmin()
         nearest = gaps[best]
         chosen.append(tried[best])
-    centres, clusters, pointers = points[chosen], np.zeros(len(points), np.intp), np.arange(len(points) + 1)
+    centres, clusters, ones = points[chosen], np.zeros(len(points), np.intp), np.ones(len(points), np.intp)
     for _ in range(_LLOYD_STEPS):
         previous, clusters = clusters, (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
         if np.count_nonzero(previous != clusters) <= len(points) // 200:
             break
-        sums = csc_array((np.ones(len(points), np.float32), clusters, pointers), (len(centres), len(points))) @ points
+        sums = matrix(ones.astype(np.float32), ones, clusters, len(centres)).T @ points
         centres = sums / np.maximum(np.bincount(clusters, minlength=len(centres)), 1)[:, None].astype(np.float32)
     return clusters

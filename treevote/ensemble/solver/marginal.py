@@ -18,8 +18,6 @@ class Marginal:
     """
 
     def __init__(self, panel: LabelSample, counts: Array, nodes: Array | slice = slice(None)) -> None:
-        from scipy.special import gammaln
-
         n_rows = panel.n_clusters[nodes]
         self._starts, self._voices, self._shares = (
             np.cumsum(n_rows) - n_rows,
@@ -31,11 +29,10 @@ class Marginal:
         straying = ((sizes - top).sum(axis=0) + 0.5) / (np.maximum(sizes - 1, 0).sum(axis=0) + 1)
         straying = np.minimum(straying, 1 - 1 / n_labels)
         self._log_main, self._log_stray, self._log_labels = np.log([1 - straying, straying / (n_labels - 1), n_labels])
-        self._log_factorial = gammaln(np.arange(sizes.sum(axis=0).max() + 1) + 1)
-        steps = np.arange(counts.sum(axis=0).max() + 1)
+        self._log_factorial = _log_rising(np.ones(1), sizes.sum(axis=0).max())[0]
         distinct, kind = np.unique(n_labels, return_inverse=True)
-        self._log_rising = gammaln(steps + 1 / distinct[:, None]) - gammaln(1 / distinct[:, None])
-        self._offsets = np.repeat(kind * len(steps), n_rows)
+        self._log_rising = _log_rising(1 / distinct, counts.sum(axis=0).max())
+        self._offsets = np.repeat(kind * self._log_rising.shape[1], n_rows)
 
     def of_labels(self, counts: Array) -> Array:
         """The log-likelihood of each cluster's labels. A cluster may be the union of those first given."""
@@ -100,6 +97,11 @@ def _neighbours(alike: Array, present: Array | None) -> tuple[Array, Array]:
         nearest = np.c_[nearest, (np.sqrt(present) @ np.sqrt(present).T + apart).argmin(axis=1)]
     pairs = np.sort(np.c_[np.repeat(np.arange(n_pieces), nearest.shape[1]), nearest.ravel()])
     return np.divmod(np.unique(pairs @ [n_pieces, 1]), n_pieces)
+
+
+def _log_rising(firsts: Array, most: int) -> Array:
+    """For each first factor `a`, the log of a · (a + 1) · … with from 0 to `most` factors."""
+    return np.c_[np.zeros(len(firsts)), np.log(firsts[:, None] + np.arange(most)).cumsum(axis=1)]
 
 
 def _counts(panel: LabelSample, solution: Array) -> Array:

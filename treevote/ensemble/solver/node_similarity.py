@@ -1,7 +1,7 @@
 """How the nodes of a panel are related to each other, before anything is solved."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,14 +18,15 @@ class NodeSimilarity:
     most: Array
 
     @classmethod
-    def of(cls, overlaps: Any, n_rows: Array) -> Self:
-        """From the sparse matrix of the objects that each two clusters share. Node `i` has `n_rows[i]` of them."""
-        n_nodes, starts, cells = len(n_rows), np.cumsum(n_rows) - n_rows, overlaps
+    def of(cls, overlaps: tuple[Array, Array, Array], n_rows: Array) -> Self:
+        """From each two clusters that share objects, and how many. Node `i` has `n_rows[i]` clusters."""
+        (one, other, counts), n_nodes, starts = overlaps, len(n_rows), np.cumsum(n_rows) - n_rows
         node = np.repeat(np.arange(n_nodes), n_rows)
-        first, second, counts = node[cells.row], node[cells.col], cells.data.astype(np.float64)
+        first, second = node[one], node[other]
         # A cluster's margin in the table with another node counts only the objects that that node labelled.
-        margins = np.bincount(cells.row * np.intp(n_nodes) + second, counts, len(node) * n_nodes).reshape(-1, n_nodes)
-        terms = counts**2 / (margins[cells.row, second] * margins[cells.col, first])
+        places = one * n_nodes + second
+        margins = np.bincount(places, counts, len(node) * n_nodes).reshape(-1, n_nodes)
+        terms = (counts / margins.take(places)) * (counts / margins.take(other * n_nodes + first))
         fit = np.bincount(first * n_nodes + second, terms, n_nodes**2).reshape(n_nodes, n_nodes)
         used = np.maximum(np.add.reduceat(margins > 0, starts, dtype=np.int64) - 1, 0) * ~np.eye(n_nodes, dtype=bool)
         freedom, shared = used * used.T, np.add.reduceat(margins, starts)

@@ -11,6 +11,7 @@ from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.cells import Cells, count_pairs
+from treevote.ensemble.solver.matrices import dense, matrix, non_zeros
 from treevote.ensemble.solver.node_similarity import NodeSimilarity
 
 
@@ -70,19 +71,14 @@ class LabelSample:
 
     @cached_property
     def members(self) -> Any:
-        """The sparse matrix, shape (n_objects, n_rows), with a 1 where an object is in a cluster."""
-        from scipy.sparse import csr_array
-
-        cells = np.ones(len(self.rows), np.float32), self.rows.astype(np.int32), np.r_[0, self.n_votes.cumsum()]
-        return csr_array((*cells[:2], cells[2].astype(np.int32)), (self.n_objects, self.n_clusters.sum()))
+        """The matrix, shape (n_objects, n_rows), with a 1 where an object is in a cluster."""
+        return matrix(np.ones(len(self.rows), np.float32), self.n_votes, self.rows, len(self.node_of_row))
 
     @cached_property
     def witnesses(self) -> Any:
-        """The sparse matrix, shape (n_objects, n_nodes), that shares each object evenly among its nodes."""
-        from scipy.sparse import csr_array
-
+        """The matrix, shape (n_objects, n_nodes), that shares each object evenly among its nodes."""
         shares = self.by_label(1 / np.maximum(self.n_votes, 1)).astype(np.float32)
-        return csr_array((shares, self.node_of_row[self.rows], self.members.indptr), (self.n_objects, self.n_nodes))
+        return matrix(shares, self.n_votes, self.node_of_row[self.rows], self.n_nodes)
 
     @cached_property
     def object_shares(self) -> Array:
@@ -91,19 +87,13 @@ class LabelSample:
         return shares / np.maximum(self.n_labelled, 1)
 
     @cached_property
-    def overlaps(self) -> Any:
-        """The sparse matrix of the objects that each two rows share."""
-        from scipy.sparse import coo_array
-
-        members = self.members
+    def overlaps(self) -> tuple[Array, Array, Array]:
+        """Each two rows that share objects, and how many."""
         # Dense products are far faster per term, and exact for counts like these.
-        if members.shape[1] * self.n_objects > 40 * members.nnz or members.nnz > 2_000_000:
-            return (members.T @ members).tocoo()
-        dense = members.toarray()
+        is_dense = len(self.node_of_row) * self.n_objects <= 40 * len(self.rows) <= 80_000_000
+        members = dense(self.members) if is_dense else self.members
         with one_thread():
-            counts = dense.T @ dense
-        cells = np.flatnonzero(counts != 0)
-        return coo_array((counts.take(cells), np.divmod(cells, len(counts))), counts.shape)
+            return non_zeros(members.T @ members)
 
     @cached_property
     def node_similarity(self) -> NodeSimilarity:
@@ -129,9 +119,11 @@ class LabelSample:
 
     def is_connected(self) -> bool:
         """Whether shared objects link every node to every other."""
-        from scipy.sparse.csgraph import connected_components
-
-        return bool(self.labels.all(axis=1).any()) or connected_components(self.shared_objects)[0] == 1
+        reached = frontier = np.arange(self.n_nodes) == 0
+        while frontier.any() and not self.is_whole:
+            frontier = self.shared_objects[frontier].any(axis=0) & ~reached
+            reached = reached | frontier
+        return self.is_whole or bool(reached.all())
 
     @cached_property
     def shared_objects(self) -> Array:
