@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 _TREEVOTE = [sys.executable, "-m", "treevote"]
-_DAY_S = 86_400
+_DAY_S, _REST_S = 86_400, 7
 
 
 def append_rows(path: Path, first_s: int, stop_s: int) -> None:
@@ -99,7 +99,8 @@ def main() -> None:
             wall_s, total_s = time.perf_counter() - began_s, cpu_s(node.pid)
             print(f"{name}: {wall_s:.1f} s, {total_s - spent_s:.2f} s of the node's CPU, peak {max(sizes_mb):.0f} MB")
             spent_s, sizes_mb[:] = total_s, [0.0]
-            print(f"  the daemon alone afterwards: {resident_mb(node.pid):.0f} MB")
+            time.sleep(_REST_S)
+            print(f"  at rest afterwards: {resident_mb(node.pid):.0f} MB")
             append_rows(log, stop_s, stop_s := stop_s + 3_600)
 
 

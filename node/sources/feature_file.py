@@ -1,5 +1,6 @@
 """A node's clusterings from its measurements: a table, a log, or an array in memory."""
 
+import ctypes
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -98,6 +99,7 @@ class FeatureFile:
         return *history.windows(first, stop), stop
 
     async def check(self, fresh: bool = False) -> str:
+        _give_back_memory()
         try:
             cursor = (await (self._followed.history(None) if fresh else self._followed.history_of_late())).cursor
         except NoTimeError:
@@ -145,6 +147,12 @@ class FeatureArray:
 
     def describe(self) -> str:
         return "features in memory"
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what a run's arrays took for later use, and a small machine's logger needs it more."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _log_words(cursor: Cursor) -> str:

@@ -1,6 +1,7 @@
 """A growing log, as a daemon follows it: the windows stay here, and a child process reads the new lines."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +15,7 @@ from treevote.node.sources.child_process import Child
 from treevote.node.sources.discretion import discreetly
 
 # The child costs more memory than the daemon, so it stays only while windows come in quick succession.
-_LINGER_S = 15.0
+_LINGER_S = 8.0
 _START_S = 3.0  # a child is started so long before a window's end, to be ready by then
 _STALE_S = 90.0
 _KEPT_LENGTHS = 2  # that of live labelling, and that of another run
@@ -37,17 +38,16 @@ class FollowedLog:
         self._child, self._child_lock = Child(_LINGER_S), asyncio.Lock()
         self._followed: dict[int | None, _Followed] = {}  # by the length of window, the latest used last
         self._started_at_s = time.monotonic()
+        self._polled_at_s = -math.inf  # for a window that may have closed
         self.newest_ms: int | None = None
 
     async def history(self, window_ms: int | None, *, retry: bool = False) -> History:
         """Up to the last whole line. Without a length, whichever is at hand. With `retry`, a failure is tried again."""
-        followed = self._of(window_ms)
-        async with followed.lock:
-            versions = self._versions(followed)
-            if versions != followed.versions or (retry and followed.error and type(followed.error) is not NoTimeError):
-                followed.error = await self._read(followed.history)
-                followed.versions, followed.read_at_s = versions, time.monotonic()
-        return self._checked(followed)
+        try:
+            return await self._brought_up_to_date(self._of(window_ms), retry)
+        finally:
+            if time.monotonic() > self._polled_at_s + _LINGER_S:
+                await self.rest()
 
     async def history_when_due(self, window_ms: int) -> History:
         """The same, but not read again while the wall clock and the log agree that no window can have closed."""
@@ -58,7 +58,8 @@ class FollowedLog:
             is_in_step = abs(now_s - age_s - newest_s) < window_ms / 2e3
             if is_in_step and age_s < _STALE_S and max(now_s, newest_s + age_s) + _START_S < end_s:
                 return self._checked(followed)
-        return await self.history(window_ms)
+        self._polled_at_s = time.monotonic()
+        return await self._brought_up_to_date(followed)
 
     async def history_of_late(self) -> History:
         """One that may be up to 90 seconds behind: less for a node that has just started, as someone is watching it."""
@@ -72,6 +73,14 @@ class FollowedLog:
         """End the child, so that another can have its memory."""
         async with self._child_lock:
             await self._child.close()
+
+    async def _brought_up_to_date(self, followed: _Followed, retry: bool = False) -> History:
+        async with followed.lock:
+            versions = self._versions(followed)
+            if versions != followed.versions or (retry and followed.error and type(followed.error) is not NoTimeError):
+                followed.error = await self._read(followed.history)
+                followed.versions, followed.read_at_s = versions, time.monotonic()
+        return self._checked(followed)
 
     def _of(self, window_ms: int | None) -> _Followed:
         if window_ms is None and self._followed:

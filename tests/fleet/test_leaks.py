@@ -129,7 +129,7 @@ async def test_the_coordinator_receives_no_reading(names, period, voters, tmp_pa
     sources = {name: FeatureFile(tmp_path / f"{name}.csv") for name in names}
     sources["function"] = Function(lambda: float(f"{FRACTIONS[0]} C"))
     sources["fractions"] = Function(lambda: list(map(float, FRACTIONS)))
-    request = RunRequest(Options(k=2, period=period, min_nodes=1), Topology(), wait_for=1)
+    request = RunRequest(Options(k=2, period=period), Topology(), min_nodes=1)
     async with real_fleet(tmp_path, sources) as fleet:
         outcome = load_run(fleet.state, await ask(fleet.state, StartRun(codec.wrap(request)), int))
         await fleet.status()
