@@ -29,7 +29,7 @@ from treevote.wire.address import ANY_PORT, LOOPBACK, Address
 SCENES = ("empty", "one at a desk", "meeting", "cleaning")
 WINDOW_MS = 1_000
 
-# For each node's columns: the mean in each scene, and the noise. No node alone tells all the scenes apart.
+# For each node's columns: the mean in each scene, and the noise.
 _SENSORS: dict[str, dict[str, tuple[tuple[float, ...], float]]] = {
     "ceiling": {"lux": ((20, 420, 440, 430), 25), "motion": ((0.1, 2, 7, 7), 1)},
     "desk": {"watts": ((8, 140, 150, 9), 8), "sound_db": ((31, 38, 62, 66), 3)},

@@ -50,7 +50,7 @@ class ClassTable:
 class MeansRow:
     node: str
     column: str
-    cells: list[tuple[float | None, float]]  # by cluster: the mean, and its place from the least (0) to the most (1)
+    cells: list[tuple[float | None, float]]  # by cluster: the mean, and its shade, from 0 to 1
 
 
 def relations(outcome: Outcome) -> Relations | None:
@@ -105,7 +105,9 @@ def means_rows(outcome: Outcome) -> list[MeansRow]:
         for column, values in zip(means.columns, zip(*means.values, strict=True), strict=True):
             known = [value for value in values if value is not None]
             low, high = min(known, default=0), max(known, default=0)
-            places = [0 if value is None else (value - low) / (high - low or 1) for value in values]
+            # Means that hardly differ all stay pale.
+            scale = max(high - low, max(high, -low) / 5) or 1
+            places = [0 if value is None else (value - low) / scale for value in values]
             rows.append(MeansRow(means.node, column, list(zip(values, places, strict=True))[:_MAX_MEANS]))
     return rows
 

@@ -50,9 +50,10 @@ def draw_timeline(timeline: Timeline) -> TimeChart | None:
     starts_ms, states, window_ms = timeline.starts_ms, timeline.clusters, int(timeline.lengths_ms.max())
     numbers = (starts_ms - starts_ms[0]) // window_ms
     n_spanned = int(numbers[-1]) + 1
-    n_columns = min(n_spanned, _MAX_COLUMNS)
+    per_column = -(-n_spanned // _MAX_COLUMNS)
+    n_columns = -(-n_spanned // per_column)
     distinct, rows, counts = np.unique(states, return_inverse=True, return_counts=True)
-    over_time = _shares(rows, numbers * n_columns // n_spanned, n_columns)
+    over_time = _shares(rows, numbers // per_column, n_columns)
     first_ms, span_ms = int(starts_ms[0]), n_spanned * window_ms
     is_elapsed = first_ms + span_ms < ELAPSED_BEFORE_MS
     has_hours = not is_elapsed and window_ms <= _HOUR_MS and span_ms >= _DAY_MS / 2

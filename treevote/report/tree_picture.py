@@ -88,13 +88,11 @@ def draw_tree(
 
 def _depths_and_spans(parents: Sequence[int], relays: set[int]) -> tuple[Array, Array]:
     """Each node's depth, and the middle of its subtree's leaves, which are one unit wide each."""
-    depths, n_leaves = [0] * len(parents), [int(node not in relays) for node in range(len(parents))]
-    leaves_before = np.cumsum(n_leaves) - n_leaves
-    for node in range(1, len(parents)):
-        depths[node] = depths[parents[node]] + 1
-    for node in range(len(parents) - 1, 0, -1):
-        n_leaves[parents[node]] += n_leaves[node]
-    return np.array(depths), leaves_before + np.array(n_leaves) / 2
+    from treevote import trees  # networkx is slow to load, and most reports have no tree
+
+    rooted, is_leaf = [None, *parents[1:]], [int(node not in relays) for node in range(len(parents))]
+    leaves_before = np.cumsum(is_leaf) - is_leaf
+    return np.array(trees.depths(rooted)), leaves_before + np.array(trees.subtree_sums(rooted, is_leaf)) / 2
 
 
 def _fitted(points: Array, margin: int) -> Array:

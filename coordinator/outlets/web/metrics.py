@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import get_args, get_type_hints
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from treevote.coordinator.outlets.web.watch import Watch, data_age_s
-from treevote.coordinator.status import Status
+from treevote.coordinator.status import NodeStatus, Status
 from treevote.protocol.outcome import LinkTraffic
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_NODE_STATES = ("ready", "starting", "abstaining", "offline")
+_NODE_STATES = get_args(get_type_hints(NodeStatus)["state"])
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ SCRIPT_DIGEST = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).deco
 
 _USUAL_WINDOWS, _MOST_WINDOWS = 500, 1_000_000
 _LISTED_RUNS = 20
-_LATE_WINDOWS = 3  # as in the alert rules
+_LATE_WINDOWS, _LATE_S = 3, 10  # both must have passed
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,12 @@ def _row(node: NodeStatus, last: LinkTraffic | None, status: Status) -> NodeRow:
     link = LinkTraffic(node.name, node.parent, last.down_bytes if last else {}, last.up_bytes if last else {})
     age = data_age_s(node)
     stopped = "its log has stopped growing" if node.state != "offline" and _is_late(age, status) else None
-    return NodeRow(node, link, age, list(filter(None, [node.live_problem, node.problem, stopped])))
+    no_vote = node.live_problem if node.state == "ready" else None
+    return NodeRow(node, link, age, list(filter(None, [no_vote, node.problem, stopped])))
 
 
 def _is_late(age: float | None, status: Status) -> bool:
-    return bool(status.live and age and 1000 * age > _LATE_WINDOWS * status.live.window_ms)
+    return bool(status.live and age and age > max(_LATE_WINDOWS * status.live.window_ms / 1000, _LATE_S))
 
 
 def _render(template: str, **values: object) -> str:

@@ -95,7 +95,9 @@ class Tab:
         return await until(lambda: self.value(script))
 
     async def resize(self, width, height=900):
-        await self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        await self.call(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False
+        )
 
     async def fill_in(self, selector, text):
         """Type into a field, and press Enter."""
@@ -113,8 +115,14 @@ class Tab:
 async def browser(folder):
     """It can reach nothing but 127.0.0.1."""
     profile = folder / "profile"
-    flags = ["--headless", "--no-sandbox", "--no-proxy-server", "--remote-debugging-port=0", f"--user-data-dir={profile}"]
-    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--no-proxy-server",
+        "--remote-debugging-port=0",
+        f"--user-data-dir={profile}",
+    ]
+    flags += ["--hide-scrollbars", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     async with running(program("chromium"), *flags, "about:blank"), aiohttp.ClientSession() as session:
 
         async def page_socket():
