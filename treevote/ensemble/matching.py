@@ -61,6 +61,11 @@ def matched(table: Array) -> int:
     return int(table[best_matching(table)].sum())
 
 
+def chi_squared_terms(counts: Array, row_totals: Array, column_totals: Array) -> Array:
+    """Summed over a table of `n` objects, times `n`, less `n`: Pearson's chi-squared."""
+    return (counts / row_totals) * (counts / column_totals)
+
+
 def association(table: Array) -> tuple[int, int, int]:
     """Pearson's chi-squared beyond what chance gives, its degrees of freedom, and the most that it could be.
 
@@ -70,7 +75,7 @@ def association(table: Array) -> tuple[int, int, int]:
     n_objects, n_rows, n_columns = sum(rows.tolist()), int(np.count_nonzero(rows)), int(np.count_nonzero(columns))
     row, column = table.nonzero()
     cells = table[row, column]
-    terms = (cells / rows[row]) * (cells / columns[column]) * (256 * n_objects)
+    terms = chi_squared_terms(cells, rows[row], columns[column]) * (256 * n_objects)
     freedom = max(n_rows - 1, 0) * max(n_columns - 1, 0)
     excess = int(np.rint(terms).sum(dtype=np.int64)) // 256 - n_objects - freedom
     return excess, freedom, n_objects * max(min(n_rows, n_columns) - 1, 0) - freedom

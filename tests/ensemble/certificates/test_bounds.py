@@ -60,3 +60,19 @@ def test_the_minority_bound_charges_each_pair_its_lighter_side(weights, monkeypa
     expected = np.minimum(np.tensordot(weights, voted & same, 1), np.tensordot(weights, voted & ~same, 1)).sum()
     bound = minority_bound(Patterns.of([clustering(row) for row in labels]), np.array(weights, float))
     assert float(bound) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.3, 0.9])
+@pytest.mark.parametrize("share", [0, 0.01, 1e9])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_bounding_whole_clusters_gives_up_no_more_than_it_is_allowed(noise, share, is_weighted):
+    generator = np.random.default_rng(0)
+    truth = generator.integers(1, 5, 300)
+    labels = np.where(generator.random((12, 300)) < noise, generator.integers(1, 5, (12, 300)), truth)
+    labels[:4] = np.minimum(labels[:4], 3)
+    patterns = Patterns.of([clustering(row) for row in labels])
+    weights = generator.uniform(0.1, 2, 12) if is_weighted else np.ones(12)
+    exact = float(minority_bound(patterns, weights))
+    quick = float(minority_bound(patterns, weights, truth[patterns.first_object] - 1, share * exact))
+    assert exact * (1 - share - 1e-8) <= quick <= exact * (1 + 1e-12)
+    assert share < 1 or quick < exact * (1 - 1e-6)

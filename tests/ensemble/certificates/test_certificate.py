@@ -110,6 +110,15 @@ def test_the_gap_on_the_benchmark_ensemble_is_at_most_7_percent(noise):
     assert 0 < certify(ensemble.clusterings, truth).gap <= 0.07
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("metric", "size"), [("matching", (2_000, 300)), ("mirkin", (4_000, 40))])
+def test_saving_time_widens_the_gap_by_at_most_half_a_point(metric, size, monkeypatch):
+    ensemble, truth = benchmark_ensemble(*size, 10, 0.15, seed=0)
+    full = certify(ensemble.clusterings, truth, metric)
+    monkeypatch.setattr(certificate, "QUICK_WORK", 0)
+    assert full.gap < certify(ensemble.clusterings, truth, metric).gap <= full.gap + 0.005
+
+
 def test_neither_the_order_of_the_nodes_nor_the_numbers_of_the_clusters_change_a_bit():
     ensemble, truth = benchmark_ensemble(500, 4, 9, 0.5, seed=0)
     nodes, weights, renumbered = ensemble.clusterings, [0.1, 0.7, 0.3, 1.9], Clustering(10 - truth.labels, 9)

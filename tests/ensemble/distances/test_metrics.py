@@ -4,6 +4,7 @@ from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score, pair_confusion_matrix
 
 from tests.ensemble.by_hand import clustering, distance
+from treevote.choices import METRIC_NAMES
 from treevote.ensemble.distances.metrics import METRICS
 from treevote.ensemble.distances.pairwise import distance_matrix, distances_to, overlap_matrix
 
@@ -58,3 +59,7 @@ def test_overlaps_are_the_inner_products_of_the_clusters():
     nodes = [clustering(generator.integers(0, size + 1, 500)) for size in (3, 4, 70, 2, 5)]
     members = np.array([node.labels == label + 1 for node in nodes for label in range(node.n_clusters)], int)
     assert np.array_equal(overlap_matrix(nodes), members @ members.T)
+
+
+def test_the_options_offer_exactly_the_metrics_that_exist():
+    assert tuple(METRICS) == METRIC_NAMES

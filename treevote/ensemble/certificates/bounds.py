@@ -4,6 +4,7 @@ No bound trusts a solver. Each is the value of a solution to a dual problem, whi
 the best one, and is either added up exactly or lowered by far more than rounding can have raised it.
 """
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -13,6 +14,7 @@ from treevote.ensemble.coassociation.pair_votes import pair_votes
 from treevote.ensemble.coassociation.patterns import Patterns
 
 ROUNDING = 1e-10
+_GRAM_ROWS = 4_096
 
 
 def linear_program_bound(distances: Array, weights: Array, epsilon: float = 0.0) -> Fraction:
@@ -60,17 +62,70 @@ def variance_bound(distances: Array, weights: Array, turnouts: Array, counts: Ar
     return Fraction(max(0.0, (discord * (1 - ROUNDING) - intercepts) / level)) * Fraction(unit)
 
 
-def minority_bound(patterns: Patterns, weights: Array) -> Fraction:
-    """For Mirkin's metric: each ordered pair of objects costs at least the lighter side of its vote."""
-    counts = patterns.counts.astype(np.float64)
+def minority_bound(patterns: Patterns, weights: Array, parts: Array | None = None, allowance: float = 0) -> Fraction:
+    """For Mirkin's metric: each ordered pair of objects costs at least the lighter side of its vote.
+
+    `parts` numbers the patterns' clusters from 0, and needs complete labels. The pairs between two clusters that few
+    nodes join are then bounded all at once, for as many as lower the result by at most `allowance`.
+    """
+    if parts is None:
+        return _minority_votes(patterns.labels, patterns.counts, weights)
+    members = [np.flatnonzero(parts == part) for part in range(int(parts.max()) + 1)]
+    together, doubt = _votes_between(patterns, weights, members)
+    first, second = np.triu_indices(len(members), 1)
+    sizes = np.bincount(parts)
+    order = np.argsort(doubt[first, second] / (sizes[first] * sizes[second]), kind="stable")
+    bounded = order[2 * doubt[first[order], second[order]].cumsum() <= allowance]
+    is_bounded = np.zeros(doubt.shape, bool)
+    is_bounded[first[bounded], second[bounded]] = True
+    total = 2 * Fraction(max(0.0, float((together * (1 - ROUNDING) - doubt)[is_bounded].sum())))
+    for part, own in enumerate(members):
+        rest = np.concatenate([members[other] for other in range(part, len(members)) if not is_bounded[part, other]])
+        total += _minority_votes(patterns.labels.take(rest, axis=1), patterns.counts[rest], weights, len(own))
+    return total
+
+
+def _minority_votes(labels: Array, counts: Array, weights: Array, n_rows: int | None = None) -> Fraction:
+    """Pair by pair, for the pairs that include one of the first `n_rows` patterns."""
+    counts = counts.astype(np.float64)
     is_exact = (weights == weights.round()).all() and weights.sum() * counts.sum() ** 2 < 2**53
     safe = 1 if is_exact else 1 - ROUNDING
     total = Fraction(0)
-    for tile in pair_votes(patterns.labels, weights):
-        minority = np.clip(safe * tile.turnout - tile.together, 0, tile.together)
+    for tile in pair_votes(labels, weights, n_rows):
+        minority = np.minimum(safe * tile.turnout - tile.together, tile.together)
         cost = float(counts[tile.rows] @ minority @ counts[tile.columns])
         total += Fraction(cost if tile.rows == tile.columns else 2 * cost)
-    return total * Fraction(safe)
+    return max(total, Fraction(0)) * Fraction(safe)
+
+
+def _votes_between(patterns: Patterns, weights: Array, members: Sequence[Array]) -> tuple[Array, Array]:
+    """For each two clusters: the weight that joins their pairs, and the most by which that can exceed the minority's.
+
+    A pair that a weight `t` of `W` joins has a minority of at least `t − (t − a)² / (W − 2a)`, for any `a` below `W/2`.
+    The sums of `t` and of `t²` over the pairs follow from the nodes' tables within each cluster.
+    """
+    n_labels = patterns.labels.max(axis=1).astype(np.intp)
+    starts, row_weights = np.cumsum(n_labels) - n_labels - 1, np.repeat(weights, n_labels)
+    overlaps = np.zeros((len(members), len(row_weights), len(row_weights)))
+    for overlap, own in zip(overlaps, members, strict=True):
+        for some in np.array_split(own, -(-len(own) // _GRAM_ROWS)):
+            # Whole numbers below 2²⁴ add up exactly, and the caller has no more objects than that.
+            ones = np.zeros((len(some), len(row_weights)), np.float32)
+            ones[np.arange(len(some)), patterns.labels[:, some] + starts[:, None]] = 1
+            is_repeated = patterns.counts[some] > 1
+            repeats = (patterns.counts[some[is_repeated], None] - 1).astype(np.float32)
+            overlap += ones.T @ ones + (ones[is_repeated] * repeats).T @ ones[is_repeated]
+    held = overlaps.diagonal(axis1=1, axis2=2).copy()
+    together = (held * row_weights) @ held.T
+    overlaps *= np.sqrt(np.outer(row_weights, row_weights))
+    squares = overlaps.reshape(len(members), -1) @ overlaps.reshape(len(members), -1).T
+    sizes = np.array([patterns.counts[own].sum() for own in members], np.float64)
+    means = together / np.outer(sizes, sizes)
+    # The sums have up to `n_terms` terms, none negative, so this is more than rounding can have taken from them.
+    n_terms = len(row_weights) ** 2
+    spread = squares * (1 + ROUNDING + n_terms * np.finfo(float).eps) - means * together
+    room = weights.sum() * (1 - ROUNDING) - 2 * means
+    return together, np.divide(spread, room, out=np.full(room.shape, np.inf), where=room > weights.sum() / 100)
 
 
 def _solve_dual(distances: Array, weights: Array, share: float) -> float:

@@ -26,6 +26,10 @@ _NO_GAP = 1e-8
 MAX_GROUP = 500
 MAX_TABLE_WORK = 2e10
 MAX_PAIR_WORK = 3e11
+# Past this much work, about a second's, a bound may give up this share of the objective to save time.
+QUICK_WORK = 2e9
+_ALLOWANCE = 0.0048
+_MAX_OVERLAP_CELLS = 20_000_000
 
 
 class Certificate(msgspec.Struct, frozen=True, kw_only=True):
@@ -109,7 +113,7 @@ def certify(
             raise InputError(f'"{metric}" is a metric, so it takes no epsilon: that is for a distance of your own.')
         name, step = metric, metric_named(metric).step
         distances = distances_to(consensus, voters, metric_named(metric))
-        bound, proof, n_groups = _best_bound(voters, shares, metric, _most_clusters(consensus, voters))
+        bound, proof, n_groups = _best_bound(voters, shares, metric, consensus, float(shares @ distances))
 
     exact = sum(Fraction(share) * Fraction(each) for share, each in zip(shares, distances.tolist(), strict=True))
     # Whole weights make every objective a multiple of this, so a bound may be rounded up to one.
@@ -145,18 +149,22 @@ def _voters(
 
 
 def _best_bound(
-    voters: Sequence[Clustering], weights: Array, metric: str, n_clusters: int
+    voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, objective: float
 ) -> tuple[Fraction, Proof, int]:
     """The larger bound, its name, and the number of groups of nodes that it is summed over."""
-    n_objects = voters[0].n_objects
+    n_objects, n_clusters = consensus.n_objects, _most_clusters(consensus, voters)
     if metric == "mirkin":
         patterns = Patterns.of(voters)
-        if len(patterns) ** 2 / 2 * (len(voters) + 16 * len(np.unique(weights))) <= MAX_PAIR_WORK:
-            # The linear program can never beat this.
-            return minority_bound(patterns, weights), "minority votes", 1
+        work = len(patterns) ** 2 / 2 * (len(voters) + 16 * len(np.unique(weights)))
+        if work <= MAX_PAIR_WORK:
+            # Pair by pair, the linear program can never beat this.
+            parts = _parts(patterns, consensus, voters) if work > QUICK_WORK else None
+            return minority_bound(patterns, weights, parts, _ALLOWANCE * objective), "minority votes", 1
 
     program = variance = Fraction(0)
-    n_groups = _n_groups(voters)
+    n_groups = _n_groups(
+        voters, objective / (2 * n_objects * weights.sum()) if metric == "matching" else None, n_clusters
+    )
     for first in range(n_groups):
         group, shares = voters[first::n_groups], weights[first::n_groups]
         matrix = distance_matrix(group, metric_named(metric))
@@ -169,12 +177,29 @@ def _best_bound(
     return (variance, "variance", n_groups) if variance > program else (program, _LINEAR_PROGRAM, n_groups)
 
 
-def _n_groups(voters: Sequence[Clustering]) -> int:
-    """Nodes are compared only within groups, so that time grows with their number and not with its square."""
-    n_clusters = np.mean([voter.n_clusters for voter in voters])
+def _parts(patterns: Patterns, consensus: Clustering, voters: Sequence[Clustering]) -> Array | None:
+    """Each pattern's cluster from 0, if the tables within clusters are worth counting."""
+    n_cells = sum(voter.n_clusters for voter in voters) ** 2
+    is_quick = n_cells * consensus.n_clusters <= _MAX_OVERLAP_CELLS and n_cells < 2 * len(patterns) * len(voters)
+    if _has_missing(voters) or not is_quick or consensus.n_objects >= 2**24:
+        return None
+    return np.unique(consensus.labels[patterns.first_object], return_inverse=True)[1]
+
+
+def _n_groups(voters: Sequence[Clustering], overruled: float | None, n_choices: int) -> int:
+    """Nodes are compared only within groups, so that time grows with their number and not with its square.
+
+    `overruled` is the share of the votes against the consensus, if the variance bound applies.
+    """
+    n_nodes, n_clusters = len(voters), np.mean([voter.n_clusters for voter in voters])
     work_per_pair = voters[0].n_objects / (3 if n_clusters < 16 else 1) + 8 * n_clusters**2
-    size = np.clip(2 * MAX_TABLE_WORK / (work_per_pair * len(voters)), 8, MAX_GROUP)
-    return math.ceil(len(voters) / size)
+    n_groups = math.ceil(n_nodes / np.clip(2 * MAX_TABLE_WORK / (work_per_pair * n_nodes), 8, MAX_GROUP))
+    if overruled is None or work_per_pair * n_nodes**2 / (2 * n_groups) <= QUICK_WORK or _has_missing(voters):
+        return n_groups
+    # A node has no discord with itself, so a group of `g` shows 1/g too little. The bound loses that over its slope.
+    stray = overruled / max(n_choices - 1, 1)
+    slope = 2 * max(1 - overruled - stray, 0) / (2 - overruled - stray)
+    return n_groups + int(_ALLOWANCE * n_nodes * slope)
 
 
 def _turnouts(voters: Sequence[Clustering], weights: Array) -> tuple[Array, Array]:

@@ -7,9 +7,6 @@ from treevote.ensemble.clustering import Array
 
 def average_link(similarity: Array, counts: Array, k: int) -> Array:
     """Each row's cluster from 0, when the tree is cut into `k`. It overwrites `similarity`, and takes O(n²) time."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     n_rows = len(counts)
     sizes = counts.astype(np.float64)
     np.fill_diagonal(similarity, -np.inf)
@@ -32,4 +29,8 @@ def average_link(similarity: Array, counts: Array, k: int) -> Array:
         similarity[kept] = similarity[:, kept] = mean
         sizes[kept], gone[joined] = total, -np.inf
     made = merges[np.argsort(-heights, kind="stable")[: n_rows - k]]
-    return connected_components(coo_array((np.ones(len(made)), made.T), shape=(n_rows, n_rows)), directed=False)[1]
+    groups = np.arange(n_rows)
+    # A merge keeps the lower row, whose own group is settled by the time that it is read.
+    for kept, joined in made[made[:, 1].argsort()].tolist():
+        groups[joined] = groups[kept]
+    return np.unique(groups, return_inverse=True)[1]

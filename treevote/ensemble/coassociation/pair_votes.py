@@ -22,17 +22,21 @@ class Tile:
     turnout: Array | float
 
 
-def pair_votes(labels: Array, weights: Array) -> Iterator[Tile]:
-    """Tiles of the upper triangle, for `labels` of shape (n_nodes, n). One on the diagonal has `rows == columns`."""
+def pair_votes(labels: Array, weights: Array, n_rows: int | None = None) -> Iterator[Tile]:
+    """Tiles of the upper triangle, for `labels` of shape (n_nodes, n). One on the diagonal has `rows == columns`.
+
+    With `n_rows`, the triangle ends after so many rows.
+    """
     n_objects = labels.shape[1]
+    n_rows = n_rows or n_objects
     labels = labels.astype(np.min_scalar_type(int(labels.max()) + 1), copy=False)
     complete = labels.all()
     # Two missing labels are no vote for together, so one side's are made to equal nothing.
     left = labels if complete else np.where(labels == MISSING, labels.max() + 1, labels)
     alike = [np.flatnonzero(weights == weight) for weight in np.unique(weights)]
     teams = [nodes[start : start + 255] for nodes in alike for start in range(0, len(nodes), 255)]
-    for top in range(0, n_objects, _TILE_ROWS):
-        rows = slice(top, min(top + _TILE_ROWS, n_objects))
+    for top in range(0, n_rows, _TILE_ROWS):
+        rows = slice(top, min(top + _TILE_ROWS, n_rows))
         beyond = [slice(start, start + _TILE_COLUMNS) for start in range(rows.stop, n_objects, _TILE_COLUMNS)]
         for columns in [rows, *beyond]:
             first, second = left[:, rows], labels[:, columns]
@@ -61,6 +65,8 @@ def coassociation(labels: Array, weights: Array) -> Array:
 
 
 def _count_equal(first: Array, second: Array, nodes: Array) -> Array:
+    if len(nodes) * second.shape[1] <= 4 * _TILE_COLUMNS:
+        return np.add.reduce((first[nodes, :, None] == second[nodes, None]).view(np.uint8), dtype=np.uint8)
     counts = np.zeros((first.shape[1], second.shape[1]), np.uint8)
     equal = np.empty(counts.shape, bool)
     for node in nodes.tolist():

@@ -9,8 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from treevote.choices import METRIC_NAMES
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
+from treevote.phrases import listed
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ METRICS = {
 
 def metric_named(name: str) -> Metric:
     if name not in METRICS:
-        raise InputError(f'There is no metric "{name}". Choose from {", ".join(METRICS)}.')
+        raise InputError(f"There is no metric {name!r}. The metrics are {listed(METRIC_NAMES)}.")
     return METRICS[name]
 
 
@@ -74,6 +76,7 @@ def owner_of_rows(starts: Array, n_rows: int) -> Array:
 
 def partners_of_rows(tables: Array, starts: Array) -> Array:
     """The column that each row gets in its own table's best matching, or -1."""
+    # Only the coordinator measures so many tables, and SciPy solves a small one five times as fast as `best_matching`.
     from scipy.optimize import linear_sum_assignment
 
     costs, partners = np.negative(tables, dtype=np.float64), np.full(len(tables), -1)
