@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import Array, Clustering
+from treevote.ensemble.clustering import Array
 from treevote.ensemble.matching import association, cross_count
 from treevote.ensemble.solver.majority_start import winners
 from treevote.ensemble.solver.sample import LabelSample
@@ -18,7 +17,6 @@ from treevote.protocol.count import BALLOT, count
 from treevote.protocol.count_cost import ROUND_BITS, loads, sum_bits
 from treevote.protocol.gather import (
     GatherVotes,
-    Objects,
     ask_about,
     fetch_bits,
     gather,
@@ -52,17 +50,11 @@ class DrawUpBallot(Order):
         context.scratch[BALLOT] = derive(_unless_unrelated(table_with(context, self.solution)), self.form)
 
 
-async def put_to_vote(tree: Tree, survey: Survey, solved: Solved) -> tuple[Clustering, SparseTally]:
-    verdict = await count_votes(tree, survey, solved)
-    return Clustering(verdict.labels, verdict.tally.n_clusters), verdict.tally
-
-
 async def count_votes(tree: Tree, survey: Survey, solved: Solved) -> Verdict:
     """Every object's cluster, `MISSING` if it got no vote: by waves if they promise to cost less than a full count."""
     job, k = survey.job, int(solved.solution.max())
     form = _cheapest_form(survey.panel, solved)
-    objects = Objects(*msgspec.structs.astuple(survey.objects))
-    solution = Sampled(objects, solved.solution.astype(np.min_scalar_type(k)), k)
+    solution = Sampled(survey.objects, solved.solution.astype(np.min_scalar_type(k)), k)
     head_start = _head_start(solved.solution, sum(job.weights) / len(job.weights)) if form >= Form.SCORED else None
     if may_wave(job, survey.voters, k):
         ballots = _Ballots(tree, survey, solution, form)
