@@ -68,11 +68,15 @@ class Ids(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
         return positions
 
     def texts(self) -> list[str]:
-        return [
-            text.decode(errors="replace")
-            for length, _, group in self._groups()
-            for text in group.view(f"V{length}").tolist()
-        ]
+        texts: list[str] = []
+        for length, _, group in self._groups():
+            cells = group.view(np.uint8).reshape(-1, length)
+            if cells.all():
+                # Decoding them as one text is several times as fast.
+                texts += np.pad(cells, ((0, 0), (0, 1))).tobytes().decode(errors="replace").split("\0")[:-1]
+            else:
+                texts += [text.decode(errors="replace") for text in group.view(f"V{length}").tolist()]
+        return texts
 
     def at(self, position: int) -> str:
         _, start, group = next(each for each in self._groups() if position < each[1] + len(each[2]))
