@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from treevote.ensemble.holdings import Holding
+from treevote.errors import InputError
+from treevote.files.tables.cells import is_fraction
 from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.child_process import in_child
 from treevote.node.sources.discretion import discreetly
@@ -16,6 +18,7 @@ from treevote.protocol.job import SnapshotRequest
 logger = logging.getLogger(__name__)
 
 _AS_FOUND = ReadOptions()
+_SAMPLE = 100
 
 
 class LabelFile:
@@ -48,4 +51,11 @@ def _read_labels(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[st
     """Runs in the child process."""
     from treevote.files.inputs.ensemble import read_holding
 
-    return read_holding(path, reading)
+    holding, notes = read_holding(path, reading)
+    ids = holding.ids if reading.id_column is None else None
+    if ids is not None and any(is_fraction(ids.at(n)) for n in range(0, len(ids), 1 + len(ids) // _SAMPLE)):
+        raise InputError(
+            f"{path}: its ids would be fractions, which could be measurements, and ids leave the node. "
+            "Name their column with --id-column, or pass --id-column none."
+        )
+    return holding, notes

@@ -18,7 +18,8 @@ from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.discretion import discreet, discreetly
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.node.sources.function import Function
-from treevote.protocol.job import Options, Period
+from treevote.node.sources.label_file import LabelFile
+from treevote.protocol.job import Options, Period, SnapshotRequest
 from treevote.wire import codec
 from treevote.wire.link import Link
 from treevote.wire.messages import StartRun
@@ -92,6 +93,19 @@ def test_the_ids_of_a_table_of_patients_are_the_patients(tmp_path):
 )
 def test_a_message_keeps_only_words_counts_lines_and_names(words, sent):
     assert discreet(words, ["pm2.5", "21.5"], ["f-2.csv"]) == (sent or words)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("readings", [FRACTIONS])
+async def test_a_label_files_measurements_are_not_its_ids(readings, tmp_path):
+    (tmp_path / "f.csv").write_text(table("cluster,heat_index", ["1", "2", "3"] * 20, readings))
+    os.utime(tmp_path / "f.csv", (0, 0))
+    try:
+        ids = (await LabelFile(tmp_path / "f.csv").snapshot(SnapshotRequest())).ids
+        said = "" if ids is None else " ".join(ids.texts())
+    except InputError as error:
+        said = str(error)
+    assert PLANTED not in said
 
 
 @pytest.fixture

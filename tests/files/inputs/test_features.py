@@ -56,3 +56,15 @@ def test_whole_numbers_that_all_differ_are_not_guessed_to_be_ids(save):
     with pytest.raises(InputError, match="--id-column 1 or --id-column none"):
         read_features(path, ReadOptions())
     assert read_features(path, ReadOptions(id_column="none")).values.shape == (30, 2)
+
+
+def test_text_that_could_be_a_reading_is_not_guessed_to_be_ids(save):
+    path = save("tag,x\n" + "".join(f"{n}A,{n}.5\n" for n in range(30)))
+    with pytest.raises(InputError, match="--id-column 1 or --id-column none"):
+        read_features(path, ReadOptions())
+    assert read_features(path, ReadOptions(id_column="1")).ids.at(0) == "0A"
+
+
+def test_a_counter_a_sentinel_and_a_failed_reading_are_no_measurements(save):
+    features = read_features(save("id,record,x\na,7,1.5\nb,8,-999.00\nc,9,---\n"), ReadOptions())
+    np.testing.assert_array_equal(features.values, [[1.5], [np.nan], [np.nan]])

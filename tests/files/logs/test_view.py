@@ -41,6 +41,12 @@ LOGGERS = {
         "#,entry_id,time,temp,rh,uptime",
         *(f"{n + 9},{2 * n},{line},{10 * n}" for n, line in enumerate(LINES)),
     ],
+    "clocks under other names": [
+        f"{HEADER},sample_count,hour",
+        *(f"{line},{10_000 * n + n % 3},8" for n, line in enumerate(LINES)),
+    ],
+    "units": [HEADER, *(f"{time},{temp} C,{rh}%" for time, temp, rh in ROWS)],
+    "a state in words": [f"type,{HEADER}", *(f"{'day' if n < 30 else 'night'},{line}" for n, line in enumerate(LINES))],
     "four header rows": [
         *('"TOA5","Shed","CR300","1"', '"TIMESTAMP","RECORD","temp","rh"', '"TS","RN","C","%"', '"","","Avg","Avg"'),
         *(f'"{time}",{n},{temp},{rh}' for n, (time, temp, rh) in enumerate(ROWS)),
@@ -188,3 +194,7 @@ def test_a_windows_class_is_its_commonest(tmp_path, view):
     found = read_classes(tmp_path / "truth.csv", None, ids, 60_000, UTC)
     assert (found.labels.tolist(), found.names) == ([1, 2, 3, 1, *[0] * 6], ["b", "a", "c"])
     assert read_classes(tmp_path / "truth.csv", "door", ids, 60_000, UTC).labels.tolist() == [1, 1, 1, 1, *[0] * 6]
+
+
+def test_a_minimum_is_no_minute(view):
+    assert view(["time,min,max", *LINES], 60).used == ["min", "max"]

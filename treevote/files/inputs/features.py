@@ -90,12 +90,12 @@ def _measurements(table: Table, columns: Sequence[Column], reading: ReadOptions)
 
 
 def _id_column(table: Table, features: Sequence[Column], times: Sequence[Column]) -> Column | None:
-    """Whole numbers that differ in every row may as well be a measurement, so they need more to go on."""
+    """Cells such as 17 or 17A that differ in every row may as well be a measurement, so the user is asked."""
     others = [column for column in table.columns if column not in features]
     ids = roles.id_column(table, [column for column in others if column not in times or not column.is_numeric])
     first = table.columns[0]
     if ids is None and first in others and first not in times and not features and not table.is_short:
-        all_differ = len(first.texts) == table.n_rows and first.is_numeric and not first.is_fractional
+        all_differ = len(first.texts) == table.n_rows and not first.is_fractional
         if all_differ and not column_names.says_measurement(first.name):
             raise table.error(
                 f"column {first.title} could hold ids or a measurement. "

@@ -30,7 +30,7 @@ class NoTimeError(InputError):
 
     @classmethod
     def of(cls, path: Path) -> "NoTimeError":
-        return cls(f"{path}: no column of times was found. Name it with --time-column, and --time-format if need be.")
+        return cls(f"{path}: no column of dates or elapsed time was found. See --time-column and --time-format.")
 
 
 class Version(NamedTuple):

@@ -95,7 +95,7 @@ def locate(path: Path, reading: ReadOptions, log: LogOptions, cursor: Cursor) ->
     if not _lay_out({each: sample for each, (sample, _) in samples.items()}, reading, log, cursor):
         return False
     if not cursor.layouts:
-        raise InputError(f"{path}: it has no rows of numbers yet.")
+        raise InputError(f"{path}: it has no rows of numbers yet. Each needs a line, as in a CSV file.")
 
     new = [_place(each, *samples[each], cursor) for each in unknown if each in samples]
     if any(place.first_us <= cursor.latest_start_us.get(place.dialect.names, NO_TIME) for place in new):

@@ -17,6 +17,7 @@ from treevote.files.tables.typed import numbers_of
 _FAILURE_WORDS = {"unavailable", "unknown", "none", "null", "nil", "err", "error", "fail", "failed", "timeout", "ovf"}
 _FAILURE_WORDS |= {"inf", "-inf", *map(str.casefold, MISSING_MARKS | SPREADSHEET_ERRORS)}
 _SWITCHES = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0}
+_UNIT = re.compile(r"(?<=\d)( ?(%|°[CF]?)| [^\W\d][\w/]{0,5})$")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
@@ -29,12 +30,12 @@ def says_failure(text: str) -> bool:
 
 
 def is_reading(text: str) -> bool:
-    return is_number(text) or text.casefold() in _SWITCHES
+    return is_number(_UNIT.sub("", text)) or text.casefold() in _SWITCHES
 
 
 def decimal_mark(texts: Iterable[str], separator: str) -> str:
     """The mark that more cells show beyond doubt, or "" if every comma could as well part thousands."""
-    numbers = [text for text in map(plain, texts) if is_number(text)]
+    numbers = [text for each in texts if is_number(text := _UNIT.sub("", plain(each)))]
     shown = {
         mark: sum(mark in text and not _GROUPED[other].fullmatch(text) for text in numbers)
         for mark, other in (".,", ",.")
@@ -61,7 +62,7 @@ def numbers_in(cells: Texts, mark: str = ".", missing: Collection[str] = ()) -> 
 
 def _number(cell: str, mark: str) -> float:
     """NaN for an empty cell, and infinity for one that holds no number."""
-    text = plain(cell).strip()
+    text = _UNIT.sub("", plain(cell).strip())
     if not is_number(text):
         return _SWITCHES.get(text.casefold(), math.inf) if text else math.nan
     if _GROUPED[mark].fullmatch(text):

@@ -10,14 +10,14 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.files.logs.layout import Layout, Spelling
-from treevote.files.logs.numbers import decimal_mark, is_reading, says_failure
+from treevote.files.logs.numbers import decimal_mark, is_reading, numbers_in, says_failure
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.time_columns import (
+    cells_of,
     find_time,
     is_clock,
     is_date,
     mostly,
-    says_part,
     time_columns,
     values_of,
     written_in,
@@ -52,6 +52,8 @@ _ASIDE_WORDS = {"unit", "units", "status", "quality", "flag", "result"}
 _READING_AS_TEXT = re.compile(
     r".*\d[.,]\d.*|[<>~≤≥$€£]? ?[-+]?\d+( ?/ ?\d+| ?[^\W\d_]{0,4}[%°]?[^\W\d_]?(/\w+)?)|.*= ?-?\d+"
 )
+_FILE_NAME = re.compile(r".*\.[a-z]{2,4}")
+_CALENDAR = re.compile(r"year|month|week|day|hour|minute|second|weekday|doy|day of (week|year)")
 _FEW_ROWS = 10
 
 
@@ -64,7 +66,7 @@ def holds_readings(column: Column, is_reading: Callable[[str], bool] = is_readin
 
 def is_counter(column: Column) -> bool:
     """Whole numbers that rise by one, or that keep rising under a counter's name."""
-    if column.is_fractional or not column.is_numeric or column_names.says_measurement(column.name):
+    if column.is_fractional or not column.is_numeric or _says_quantity(column.name):
         return False
     said = set(words(column.name))
     is_named = column.name == "#" or (bool(said) and said <= _COUNTER_WORDS | _NUMBER_WORDS | _ID_WORDS)
@@ -100,7 +102,7 @@ def id_column(table: Table, candidates: Sequence[Column]) -> Column | None:
             return names_object or ((is_first or column_names.says_row_number(column.name)) and is_counter(column))
         if is_first and column_names.may_say_id(column.name) and not column_names.says_measurement(column.name):
             return True
-        texts = [text for text in column.sample if not is_date(text) and not is_clock(text)]
+        texts = [text for text in column.sample if not (is_date(text) or is_clock(text) or _FILE_NAME.fullmatch(text))]
         could_measure = 2 * sum(_READING_AS_TEXT.fullmatch(text) is not None for text in texts) > len(column.sample)
         return not could_measure and not column_names.says_aside(column.name)
 
@@ -131,10 +133,15 @@ def find_layout(table: Table, reading: ReadOptions, log: LogOptions) -> Layout |
         return None
     times = {*(table.columns[place] for place in time.places), *time_columns(table)}
     named_ids = table.find(reading.id_column)[:1] if reading.id_column else []
-    rest = [column for column in table.columns if column not in times and not says_part(column.name)]
+    rest = [
+        column
+        for column in table.columns
+        if column not in times and not _CALENDAR.fullmatch(" ".join(words(column.name)))
+    ]
     written = written_in(table, time)
     values = [column for column in rest if holds_readings(column) and not is_no_measurement(table, column)]
     values = [column for column in values if column not in named_ids and (column.name or column.sample)]
+    values = [column for column in values if not _keeps_time(column, written)]
     sensors = _sensors(table, rest, values, written)
     values = [column for column in values if column not in sensors]
     if sensors:
@@ -176,8 +183,25 @@ def _says_id(name: str) -> bool:
     return column_names.says_id(name) and (bool(_ID_WORDS & set(words(name))) or column_names.says_row_number(name))
 
 
+def _says_quantity(name: str) -> bool:
+    """A temperature may climb steadily for a while. A count that does is a counter."""
+    return column_names.says_measurement(name) and "count" not in words(name)
+
+
 def _says_value(name: str) -> bool:
     return " ".join(words(name)) in _VALUE_WORDS
+
+
+def _keeps_time(column: Column, written: Array) -> bool:
+    """Whole numbers that rise at a steady rate are a clock or a counter, whatever they are called."""
+    if column.is_fractional or len(column.texts) < _FEW_ROWS or _says_quantity(column.name):
+        return False
+    values = numbers_in(cells_of(column))[0]
+    kept = (written != NO_TIME) & ~np.isnan(values)
+    rises, steps = np.diff(values[kept]), np.diff(written[kept])
+    rates = rises[steps != 0] / steps[steps != 0]
+    usual = np.median(rates) if len(rates) else 0
+    return bool(usual > 0 and np.mean(abs(rates - usual) < usual / 10) >= 0.9)
 
 
 def _sensors(table: Table, rest: Sequence[Column], values: Sequence[Column], written: Array) -> list[Column]:
@@ -197,11 +221,13 @@ def _sensors(table: Table, rest: Sequence[Column], values: Sequence[Column], wri
         if holds_readings(column):
             others = [each for each in values if each is not column]
             return is_named and bool(others) and (parts_rows or (has_value and len(others) == 1))
+        if parts_rows or (has_value and is_named):
+            return True
+        # Sensors take turns, or each starts again from the beginning. A state that the log notes does neither.
+        changes = np.diff(column.codes.astype(np.int64)) != 0
+        alternates = changes.sum() > 0.3 * len(changes) or (written[1:] < written[:-1])[changes].any()
         is_label = column_names.says_reference(column.name) or column_names.says_the_labels(column.name)
-        recurs = len(column.texts) < table.n_rows
-        if has_value or len(column.texts) == 1:
-            return has_value and (is_named or (recurs and len(column.texts) > 1 and not is_label))
-        return parts_rows or (is_named and recurs)
+        return bool((has_value or is_named) and alternates and not is_label and len(column.texts) < table.n_rows)
 
     return [column for column in rest if names_sensors(column)]
 
