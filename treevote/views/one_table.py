@@ -30,6 +30,7 @@ _STABILITY_POWER = 2
 _NOISE_TABLES = 4
 # A table is more clustered than noise if its gap is this many standard deviations, and at least this much.
 _SIGNIFICANT, _LEAST_GAP = 4.5, 0.02
+_TAIL_DEVIATIONS = 2
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,9 @@ def _gaps(view: View, random: np.random.Generator) -> Iterator[tuple[int, float,
         lambda: (random.random((len(points), len(axes))) * spreads) @ axes,  # a box along the columns
     ]
     noises = [[_shaped_like(kind(), points) for _ in range(_NOISE_TABLES)] for kind in kinds]
+    # Noise in a box has short tails, so it cannot be what data with long ones are.
+    least_tails = _tails(points) - _TAIL_DEVIATIONS * np.sqrt(8 * shape[1] * (shape[1] + 2) / shape[0])
+    noises[1:] = [tables for tables in noises[1:] if max(map(_tails, tables)) > least_tails]
     variances, gaps = [], []
     for count in range(2, most + 1):
         errors = np.array([[_log_error(table, count, random, 2) for table in tables] for tables in noises])
@@ -127,6 +131,13 @@ def _shaped_like(noise: Array, points: Array) -> Array:
     noise, points = noise - noise.mean(axis=0), points - points.mean(axis=0)
     (axes, values), (their_axes, their_values) = (leading_axes(each, each.shape[1]) for each in (noise, points))
     return (noise @ (axes / values) @ axes.T @ (their_axes * their_values) @ their_axes.T).astype(np.float32)
+
+
+def _tails(points: Array) -> float:
+    """Mardia's kurtosis."""
+    centred = points - points.mean(axis=0, dtype=np.float64)
+    axes, values = leading_axes(centred, centred.shape[1])
+    return float(np.mean((len(points) * ((centred @ axes / values) ** 2).sum(axis=1)) ** 2))
 
 
 def _log_error(points: Array, count: int, random: np.random.Generator, n_starts: int) -> float:
