@@ -18,9 +18,9 @@ from treevote.views.holding import ViewHolding
 _PARTS_PER_NAT = 1_000
 _MOST_NATS = 100
 # One view with a few far-flung objects gains without bound from a solution that sets them apart, so its gain is capped.
-_MOST_GAIN_NATS = 0.6
+_MOST_GAIN_NATS = 0.3
 # How much the nodes' labels count beside their measurements.
-_LABELS_WEIGHT = 2
+_LABELS_WEIGHT = 4
 
 
 class Referee(PerNode[Array]):
