@@ -145,6 +145,8 @@ class LiveLabelling:
         else:
             if plan is self.plan:
                 self._places[name] = max(self._places[name], rated.stop)
+                # A window is closed by a later row, so the log has come this far. The next pulse is exact.
+                member.newest_ms = max(member.newest_ms or 0, rated.stop * plan.window_ms)
                 self._announce(windows, plan)
                 if rated.has_more:
                     self._follow(member)
