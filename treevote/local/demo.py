@@ -10,7 +10,7 @@ from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.randomness import sample
 from treevote.files.inputs.ensemble import LoadedEnsemble
-from treevote.node.sources.source import FeatureArray
+from treevote.node.sources.feature_file import FeatureArray
 from treevote.protocol.job import SnapshotRequest
 
 N_DIGITS = 10

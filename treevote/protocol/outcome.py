@@ -169,7 +169,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints, with `truth` left for the caller."""
-        traffic, certificate, weights = self.traffic, self.certificate, self.options.weights
+        traffic, certificate = self.traffic, self.certificate
         return {
             "method": self.options.method,
             "seed": self.options.seed,
@@ -177,11 +177,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             "objects": len(self.labels),
             "unlabelled": int((self.labels < 0).sum()),
             "sizes": self.sizes,
-            "nodes": [
-                {"name": node.name, "clusters": node.clusters, "agreement": node.agreement}
-                | ({} if weights is None else {"weight": weights.get(node.name, 1.0)})
-                for node in self.nodes
-            ],
+            "nodes": [{"name": n.name, "clusters": n.clusters, "agreement": n.agreement} for n in self.nodes],
             "excluded": msgspec.to_builtins(self.excluded),
             "objective": self.objective,
             "seconds": round(self.seconds, 3),

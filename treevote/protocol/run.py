@@ -10,7 +10,7 @@ import numpy as np
 
 from treevote.ensemble.certificates.certificate import certify
 from treevote.ensemble.clustering import Array, Clustering, rename
-from treevote.ensemble.distances.metrics import METRICS
+from treevote.ensemble.distances.metrics import metric_named
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError
@@ -36,8 +36,7 @@ def check_options(options: Options, names: Collection[str] | None = None) -> Non
     """Refuse options that no run could use, and weights for any node that is not among `names`."""
     if options.method not in METHODS:
         raise InputError(f"There is no method {options.method!r}. The methods are {listed(list(METHODS), 20)}.")
-    if options.metric not in METRICS:
-        raise InputError(f"There is no metric {options.metric!r}. The metrics are {listed(list(METRICS))}.")
+    metric_named(options.metric)
     if options.k is not None and not 1 <= options.k <= MAX_CLUSTERS:
         raise InputError(f"k must be from 1 to {MAX_CLUSTERS:,}, not {options.k}.")
     if not -(2**63) <= options.seed < 2**63:

@@ -1,20 +1,43 @@
 """The commands that run a fleet of real processes on this machine."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
-from treevote.cli.options import ConsensusFlags, Files, OutputFlags, ReadingFlags, TreeFlags, prepare
+from treevote.cli.options import ConsensusFlags, Files, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
 from treevote.cli.view_flags import ViewFlags, WindowFlags
+from treevote.errors import InputError
+
+_live = panel("Live")
 
 
-def demo(consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags) -> None:
+def demo(
+    consensus: ConsensusFlags,
+    output: OutputFlags,
+    tree: TreeFlags,
+    live: Annotated[
+        bool, _live(None, "Label made-up growing logs, and serve the page until Ctrl-C.", "--live")
+    ] = False,
+    http: Annotated[str | None, _live("[HOST:]PORT", "Where to serve it. By default, a free port on loopback.")] = None,
+) -> None:
     """See it work: 12 node processes agree on handwritten digits.
 
     Each node sees 20 random pixels of scikit-learn's digits and clusters them alone. Only labels and their sums
     cross the links. Unless --k says otherwise, there are 10 clusters.
     """
+    if live:
+        if (consensus, output, tree) != (ConsensusFlags(), OutputFlags(), TreeFlags()):
+            raise InputError("demo --live takes no option but --http. Start other runs on its page.")
+        from treevote.local.live_demo import run_live_demo
+
+        run_live_demo(http or "0", partial(print, flush=True))
+        return
+    if http is not None:
+        raise InputError("--http says where demo --live serves its page. Add --live.")
+
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
     from treevote.files.inputs.ensemble import read_labels_for

@@ -1,15 +1,20 @@
 """Which objects the nodes labelled, and whether each node shares enough of them with the others."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
-from treevote.phrases import listed
+from treevote.phrases import listed, quoted
 from treevote.protocol.job import Job
 from treevote.protocol.query import NodeContext, PerNode, Query, fits
 from treevote.protocol.tree import Tree
+
+# A time of day, a time from the Unix epoch, or elapsed seconds.
+_TIME = re.compile(r"\d:\d\d|^\d{10,19}$|^\d+\.\d+$")
 
 
 class Cover(Query[Array]):
@@ -66,7 +71,23 @@ async def count_voters(tree: Tree, job: Job) -> Array:
     return counts + await tree.ask(CountVoters(job.n_objects), to=with_gaps) if with_gaps else counts
 
 
-async def find_labelled(tree: Tree, sizes: Mapping[int, tuple[int, int]], n_objects: int) -> Array:
+class FirstLabelled(PerNode[int]):
+    """The first object that each node labelled."""
+
+    n_objects: int
+    phase = "roll call"
+    reply_type = dict[int, int]
+
+    def value(self, context: NodeContext) -> int:
+        return int(np.argmax(context.clustering.labels != MISSING))
+
+    def is_valid_value(self, value: int) -> bool:
+        return 0 <= value < self.n_objects
+
+
+async def find_labelled(
+    tree: Tree, sizes: Mapping[int, tuple[int, int]], n_objects: int, ids: Ids | None, are_windows: bool
+) -> Array:
     """Whether any voter labelled each object. `sizes` has each voter's labelled objects and clusters."""
     if any(n_labelled == n_objects for n_labelled, _ in sizes.values()):
         return np.ones(n_objects, bool)
@@ -74,13 +95,28 @@ async def find_labelled(tree: Tree, sizes: Mapping[int, tuple[int, int]], n_obje
     if len(sizes) > 1 and (cover == 1).any():
         shared = await tree.ask(CountShared((cover == 2).view(np.uint8)))
         alone = sorted(
-            tree.names[index]
+            (tree.names[index], index)
             for index, (n_labelled, n_clusters) in sizes.items()
             if shared[index] < min(0.02 * n_labelled, 10 * n_clusters)
         )
         if alone:
-            raise InputError(
-                f"No objects, or almost none, are in common between {listed(alone)} and any other node, "
-                "so the clusters cannot be matched. Check that all nodes write their ids the same way."
-            )
+            others = sorted({(tree.names[index], index) for index in sizes} - set(alone))
+            shown = [alone[0], (others or alone[1:])[0]]
+            firsts = await tree.ask(FirstLabelled(n_objects), to=[index for _, index in shown])
+            examples = {name: ids.at(firsts[index]) for name, index in shown} if ids else {}
+            raise InputError(_nothing_in_common([name for name, _ in alone], examples, are_windows))
     return cover != 0
+
+
+def _nothing_in_common(names: Sequence[str], examples: Mapping[str, str], are_windows: bool) -> str:
+    if are_windows:
+        way_out = "Check the logs' clocks and --timezone."
+    elif examples and all(map(_TIME.search, examples.values())):
+        way_out = "If these are times, pass --window, such as --window 1min."
+    else:
+        way_out = "Check that all nodes write their ids the same way."
+    shown = " and ".join(f"{name} has {quoted(example)}" for name, example in examples.items())
+    return (
+        f"No objects, or almost none, are in common between {listed(names)} and any other node, "
+        f"so the clusters cannot be matched{f': {shown}' if shown else ''}. {way_out}"
+    )

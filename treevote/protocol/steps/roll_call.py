@@ -193,7 +193,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
     check_size(n_objects, len(entries))
     sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
-    labelled = await find_labelled(replace(tree, voters=voting), sizes, n_objects)
+    labelled = await find_labelled(replace(tree, voters=voting), sizes, n_objects, ids, window_ms is not None)
     if not labelled.all():
         await tree.ask(KeepObjects(labelled.view(np.uint8)), to=voting)
     if moved or not labelled.all():
