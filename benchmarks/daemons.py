@@ -12,6 +12,7 @@ from pathlib import Path
 from treevote.coordinator.client import request_run, request_status
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
+from treevote.progress import Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.runtime.state_folder import is_healthy
@@ -22,6 +23,12 @@ _BATCH = 4  # nodes that read their files at once
 _DEADLINE_S = 300
 
 
+def memory_mb(pid: int, field: str = "VmRSS") -> float:
+    """Resident now, or with `VmHWM` at its peak."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields[field].split()[0]) * 1024 / 1e6
+
+
 class Daemon:
     def __init__(self, folder: Path, name: str, *arguments: str) -> None:
         command = [Path(sys.executable).with_name("treevote"), *arguments, f"--state={name}", "--listen=127.0.0.1:0"]
@@ -30,9 +37,7 @@ class Daemon:
         self._proc = Path(f"/proc/{self.process.pid}")
 
     def memory_mb(self, field: str = "VmRSS") -> float:
-        """Resident now, or with `VmHWM` at its peak."""
-        fields = dict(line.split(":", 1) for line in (self._proc / "status").read_text().splitlines())
-        return int(fields[field].split()[0]) * 1024 / 1e6
+        return memory_mb(self.process.pid, field)
 
     def n_files(self) -> int:
         return len(list((self._proc / "fd").iterdir()))
@@ -63,7 +68,7 @@ class Fleet:
             if count % _BATCH == 0 or count == len(ensemble.names):
                 _until(lambda count=count: self._n_holding(ensemble.n_objects) >= count)
 
-    def run(self, options: Options, on_progress: Callable[[str], None] | None = None) -> Outcome:
+    def run(self, options: Options, on_progress: Tell | None = None) -> Outcome:
         return request_run(self._state, options, Topology(), timeout_s=_DEADLINE_S, on_progress=on_progress)
 
     def _n_holding(self, n_objects: int) -> int:

@@ -37,7 +37,10 @@ class Coordinator:
         self._host, self._operator_key = host, operator_key
         self._tasks: set[asyncio.Task[None]] = set()
         store.fail_unfinished_runs("The coordinator stopped during the run.")
-        self.store, self.roster = store, Roster(host, store, keys, lambda shut_out: self._server.evict(shut_out))
+        self.store, self.roster = (
+            store,
+            Roster(host, store, keys, listen, lambda shut_out: self._server.evict(shut_out)),
+        )
         try:
             self._server = LinkServer(host.transport, listen, keys, self._admits, self._accept)
         except OSError as error:

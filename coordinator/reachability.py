@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from treevote.coordinator.topology.plan import Edge, Obstacles
 from treevote.runtime.host import Host
+from treevote.wire.address import Address
 from treevote.wire.codec import encode
 from treevote.wire.keys import KeyPair
 from treevote.wire.limits import FIRST_RECHECK_S, RECALL_S, RECHECK_S, REST_S, RETRY_S
@@ -21,8 +22,9 @@ if TYPE_CHECKING:
 
 
 class Reachability:
-    def __init__(self, host: Host, keys: KeyPair, members: Mapping[str, "Member"]) -> None:
+    def __init__(self, host: Host, keys: KeyPair, listen: Address, members: Mapping[str, "Member"]) -> None:
         self._host, self._keys, self._members = host, keys, members
+        self._listen = listen
         self._watches: dict[Member, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._knocks: dict[Member, asyncio.Task[None]] = {}
@@ -134,7 +136,8 @@ class Reachability:
             self._knocks[member] = self._start(knock())
 
     async def _is_open(self, member: "Member") -> bool:
-        return await self._host.transport.knock(member.address, member.key, self._keys, self._host.silence_s / 2)
+        address = member.address.seen_from(self._listen.host)
+        return await self._host.transport.knock(address, member.key, self._keys, self._host.silence_s / 2)
 
     async def _try(self, child: "Member", parent: "Member") -> None:
         if child.link is None or parent.link is None:

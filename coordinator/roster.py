@@ -120,7 +120,9 @@ def check_names(names: Iterable[str]) -> None:
 
 
 class Roster:
-    def __init__(self, host: Host, store: Store, keys: KeyPair, evict: Callable[[list[bytes]], None]) -> None:
+    def __init__(
+        self, host: Host, store: Store, keys: KeyPair, listen: Address, evict: Callable[[list[bytes]], None]
+    ) -> None:
         self._host, self._store, self._evict = host, store, evict
         now = asyncio.get_running_loop().time()
         self.members = {each.name: Member(*each[:4], now - each.quiet_s) for each in store.members()}
@@ -132,7 +134,7 @@ class Roster:
             store.set_secret(self.secret)
         self.newcomer_key = newcomer_keys(self.secret).public
         self._introduced: dict[bytes, None] = {}
-        self.reachability = Reachability(host, keys, self.members)
+        self.reachability = Reachability(host, keys, listen, self.members)
         self.news = Channel[MemberNews]()
         self.n_online = 0
         self.changed = asyncio.Event()

@@ -3,17 +3,21 @@
 import asyncio
 import os
 import socket
+from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import pytest
 
-from tests.fleet.processes import coordinator_for
+from tests.fleet.processes import coordinator_for, hold_the_interpreter, stop_in_the_function
 from tests.fleets import Tap, assert_result_without, made_ensemble
 from treevote.coordinator.client import list_runs, load_run
 from treevote.errors import RunError
 from treevote.progress import RoundBegan
 from treevote.protocol.job import Options
 from treevote.wire.address import LOOPBACK
+from treevote.wire.limits import SILENCE_S
+
+pytestmark = pytest.mark.slow
 
 OPTIONS = Options(k=4)
 
@@ -65,6 +69,17 @@ async def test_connections_cut_in_mid_frame_cost_no_node_and_no_attempt(tmp_path
     assert (to_parent.n_cuts, to_coordinator.n_cuts) == (1, 1)
     assert_result_without(outcome, ensemble, OPTIONS)
     assert "abandoned attempts" not in outcome.traffic.bytes_by_phase
+
+
+async def test_a_function_that_holds_the_interpreter_is_waited_for_and_one_that_freezes_is_not(tmp_path):
+    ensemble = made_ensemble(3)
+    busy = partial(hold_the_interpreter, int(SILENCE_S) + 3, ensemble.clusterings[0].labels)
+    async with coordinator_for(ensemble.holdings() | {"a": busy, "c": stop_in_the_function}, tmp_path) as fleet:
+        for name in ensemble.names:
+            fleet.start_node(name)
+        outcome = await fleet.run(OPTIONS)
+    assert_result_without(outcome, ensemble, OPTIONS, ["c"])
+    assert outcome.excluded[0].reason == "stopped answering before the first round"
 
 
 async def test_ten_of_thirty_nodes_killed_together_cost_one_attempt(tmp_path):

@@ -58,7 +58,7 @@ def test_a_killed_process_is_named_and_the_rest_finish():
 HELD_RUN = """
 from treevote.local.fleet import run_local
 from treevote.coordinator.topology.plan import Topology
-from treevote.node.sources.source import Function
+from treevote.node.sources.function import Function
 from treevote.protocol.job import Options
 import asyncio, functools
 asleep = Function(functools.partial(asyncio.sleep, 600))

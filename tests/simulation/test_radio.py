@@ -3,7 +3,8 @@ import pytest
 from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import InputError
 from treevote.protocol.outcome import LinkTraffic, Traffic
-from treevote.simulation.radio import RADIOS, Radio, RadioNetwork
+from treevote.simulation.radio import RADIOS, Radio, RadioCost, RadioNetwork
+from treevote.simulation.upkeep import Exchange
 
 # A byte takes a millisecond.
 RADIO = Radio(
@@ -41,6 +42,21 @@ def test_a_shared_slot_lasts_as_long_as_its_longest_transmission():
     cost = RadioNetwork(RADIO, topology, plan(topology, "abcde", 0)).cost(Traffic(links, 0, {"ask": 1}))
 
     assert cost.seconds == pytest.approx((90 + 20 + 10) / 1000)
+
+
+@pytest.mark.parametrize("is_multi_hop", [False, True])
+def test_a_battery_pays_for_runs_for_the_control_links_and_for_sleep(is_multi_hop):
+    topology = Topology(links=[("a", "b")], root="a") if is_multi_hop else Topology(kind="chain")
+    run = RadioCost(2, seconds=10, energy_j={"a": 0.2, "b": 0.1}, first_flat="a", runs_until_flat=36)
+    idle, live = Exchange(30, (80,), (30,)), Exchange(10, (80,), (30,))
+
+    life = RadioNetwork(RADIO, topology, plan(topology, "ab", 0)).life(run, 1_800, idle, live)
+
+    # Up is 100 ms on the air and down 50, each with a gap of 10. For b, a also hears the one and sends the other.
+    own_uc, passing_uc = 30 * 100 + 10 * 70 - 170, 30 * 150 + 10 * 190 - 340
+    hourly_mas = 2 * 100 + (3_600 - 20) + 40 * (own_uc + is_multi_hop * passing_uc) / 1000
+    assert life.days == pytest.approx(3_600 / hourly_mas / 24)
+    assert (life.first_flat, life.idle_bytes_per_hour, life.live_bytes_per_hour) == ("a", 3_300, 1_100)
 
 
 def test_a_figure_can_be_set_and_the_rest_stay():

@@ -7,11 +7,13 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from treevote import trees
 from treevote.coordinator.topology.plan import Plan, Topology, hearing
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 from treevote.protocol.outcome import Traffic
 from treevote.simulation.schedule import broadcast_slots, convergecast_slots
+from treevote.simulation.upkeep import Exchange
 
 _MAY_BE_ZERO = ("header_bytes", "gap_ms", "sleep_ma")
 
@@ -82,6 +84,14 @@ class RadioCost(msgspec.Struct, frozen=True):
     runs_until_flat: int
 
 
+class BatteryLife(msgspec.Struct, frozen=True):
+    run_every_s: float
+    idle_bytes_per_hour: int  # on one node's control link
+    live_bytes_per_hour: int
+    first_flat: str
+    days: float
+
+
 class RadioNetwork:
     """A tree with its slot schedule, ready to price any traffic on its links."""
 
@@ -90,7 +100,11 @@ class RadioNetwork:
         self._names = tree.names
         # The coordinator is on the mains. It takes the place after the last node.
         self._parents = np.array([len(tree.names) if parent is None else parent for parent in tree.parents])
-        self._up_slots = convergecast_slots(tree.parents, hearing(topology, tree))
+        heard = hearing(topology, tree)
+        # Where not all nodes hear each other, a control link goes hop by hop along the tree.
+        alone = [1] * len(tree.names)
+        self._n_carried = np.array(alone if heard is None else trees.subtree_sums(tree.parents, alone))
+        self._up_slots = convergecast_slots(tree.parents, heard)
         self._down_slots = broadcast_slots(self._up_slots)
 
     def cost(self, traffic: Traffic) -> RadioCost:
@@ -119,6 +133,29 @@ class RadioNetwork:
             energy_j=dict(zip(self._names, (charge_mas * radio.volts / 1000).tolist(), strict=True)),
             first_flat=self._names[charge_mas.argmax()],
             runs_until_flat=math.floor(radio.battery_mah * 3600 / charge_mas.max()),
+        )
+
+    def life(self, run: RadioCost, run_every_s: float, idle: Exchange, live: Exchange | None = None) -> BatteryLife:
+        """With such a run every so often, the control links' traffic in between, and sleep for the rest of the time."""
+        radio, n_runs = self._radio, 3600 / max(run_every_s, run.seconds)
+        hourly_mas = np.array([run.energy_j[name] for name in self._names]) * 1000 / radio.volts * n_runs
+        hourly_mas += radio.sleep_ma * (3600 - n_runs * run.seconds)
+        for exchange in filter(None, (idle, live)):
+            (up_s, up_busy_s), (down_s, down_busy_s) = (
+                np.sum(self._durations(np.array(sizes), 1), axis=1)
+                for sizes in (exchange.up_bytes, exchange.down_bytes)
+            )
+            # What a node passes on crosses two of its links.
+            sending_s = self._n_carried * up_s + (self._n_carried - 1) * down_s
+            awake_s = (2 * self._n_carried - 1) * (up_busy_s + down_busy_s)
+            charge_mas = radio.send_ma * sending_s + radio.listen_ma * (awake_s - sending_s) - radio.sleep_ma * awake_s
+            hourly_mas += exchange.per_hour * charge_mas
+        return BatteryLife(
+            run_every_s=run_every_s,
+            idle_bytes_per_hour=round(idle.bytes_per_hour),
+            live_bytes_per_hour=round(live.bytes_per_hour) if live else 0,
+            first_flat=self._names[hourly_mas.argmax()],
+            days=float(radio.battery_mah * 3600 / hourly_mas.max() / 24),
         )
 
     def _durations(self, sizes_bytes: Array, n_rounds: int) -> tuple[Array, Array]:

@@ -1,23 +1,29 @@
 """A fleet's status in the terminal: the tree, drawn beside each node's state, and the latest runs."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from rich.table import Table
 from rich.text import Text
 
 from treevote.cli.display.terminal import show, table, text
-from treevote.coordinator.status import NodeStatus, Status
+from treevote.coordinator.status import LiveStatus, NodeStatus, Status
 from treevote.coordinator.store.records import RunRecord
+from treevote.files.logs.options import length_text
 from treevote.phrases import counted, duration
 
-_STYLES = {"ready": "green", "starting": "yellow", "abstaining": "yellow", "offline": "red"}
+_STYLES = {"ready": "green", "starting": "yellow", "abstaining": "yellow", "relaying": "green", "offline": "red"}
+_NOTABLE_OFFSET_S = 1.0
 _MAX_INDENT = 8  # levels; a chain would otherwise run off the screen
 
 
 def show_status(status: Status) -> None:
     n_ready = sum(node.state == "ready" for node in status.nodes)
+    n_relays = sum(node.state == "relaying" for node in status.nodes)
+    relays = f", and {n_relays:,} relaying" if n_relays else ""
     waiting = f" {counted(status.n_waiting, 'run')} waiting." if status.n_waiting else ""
-    show(f"Coordinator on {status.address}: {n_ready:,} of {counted(len(status.nodes), 'node')} ready.{waiting}")
+    voters = counted(len(status.nodes) - n_relays, "node")
+    show(f"Coordinator on {status.address}: {n_ready:,} of {voters} ready{relays}.{waiting}")
     if status.nodes:
         rows = [
             (
@@ -25,24 +31,65 @@ def show_status(status: Status) -> None:
                 text(node.state, _STYLES[node.state]),
                 node.address,
                 f"{duration(node.last_contact_s)} ago",
-                node.data,
+                _way_in(node),
             )
             for drawn, node in _drawn(status)
         ]
-        nodes = table(["Node", "State", "Address", "Last contact", "Data"], rows, left=(0, 1, 2, 4))
-        for column in nodes.columns[:4]:
-            column.no_wrap = True
-        show("", nodes)
+        show("", table(["Node", "State", "Address", "Last contact", "Accepts children"], rows, left=(0, 1, 2, 4)))
+        data = [(node.name, _about_data(node)) for _, node in _drawn(status) if node.data and node.state != "relaying"]
+        if data:
+            show("", table(["Node", "Data"], data, left=(0, 1)))
     else:
         show("Start a node with: treevote node --state DIR --name NAME --join-file join.token --labels FILE")
-    if problems := [text(f"In the last run {n.name} {n.problem}.", "yellow") for n in status.nodes if n.problem]:
+    if problems := [text(problem, "yellow") for node in status.nodes for problem in _problems(node)]:
         show("", *problems)
+    if status.live:
+        show("", *_about_live(status.live))
     if status.runs:
         show("", runs_table(status.runs))
 
 
 def runs_table(runs: Sequence[RunRecord]) -> Table:
     return table(["Run", "Started", "Method", "Result"], map(_run_row, runs), left=(1, 2, 3))
+
+
+def _way_in(node: NodeStatus) -> str:
+    if node.gateway:
+        return f"behind {node.gateway}"
+    return {True: "yes", False: "no", None: ""}[node.can_be_parent]
+
+
+def _about_data(node: NodeStatus) -> str:
+    if node.newest_row is None:
+        return node.data
+    age_s = (datetime.now(UTC) - node.newest_row).total_seconds()
+    age = f"{duration(age_s)} ago" if age_s >= 0 else f"{duration(-age_s)} from now"
+    return f"{node.data.rstrip('.')}; newest row {node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}"
+
+
+def _problems(node: NodeStatus) -> Iterator[str]:
+    if node.problem:
+        yield f"{node.name} {node.problem}, so trees go around that link."
+    if abs(offset_s := node.clock_offset_s or 0) >= _NOTABLE_OFFSET_S:
+        way = "ahead of" if offset_s > 0 else "behind"
+        yield f"The clock of {node.name} is {duration(abs(offset_s))} {way} the coordinator's."
+    if node.live_problem:
+        yield f"{node.name} does not vote live: {node.live_problem.rstrip('.')}."
+
+
+def _about_live(live: LiveStatus) -> Iterator[Text]:
+    now = "No window is decided yet"
+    if window := live.current:
+        state = "unfamiliar" if window.unfamiliar else f"cluster {window.cluster}"
+        name = f" ({window.name})" if window.name else ""
+        now = f"{window.id} is {state}{name}, from {counted(window.voters, 'voter')}"
+    yield text(f"Labelling {length_text(live.window_ms)} windows live with run {live.run}. {now}.")
+    if live.should_learn_again:
+        yield text(
+            f"{live.unfamiliar_share:.0%} of the latest windows are unfamiliar: it is time to learn again with "
+            f"`treevote run --window {length_text(live.window_ms)} --live`.",
+            "yellow",
+        )
 
 
 def _drawn(status: Status) -> Iterator[tuple[str, NodeStatus]]:
