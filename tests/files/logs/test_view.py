@@ -140,7 +140,8 @@ def test_a_number_that_is_a_sentinel_elsewhere_is_kept_among_its_like(view):
         ([HEADER], "1 row without a readable time (line 32)"),
         ([f"{time},99.5,99.5" for time in TIMES[3:15]], "12 rows where the clock stepped back (first on line 32)"),
         (["1970-01-01 00:00:07,99.5,99.5"], "1 row where the clock stepped back (line 32)"),
-        (["2099-01-01 00:00:00,99.5,99.5"] * 3, "3 rows where the clock leapt ahead (first on line 32)"),
+        (["2026-03-14 09:00:00,99.5,99.5"] * 3, "3 rows where the clock leapt ahead (first on line 32)"),
+        (["2199-01-01 00:00:00,99.5,99.5"] * 40, "40 rows where the clock leapt ahead (first on line 32)"),
     ],
 )
 def test_damage_costs_only_its_own_rows_and_is_counted(damaged, words, view):

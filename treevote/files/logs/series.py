@@ -4,6 +4,7 @@ Each step carries what it needs from one batch of rows to the next, and adds in 
 figures are the same to the last bit however the reading was cut up.
 """
 
+import time
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,8 @@ from treevote.files.logs.sentinels import sentinels_in
 _MINUTE_US = 60_000_000
 # A step longer than this, and than ten times the last, is believed only once so many more rows have borne it out.
 _LEAP_US, _WITNESSES = 15 * _MINUTE_US, 5
+# A leap of years into this machine's future is no outage, and to believe it would cost every row that follows.
+_YEAR_US, _MANY_WITNESSES = 365 * 1_440 * _MINUTE_US, 100_000
 # A sensor that has missed so many readings no longer holds a window open.
 _MISSED_READINGS = 3
 
@@ -82,12 +85,14 @@ class Series:
             is_kept[start:row], start = self._carry_on(times[start:row]), row
             leap_us = times[row] - self.newest_us
             if leap_us > max(_LEAP_US, 10 * self.step_us):
-                after_us = times[row + 1 : row + 1 + _WITNESSES] - self.newest_us
+                is_impossible = leap_us > _YEAR_US and times[row] > time.time_ns() // 1_000 + _YEAR_US
+                n_witnesses = _MANY_WITNESSES if is_impossible else _WITNESSES
+                after_us = times[row + 1 : row + 1 + n_witnesses] - self.newest_us
                 returns = np.flatnonzero((after_us >= 0) & (after_us < leap_us // 2))
                 if len(returns):
                     start = row + 1 + returns[0]
                     is_ahead[row:start] = True
-                elif len(after_us) < _WITNESSES:
+                elif len(after_us) < n_witnesses:
                     stop = row
                     break
         is_kept[start:stop] = self._carry_on(times[start:stop])
@@ -124,7 +129,7 @@ class Series:
         """The earliest times that may yet come, when the log as a whole has reached `now_us`: none if it is dead."""
         if self.newest_us is None:
             return []
-        held, since_us = self._held.times.tolist(), now_us - _MISSED_READINGS * self.step_us
+        held, since_us = self._held.times[:_WITNESSES].tolist(), now_us - _MISSED_READINGS * self.step_us
         due = [self.newest_us + self.step_us // 2] if self.newest_us >= since_us else []
         return due + held[:1] if max(held, default=since_us) >= since_us else due
 
