@@ -11,7 +11,7 @@ from treevote.choices import METHODS_WITH_ETA
 from treevote.cli.display.summary import show_summary
 from treevote.cli.display.terminal import print_json
 from treevote.cli.options import OutputFlags, ReadingFlags
-from treevote.ensemble.clustering import Clustering, canonical
+from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
 from treevote.errors import InputError
@@ -66,7 +66,7 @@ def present(
 
     truth = loaded.truth if loaded else None
     if truth is None and output.truth is not None:
-        truth = _truth(output.truth, outcome, log or LogOptions())
+        truth = _truth(output.truth, outcome, log or LogOptions(), order if voter == "resample" else None)
     findings = Findings(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
@@ -94,11 +94,11 @@ def consensus_of(outcome: Outcome) -> Clustering:
     return canonical(np.searchsorted(outcome.clusters, outcome.labels, side="right"))
 
 
-def _truth(spec: str, outcome: Outcome, log: LogOptions) -> Clustering:
+def _truth(spec: str, outcome: Outcome, log: LogOptions, order: Array | None) -> Clustering:
     """For windows it is a log, or else a table of labels with the windows' ids."""
     period, ids = outcome.options.period, outcome.ids
     if period is None or ids is None:
-        return read_labels_for(spec, ids, len(outcome.labels))
+        return read_labels_for(spec, ids, len(outcome.labels), order)
     from treevote.files.logs.classes import read_classes
 
     try:

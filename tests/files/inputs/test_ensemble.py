@@ -162,6 +162,12 @@ def test_objects_without_ids_are_numbered_from_0(save):
     assert read_labels_for(save("5\n5\n6\n"), Ids.sort(["0", "1", "2"])[0], 3).labels.tolist() == [1, 1, 2]
 
 
+def test_a_truth_without_ids_follows_the_rows_of_a_single_table(save):
+    ids, order = Ids.sort(["b", "c", "a"])
+    truth = read_labels_for(save("class\nx\nx\ny\n"), ids, 3, np.argsort(order))
+    assert (truth.labels.tolist(), truth.names) == ([1, 2, 2], ["y", "x"])
+
+
 def test_an_earlier_result_keeps_its_numbers_beside_an_experts_names(save):
     numbering = read_numbering(save("id,cluster,confidence,name\nc,7,0.5,oak\na,,,\nb,3,1.0,elm\nd,7,1.0,oak\n"))
     assert (numbering.ids.texts(), numbering.clusters.tolist()) == (["a", "b", "c", "d"], [-1, 3, 7, 7])

@@ -84,9 +84,12 @@ def read_holding(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[st
     ]
 
 
-def read_labels_for(path: Path | str, ids: Ids | None, n_objects: int) -> Clustering:
-    """The one clustering in FILE or FILE:COLUMN, for these objects. A column named like the truth goes first."""
-    return _labels_for(str(path), ids, n_objects, ReadOptions())
+def read_labels_for(path: Path | str, ids: Ids | None, n_objects: int, order: Array | None = None) -> Clustering:
+    """The one clustering in FILE or FILE:COLUMN, for these objects. A column named like the truth goes first.
+
+    Where the objects are the rows of one table, `order` gives their positions, which labels without ids follow.
+    """
+    return _labels_for(str(path), ids, n_objects, ReadOptions(), order)
 
 
 def read_numbering(path: Path) -> Numbering:
@@ -183,7 +186,9 @@ def _voting_truths(files: Sequence[LabelTable], reading: ReadOptions) -> list[st
     return []
 
 
-def _labels_for(spec: str, ids: Ids | None, n_objects: int, reading: ReadOptions) -> Clustering:
+def _labels_for(
+    spec: str, ids: Ids | None, n_objects: int, reading: ReadOptions, order: Array | None = None
+) -> Clustering:
     path, column = file_and_column(spec)
     try:
         file = read_label_table(
@@ -197,6 +202,8 @@ def _labels_for(spec: str, ids: Ids | None, n_objects: int, reading: ReadOptions
         raise InputError(advice.replace("with --columns", f"as {path}:COLUMN")) from None
     if len(file.clusterings) > 1:
         raise InputError(f"{path}: it has the labels {_names(file)}. Choose one, as in {path}:{file.names[0]}.")
+    if file.ids is None and order is not None and (rows := fitted(file, n_objects)) is not None:
+        return moved(file.clusterings[0], np.where(rows >= 0, order[rows], -1), n_objects)
     return _aligned(file, ids, n_objects)
 
 

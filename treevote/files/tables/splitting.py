@@ -16,7 +16,7 @@ from treevote.files.tables.typed import numbers_of
 Cells = tuple[Array, list[str]]
 
 _QUOTED = rb'("(?:[^"]++|"")*+")'
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 19  # Arrow passes over a block once for each column, so it should fit the processor's cache
 _BLOCK_BYTES_PER_COLUMN = 4_000  # each block costs time for every column
 _MOST_BLOCK_BYTES = (1 << 31) - 1
 
