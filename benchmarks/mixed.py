@@ -11,7 +11,7 @@ from treevote.ensemble.clustering import Array
 
 MARGIN = 0.05
 _LEAST_SEEN = 40
-_MOST_LABELS = 30_000
+_MOST_LABELS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Draw:
 def draw(seed: int) -> Draw:
     random = np.random.default_rng(seed)
     n_nodes, k = _log_uniform(random, 2, 500), _log_uniform(random, 2, 300)
-    n_objects = max(_log_uniform(random, 300, 2_000), 5 * k)
+    n_objects = max(_log_uniform(random, 200, 1_000), 4 * k)
     sizes = random.choice(["even", "unequal", "zipf", "dominant"])
     shares = {
         "even": np.ones(k),

@@ -29,7 +29,8 @@ def polish(panel: LabelSample, solution: Array, max_steps: int = tuning.MAX_STEP
     voice = panel.by_row(panel.independence * weights)[:, None].astype(np.float32)
     label_starts = (np.cumsum(panel.n_votes) - panel.n_votes)[is_labelled]
     tables, held, before = panel.tables(solution, k), (solution != MISSING).astype(np.float32), solution
-    for _ in range(max_steps):
+    # Tiny clusters only trade their objects after the first steps.
+    for _ in range(min(max_steps, 2 + panel.n_objects // (4 * k))):
         chances, left_out = (np.log(each, dtype=np.float32) * voice for each in likelihoods(tables, panel.n_clusters))
         # Clusters by objects: NumPy reduces over a short axis much faster when it is the first.
         beliefs = (panel.members @ chances).T.copy()

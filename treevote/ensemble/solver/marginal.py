@@ -26,7 +26,9 @@ class Marginal:
         )
         sizes, top = self._sizes(counts), np.maximum.reduceat(counts, self._starts, axis=1)
         n_labels = np.maximum(n_rows, 2)
-        straying = ((sizes - top).sum(axis=0) + 0.5) / (np.maximum(sizes - 1, 0).sum(axis=0) + 1)
+        # One large cluster that a node divides must not pass for noise in all.
+        heed = 1 / np.maximum(sizes / tuning.STRAY_OBJECTS, 1)
+        straying = (((sizes - top) * heed).sum(axis=0) + 0.5) / ((np.maximum(sizes - 1, 0) * heed).sum(axis=0) + 1)
         straying = np.minimum(straying, 1 - 1 / n_labels)
         self._log_main, self._log_stray, self._log_labels = np.log([1 - straying, straying / (n_labels - 1), n_labels])
         self._log_factorial = _log_rising(np.ones(1), sizes.sum(axis=0).max())[0]
@@ -41,9 +43,9 @@ class Marginal:
         plain = top * self._log_main + (sizes - top) * self._log_stray - self._log_labels
         return np.maximum(free - self._log_factorial[sizes], plain) @ self._voices
 
-    def of(self, counts: Array) -> Array:
+    def of(self, counts: Array, prior_weight: float = 1) -> Array:
         """With the prior, by which the objects that one node sees tend to few clusters."""
-        return self.of_labels(counts) + tuning.PRIOR * self._log_factorial[self._sizes(counts)] @ self._shares
+        return self.of_labels(counts) + prior_weight * self._log_factorial[self._sizes(counts)] @ self._shares
 
     def _sizes(self, counts: Array) -> Array:
         return np.add.reduceat(counts, self._starts, axis=1)
@@ -52,7 +54,7 @@ class Marginal:
 def log_likelihood(panel: LabelSample, solution: Array) -> float:
     """Up to a term that depends only on the panel and the number of clusters."""
     counts = _counts(panel, solution)
-    return float(Marginal(panel, counts).of(counts).sum())
+    return float(Marginal(panel, counts).of(counts, tuning.PRIOR).sum())
 
 
 def join_likeliest(panel: LabelSample, pieces: Array, k: int, least_gain: float = -np.inf) -> Array:
@@ -66,7 +68,7 @@ def join_likeliest(panel: LabelSample, pieces: Array, k: int, least_gain: float 
     known = np.full((n_pieces, n_pieces), np.nan)
     while len(alive) > k:
         alike = links[np.ix_(alive, alive)]
-        alike /= np.sqrt(np.outer(alike.diagonal(), alike.diagonal()))
+        alike = alike / np.sqrt(np.outer(alike.diagonal(), alike.diagonal()))
         one, other = _neighbours(alike, None if panel.is_whole else present[alive])
         first, second = alive[one], alive[other]
         new = np.isnan(known[first, second])

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.ensemble.matching import chi_squared_terms
 from treevote.ensemble.solver import tuning
 
 
@@ -16,6 +17,7 @@ class NodeSimilarity:
     excess: Array
     freedom: Array
     most: Array
+    n_shared: Array
 
     @classmethod
     def of(cls, overlaps: tuple[Array, Array, Array], n_rows: Array) -> Self:
@@ -26,12 +28,12 @@ class NodeSimilarity:
         # A cluster's margin in the table with another node counts only the objects that that node labelled.
         places = one * n_nodes + second
         margins = np.bincount(places, counts, len(node) * n_nodes).reshape(-1, n_nodes)
-        terms = (counts / margins.take(places)) * (counts / margins.take(other * n_nodes + first))
+        terms = chi_squared_terms(counts, margins.take(places), margins.take(other * n_nodes + first))
         fit = np.bincount(first * n_nodes + second, terms, n_nodes**2).reshape(n_nodes, n_nodes)
         used = np.maximum(np.add.reduceat(margins > 0, starts, dtype=np.int64) - 1, 0) * ~np.eye(n_nodes, dtype=bool)
         freedom, shared = used * used.T, np.add.reduceat(margins, starts)
         excess = np.where(freedom > 0, shared * (fit - 1) - freedom * shared / np.maximum(shared - 1, 1), 0)
-        return cls(excess, freedom, shared * np.minimum(used, used.T) - freedom)
+        return cls(excess, freedom, shared * np.minimum(used, used.T) - freedom, shared)
 
     def strengths(self) -> Array:
         """Each node's association with all the others, in standard errors above chance."""
@@ -51,7 +53,7 @@ class NodeSimilarity:
         return (
             ~related
             & (expected - self.excess @ related > tuning.RELATED * noise / 2)
-            & (self.excess @ related < 3 * noise)
+            & (self.excess @ related < tuning.NOISE * noise)
         )
 
     def is_chance(self) -> bool:
@@ -67,17 +69,20 @@ class NodeSimilarity:
         error. So good nodes that agree because they are right do not count as copies.
         """
         n_nodes = len(self.excess)
-        is_clear = self.excess > tuning.RELATED * np.sqrt(2 * self.freedom)
-        likeness = np.sqrt(np.clip(self.excess / np.maximum(self.most, 1), 0, 1))
-        witnesses = np.argsort(-np.sqrt(self.most.clip(0)).round(), axis=1, kind="stable")[:, : tuning.WITNESSES]
-        p, q = (witnesses[:, each] for each in np.triu_indices(witnesses.shape[1], 1))
-        own = np.arange(n_nodes)[:, None]
-        estimates = np.sort(likeness[own, p] * likeness[own, q] / np.where(likeness[p, q] > 0, likeness[p, q], -1))
         if n_nodes < 4:
             return np.eye(n_nodes)
+        likeness = np.sqrt(np.clip(self.excess / np.maximum(self.most, 1), 0, 1))
+        # A node's own copies would vouch for its errors.
+        as_witness = likeness * (likeness < tuning.COPY)
+        witnesses = np.argsort(-self.n_shared * (as_witness > 0), axis=1, kind="stable")[:, : tuning.WITNESSES]
+        p, q = (witnesses[:, each] for each in np.triu_indices(witnesses.shape[1], 1))
+        own = np.arange(n_nodes)[:, None]
+        estimates = np.sort(as_witness[own, p] * as_witness[own, q] / np.where(likeness[p, q] > 0, likeness[p, q], -1))
         n_usable = np.count_nonzero(estimates > 0, axis=1)
         squares = np.where(n_usable, estimates[own[:, 0], -1 - n_usable // 2], 1).clip(max=1)
         # Nodes with hardly any errors have none to share.
-        errors = np.maximum(1 - squares, tuning.LEAST_ERRORS)
-        shared_errors = (likeness - np.sqrt(np.outer(squares, squares))) / np.sqrt(np.outer(errors, errors))
-        return np.where(is_clear & (shared_errors > tuning.SHARED_ERRORS), shared_errors.clip(max=1), np.eye(n_nodes))
+        errors = np.maximum(1 - squares, 2 * (1 - tuning.COPY))
+        beyond = likeness - np.sqrt(np.outer(squares, squares))
+        shared_errors = (beyond / np.sqrt(np.outer(errors, errors))).clip(max=1)
+        is_clear = (shared_errors > tuning.SHARED_ERRORS) & (beyond * np.sqrt(self.n_shared) > tuning.NOISE)
+        return np.where(is_clear, shared_errors, np.eye(n_nodes))

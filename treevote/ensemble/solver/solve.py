@@ -96,9 +96,9 @@ def _searched(panel: LabelSample, fits: list[Fit], k: int, seed: int) -> Fit:
         nonlocal best, top
         holder = best
         for fit in fits:
-            solution = _filled(panel, fit.solution, k)
-            if (score := _score(panel, solution)) > top + tuning.MARGIN * panel.n_objects:
-                best, top = replace(fit, solution=solution), score
+            for solution in _fillings(panel, fit.solution, k):
+                if (score := _score(panel, solution)) > top + tuning.MARGIN * panel.n_objects:
+                    best, top = replace(fit, solution=solution), score
         return best is not holder
 
     def improved_by(start: Array) -> bool:
@@ -110,6 +110,7 @@ def _searched(panel: LabelSample, fits: list[Fit], k: int, seed: int) -> Fit:
     # Any solution can fit two nodes, so likelihood cannot choose between starts for them.
     if panel.n_nodes <= 2:
         return best
+    improved_by(resized(panel, chained(panel, 0), k))
     for start in _starts(panel, k, seed):
         improved_by(resized(panel, start, k, 3))
     for _ in range(tuning.REJOINS):
@@ -122,7 +123,6 @@ def _searched(panel: LabelSample, fits: list[Fit], k: int, seed: int) -> Fit:
 
 def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:
     """Other ways to cut the objects into pieces."""
-    yield chained(panel, 0)
     if _can_walk(k):
         head = panel.head(tuning.GRAPH_OBJECTS)
         # Noise scatters every cluster, so here scatter is not held against one.
@@ -158,6 +158,20 @@ def _weighed(panel: LabelSample, fit: Fit, k: int) -> Solved:
 
 def _can_walk(k: int) -> bool:
     return 2 * k <= tuning.MAX_PIECES
+
+
+def _fillings(panel: LabelSample, solution: Array, k: int) -> Iterator[Array]:
+    """Ways to make up `k` clusters. The lacking ones may be tiny, and then no large one should be split for them."""
+    yield (filled := _filled(panel, solution, k))
+    if (lacking := k - int(solution.max())) > 0 and filled.max() == k:
+        cells = panel.cells(solution)
+        is_main = np.isin(panel.rows * k + panel.by_label(solution) - 1, (cells.row * k + cells.column)[cells.is_main])
+        strays = np.bincount(panel.by_label(np.arange(panel.n_objects)), ~is_main, panel.n_objects)
+        worst = np.argsort(-strays / (panel.n_votes + 1), kind="stable")[:lacking]
+        if strays[worst].all():
+            solution = solution.copy()
+            solution[worst] = np.arange(k - lacking, k) + 1
+            yield _filled(panel, solution, k)
 
 
 def _filled(panel: LabelSample, solution: Array, k: int) -> Array:
