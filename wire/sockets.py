@@ -37,10 +37,11 @@ class Sockets:
     """Use it as a context manager, inside a running loop."""
 
     def __init__(self) -> None:
-        _raise_open_file_limit()
+        max_files = _raise_open_file_limit()
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._context.set(zmq.MAX_SOCKETS, 16 * MAX_KNOCKS)
-        self._knocks = asyncio.Semaphore(MAX_KNOCKS)
+        # A knock holds four descriptors, and all of them together get a quarter of what there is.
+        self._knocks = asyncio.Semaphore(min(MAX_KNOCKS, max_files // 16))
         self._pumps: set[_Pump] = set()
         self._gates: dict[bytes, Admits] = {}
         self._domains = itertools.count()
@@ -295,9 +296,10 @@ class _Echo:
             self._steering.close()
 
 
-def _raise_open_file_limit() -> None:
+def _raise_open_file_limit() -> int:
     """libzmq aborts the process when it runs out of descriptors, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return wanted

@@ -30,12 +30,15 @@ def show_status(status: Status) -> None:
                 text(drawn),
                 text(node.state, _STYLES[node.state]),
                 node.address,
-                f"{duration(node.last_contact_s)} ago",
+                "now" if node.last_contact_s < 1 else f"{duration(node.last_contact_s)} ago",
                 _way_in(node),
             )
             for drawn, node in _drawn(status)
         ]
-        show("", table(["Node", "State", "Address", "Last contact", "Accepts children"], rows, left=(0, 1, 2, 4)))
+        nodes = table(["Node", "State", "Address", "Last contact", "Accepts children"], rows, left=(0, 1, 2, 4))
+        for column in nodes.columns[:3]:
+            column.no_wrap = True
+        show("", nodes)
         data = [(node.name, _about_data(node)) for _, node in _drawn(status) if node.data and node.state != "relaying"]
         if data:
             show("", table(["Node", "Data"], data, left=(0, 1)))
