@@ -16,6 +16,10 @@ from treevote.views.spectral import unit_rows
 
 # The embedding's axes are weighted by these powers of their singular values. No one power suits all data.
 _POWERS = (1.5, 1, 2)
+# A node's clusterings that are cut for the fleet. One after these is cut as suits that view alone.
+SHARED = 4
+# Without k, the objects on which all the nodes' own clusterings coincide are a cluster if they are this share.
+_CROSSED_SHARE = 0.01
 _AXES_PER_CLUSTER = 3
 _MOST_AXES = 320
 _STARTS = 6
@@ -47,11 +51,11 @@ class Views:
 
     def information(self, solution: Array) -> Array:
         """The nats per object that the solution tells of each node's clusterings, on average over them."""
-        return np.array([np.mean([_information(row, solution) for row in labels]) for labels in self.labels])
+        return np.array([np.mean([_information(row, solution) for row in labels[:SHARED]]) for labels in self.labels])
 
     def agreement(self, solution: Array) -> float:
         """The nodes' information as a share of the entropies, so that solutions of any size can be compared."""
-        entropies = [np.mean([entropy(row) for row in labels]) for labels in self.labels]
+        entropies = [np.mean([entropy(row) for row in labels[:SHARED]]) for labels in self.labels]
         scale = entropy(solution) ** _ENTROPY_POWER * np.average(entropies, weights=self.weights) ** (
             1 - _ENTROPY_POWER
         )
@@ -64,7 +68,7 @@ class Embedding:
     def __init__(self, views: Views, most_clusters: int) -> None:
         from scipy.sparse import csr_array
 
-        self._is_labelled, sample = views.is_labelled, views.sample(max(map(len, views.labels)))
+        self._is_labelled, sample = views.is_labelled, views.sample(SHARED)
         members = sample.members[np.flatnonzero(self._is_labelled)].astype(np.float64)
         matrix = csr_array(members * np.sqrt(sample.by_row(sample.weights) / np.maximum(members.sum(axis=0), 1)))
         axes, values = leading_axes(matrix, min(_AXES_PER_CLUSTER * most_clusters, max(_MOST_AXES, most_clusters)))
@@ -82,7 +86,7 @@ class Embedding:
 def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dict[int, float]]:
     """Solutions for a referee, the likeliest to win first, and without `k`, the agreement for each number tried.
 
-    The embedding suits clusters of any shape, but splits one that holds most objects. The votes of the k-means
+    The embedding is the best on most real data, but splits a cluster that holds most objects. The votes of the k-means
     clusterings do not.
     """
     random = np.random.default_rng(seed % 2**64)
@@ -99,6 +103,7 @@ def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dic
     if k is None:
         own_counts = {int(np.quantile(firsts.n_clusters, share, method="higher")) for share in (0.5, 1)}
         found += [solve(firsts, count, seed).solution for count in sorted(own_counts - {chosen, 1})]
+    found.append(_crossed(views, k, random))
     distinct = {canonical(solution).digest: solution for solution in found}
     return [
         by_size(each) for each in distinct.values() if each.max() == k or (k is None and each.max() > 1)
@@ -109,6 +114,22 @@ def entropy(labels: Array) -> float:
     sizes = np.bincount(labels)[1:]
     shares = sizes[sizes > 0] / max(sizes.sum(), 1)
     return float(-(shares * np.log(shares)).sum())
+
+
+def _crossed(views: Views, k: int | None, random: np.random.Generator) -> Array:
+    """k-means on the clusterings that suit each view alone. Where each view shows another trait, this combines them."""
+    own = Views([labels[-1:] if len(labels) > SHARED else labels[:1] for labels in views.labels], views.weights).sample(
+        1
+    )
+    labels, solution = own.labels[:, views.is_labelled], np.zeros(own.n_objects, np.intp)
+    if own.n_clusters.sum() <= _MOST_AXES:
+        count = k or int((np.unique(labels, axis=1, return_counts=True)[1] >= _CROSSED_SHARE * labels.shape[1]).sum())
+        is_member = np.vstack(
+            [row == np.arange(1, size + 1)[:, None] for row, size in zip(labels, own.n_clusters, strict=True)]
+        )
+        points = np.ascontiguousarray(is_member.T * np.sqrt(own.by_row(own.weights)), np.float32)
+        solution[views.is_labelled] = nearest(points, k_means(points, max(count, 1), random, _STARTS)) + 1
+    return by_size(solution)
 
 
 def _levels(views: Views, embedding: Embedding, most: int, random: np.random.Generator) -> Iterator[tuple[int, float]]:

@@ -16,7 +16,7 @@ from treevote.limits import MAX_CLUSTERS
 from treevote.views.clusterers import Algorithm, cluster_view
 from treevote.views.view import View
 
-MAX_CLUSTERINGS = 4
+MAX_CLUSTERINGS = 5
 
 
 class Request(Protocol):

@@ -14,7 +14,8 @@ from treevote.views.holding import ViewHolding
 
 # The objects imagined in each consensus cluster, spread over a node's labels as all its objects are.
 _IMAGINED_OBJECTS = 1.0
-_PRIOR = 1
+# A guess heeds the clusters' sizes only by this power, or large clusters would swallow what is doubtful.
+_SIZE_POWER = 0.5
 
 
 class Judge:
@@ -49,7 +50,7 @@ class Judge:
         """The likeliest consensus cluster of each object that this node saw, by all that it knows."""
         own = self._holding.clustering
         labels = np.zeros(own.n_objects, np.min_scalar_type(self._n_clusters))
-        rarity = np.where(self._sizes > 0, -_PRIOR * np.log(np.maximum(self._sizes, 1)), np.inf)
+        rarity = np.where(self._sizes > 0, -_SIZE_POWER * np.log(np.maximum(self._sizes, 1)), np.inf)
         for block in blocks(own.n_objects, 4 * self._n_clusters):
             objects = np.arange(block.start, block.stop)
             labels[block] = (self._by_labels(objects) + self._by_view(objects) + rarity).argmin(axis=1) + 1

@@ -15,15 +15,15 @@ MOST_CLUSTERS = 256
 _K_MEANS_OBJECTS = 20_000
 _GRAPH_OBJECTS = 3_000
 _SILHOUETTE_OBJECTS = 1_000
-_TRIED_COUNTS = range(2, 21)
+_MOST_TRIED = 20
 _STARTS = 6
 
 
 def several_clusterings(points: Array, k: int | None, random: np.random.Generator) -> list[Array]:
     """k-means and spectral clustering, each coarse and fine, as codes from 0. The first is k-means at `k`.
 
-    `points` are in an order that tells nothing. Without `k`, the first has the count that suits this view best, and
-    the others have counts that leave the fleet a wide choice.
+    A fifth is k-means at the count, up to `k`, that suits this view alone. Without `k` that one is the first, and
+    the others have counts that leave the fleet a wide choice. `points` are in an order that tells nothing.
     """
     sample = evenly(points, max(_K_MEANS_OBJECTS, 20 * (k or 0)))
     first = nearest(points, k_means(sample, k or best_count(points, random), random, _STARTS))
@@ -41,15 +41,16 @@ def several_clusterings(points: Array, k: int | None, random: np.random.Generato
     vectors, owners = spectral_embedding(landmarks, fine, random).astype(np.float32), nearest(points, landmarks)
     places = [unit_rows(vectors[:, :count]) for count in (coarse, fine)]
     spectral = [nearest(each, k_means(each, each.shape[1], random, 2))[owners] for each in places]
-    return [first, nearest(points, k_means(sample, finer, random, 1)), *spectral]
+    found = [first, nearest(points, k_means(sample, finer, random, 1)), *spectral]
+    return found if k is None else [*found, nearest(points, k_means(sample, best_count(points, random, k), random, 2))]
 
 
-def best_count(points: Array, random: np.random.Generator) -> int:
+def best_count(points: Array, random: np.random.Generator, most: int = _MOST_TRIED) -> int:
     """The number of k-means clusters with the best silhouette."""
     sample = evenly(points, _SILHOUETTE_OBJECTS)
     distances = np.sqrt(squared_distances(sample, sample))
     return max(
-        (count for count in _TRIED_COUNTS if count < len(sample)),
+        range(2, min(most, _MOST_TRIED, len(sample) - 1) + 1),
         key=lambda count: silhouette(distances, nearest(sample, k_means(sample, count, random, 2))),
         default=2,
     )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from treevote.progress import Tell
     from treevote.protocol.job import Options
     from treevote.report import findings
-    from treevote.simulation.radio import Radio, RadioCost
+    from treevote.simulation.radio import BatteryLife, Radio, RadioCost
 
 # The smallest experiment of Ding, Su and Xu.
 _OBJECTS, _NODES, _K, _NOISE = 22_632, 100, 10, 0.25
@@ -80,6 +80,15 @@ class PlanningFlags:
     radio_set: Annotated[
         list[str] | None, _planning("NAME=VALUE", "Change one of its figures, such as battery_mah.")
     ] = None
+    run_every: Annotated[str, _planning("LENGTH", "How often runs take place, for the battery's life.")] = "1h"
+
+    def run_every_s(self) -> float:
+        from treevote.files.logs.options import window_ms_of
+
+        try:
+            return window_ms_of(self.run_every) / 1000
+        except InputError:
+            raise InputError(f"--run-every {self.run_every!r} is not a length such as 5min, 1h or 1d.") from None
 
     def build(self) -> "Radio":
         from treevote.simulation.radio import RADIOS
@@ -116,6 +125,7 @@ def simulate(
     from treevote.coordinator.topology.plan import plan
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
+    from treevote.simulation import upkeep
     from treevote.simulation.fleet import run_simulated
     from treevote.simulation.forwarding import forwarding_traffic
     from treevote.simulation.radio import RadioNetwork
@@ -127,6 +137,7 @@ def simulate(
         raise InputError("--synthetic makes labels, not measurements. Give files with --features or --window.")
     options = given.with_period(prepare(consensus, output, tree, files))
     topology, radio = tree.build(), planning.build()
+    run_every_s = planning.run_every_s()
     if made.synthetic:
         options = msgspec.structs.replace(options, k=options.k or _K)
     with progress() as tell:
@@ -148,21 +159,25 @@ def simulate(
         if planning.compare:
             comparison = compare(outcome, run, forwarding_traffic(holdings, planned), network, loaded.truth)
     assert outcome.traffic is not None
-    told = _told(planning.radio, radio, network.cost(outcome.traffic), planned)
+    cost = network.cost(outcome.traffic)
+    live = upkeep.live(options.period.window_ms, len(outcome.clusters)) if options.period else None
+    told = _told(planning.radio, radio, cost, network.life(cost, run_every_s, upkeep.idle(), live), planned)
     loaded = replace(loaded, notes=[*loaded.notes, *_about_empty_places(topology, loaded)])
     present(outcome, output, loaded, topology, told, comparison, log=view.build_log())
     if comparison and not output.json:
         show_comparison(comparison)
 
 
-def _told(name: str, radio: "Radio", cost: "RadioCost", tree: "Plan") -> "findings.RadioFindings":
+def _told(name: str, radio: "Radio", cost: "RadioCost", life: "BatteryLife", tree: "Plan") -> "findings.RadioFindings":
     import msgspec
 
     from treevote.report import findings
-    from treevote.report.findings import number
+    from treevote.report.findings import number, size
 
     reach = "" if tree.radius is None else f", at radius {tree.radius:g}"
     most_j, typical_j = cost.energy_j[cost.first_flat], median(cost.energy_j.values())
+    every = duration(life.run_every_s)
+    live = f", and {size(life.live_bytes_per_hour)} of live votes" if life.live_bytes_per_hour else ""
     return findings.RadioFindings(
         figures=[
             ("Tree", f"{counted(tree.depth, 'hop')} deep below {tree.names[0]!r}{reach}"),
@@ -170,10 +185,13 @@ def _told(name: str, radio: "Radio", cost: "RadioCost", tree: "Plan") -> "findin
             ("Radio time", f"{duration(cost.seconds)} to the result"),
             ("Energy", f"{typical_j:.3g} J at the median node, {most_j:.3g} J at {cost.first_flat!r}"),
             ("Battery", f"{counted(cost.runs_until_flat, 'run')} on {number(radio.battery_mah)} mAh, radio alone"),
+            ("Between runs", f"{size(life.idle_bytes_per_hour)} an hour from each node{live}"),
+            ("Battery life", f"{duration(86_400 * life.days)} at {life.first_flat!r}, with a run every {every}"),
         ],
         node_joules=cost.energy_j,
         summary={"preset": name, "figures": msgspec.to_builtins(radio), "radius": tree.radius, "depth": tree.depth}
-        | msgspec.to_builtins(cost),
+        | msgspec.to_builtins(cost)
+        | {"life": msgspec.to_builtins(life)},
     )
 
 

@@ -58,7 +58,7 @@ class CountVoters(Cover):
     """How many nodes labelled each object."""
 
     def merge(self, replies: Sequence[Array]) -> Array:
-        return np.sum(replies, axis=0, dtype=np.uint16)
+        return np.asarray(np.sum(replies, axis=0, dtype=np.uint16))
 
     def is_valid(self, reply: Array, nodes: Sequence[int]) -> bool:
         return fits(reply, (self.n_objects,), len(nodes))

@@ -169,7 +169,7 @@ class Roll:
 
 
 async def call_roll(tree: Tree, options: Options) -> Roll:
-    window_ms = options.period and options.period.window_ms
+    window_ms = None if options.period is None else options.period.window_ms
     replies = await tree.ask(RollCall(window_ms))
     reasons = {index: reply for index, reply in replies.items() if isinstance(reply, str)}
     entries = {index: reply for index, reply in replies.items() if isinstance(reply, Entry)}

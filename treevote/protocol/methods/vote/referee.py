@@ -7,8 +7,8 @@ import numpy as np
 from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.one_thread import one_thread
 from treevote.errors import BadMessageError
+from treevote.protocol.gather import Objects
 from treevote.protocol.job import Voter
-from treevote.protocol.methods.vote.survey import Objects
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
 from treevote.views.candidates import Views, entropy

@@ -10,8 +10,8 @@ from treevote.ensemble.voting.ballot import Ballot
 from treevote.ensemble.voting.tally import SparseTally, blocks
 from treevote.limits import MAX_WEIGHT
 from treevote.protocol.count import BALLOT, count
+from treevote.protocol.gather import Objects
 from treevote.protocol.job import Job
-from treevote.protocol.methods.vote.survey import Objects
 from treevote.protocol.query import NodeContext, Order, Query, fits
 from treevote.protocol.tree import Tree
 from treevote.views.judge import Judge
@@ -22,10 +22,8 @@ _SHORTLIST = 3
 _COSTS_PER_NAT = 2
 _MAX_COST = 15
 # The count weighs in the run-off as this share of every node's rating would, a cluster with no vote having this share.
-_COUNT_WEIGHT = 0.5
+_COUNT_WEIGHT = 0.2
 _LEAST_SHARE = 0.02
-# An object leaves its cluster in the solution only if the nodes prefer another by this much each.
-_STAY_NATS = 0.2
 
 
 class Study(Order):
@@ -123,7 +121,6 @@ def _shortlists(tally: SparseTally, known: Array) -> tuple[Array, Array, Array]:
         leaders = np.argsort(-(support + 2 * is_solution), axis=1, kind="stable")[:, :_SHORTLIST]
         shortlists[:, block] = leaders.T
         head_starts[:, block] = -_COUNT_WEIGHT * np.log(np.take_along_axis(support, leaders, axis=1).T + _LEAST_SHARE)
-        head_starts[0, block] -= _STAY_NATS * (known[block] != MISSING)
         is_disputed[block] = np.take_along_axis(votes, leaders[:, :1], axis=1)[:, 0] < votes.sum(axis=1)
     return shortlists, head_starts, is_disputed
 

@@ -6,14 +6,15 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.one_thread import one_thread
+from treevote.protocol.gather import Objects
 from treevote.protocol.job import Evidence, Job, Verdict, Voter
 from treevote.protocol.methods.vote.method import vote
 from treevote.protocol.methods.vote.referee import best_of
 from treevote.protocol.methods.vote.run_off import count_and_run_off
-from treevote.protocol.methods.vote.survey import PANEL_VOTES, Objects, Survey, blank_survey, choose_panel
+from treevote.protocol.methods.vote.survey import PANEL_VOTES, Survey, blank_survey, choose_panel
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
-from treevote.views.candidates import Views, candidates
+from treevote.views.candidates import SHARED, Views, candidates
 from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 from treevote.views.several import MOST_CLUSTERS
 
@@ -87,8 +88,8 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Views]:
         for index, others in (await tree.ask(query, to=[voter.index for voter in asked])).items():
             labels[index] = np.vstack([labels[index], others])
     weights = np.array([voter.weight for voter in survey.voters])
-    # A view's first clustering may miss what it shares with the others, and its last is the likeliest to show it.
-    lasts = Views([labels[voter.index][-1:] for voter in survey.voters], weights).sample(1)
-    kept = survey.everyone.is_heeded | lasts.is_heeded
+    # A view's first clustering may miss what it shares with the others, where its spectral ones show it.
+    spectral = Views([labels[voter.index][:SHARED][-1:] for voter in survey.voters], weights).sample(1)
+    kept = survey.everyone.is_heeded | spectral.is_heeded
     voters = [voter for voter, is_kept in zip(survey.voters, kept, strict=True) if is_kept]
     return voters, Views([labels[voter.index] for voter in voters], weights[kept])
