@@ -286,7 +286,7 @@ def test_a_hidden_sheet_is_read_only_when_it_is_named(tmp_path, groups):
 
 @pytest.mark.parametrize("style", ["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "[h]:mm:ss", "hh:mm"])
 @pytest.mark.parametrize("number", [-1e300, -700_000, -1.5, 0, 60, 3e6, 1e11, 1e15, 1e300])
-def test_no_date_cell_gives_a_traceback(style, number, tmp_path, groups):
+def test_no_date_cell_gives_a_traceback(style, number, tmp_path, groups, capfd):
     book, path = workbook(
         tmp_path / "a.xlsx", Data=[["id", "cluster", "notes"], ["a", 1, number], ["b", 1, datetime(2026, 3, 1)]]
     )
@@ -297,6 +297,7 @@ def test_no_date_cell_gives_a_traceback(style, number, tmp_path, groups):
     except InputError as error:
         outcome = "formatted as a date or time" in str(error)
     assert outcome in ([["a b"]], True)
+    assert capfd.readouterr().err == ""
 
 
 def h5ad(path):

@@ -1,7 +1,10 @@
 """The one sheet of a workbook that holds its table, as a grid of cells."""
 
 import io
+import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
@@ -50,13 +53,18 @@ def _sheets(path: Path, data: bytes, wanted: str | None) -> dict[str, _Rows]:
                 check_memory(100 * sheet.total_height * sheet.total_width, f"Reading {path}")
                 sheets[about.name] = _rows(path, sheet)
     except CalamineError as error:
+        if "Cell limit" in str(error):
+            raise InputError(
+                f"{path}: a sheet spans too many cells. Clear any stray cell far from its table."
+            ) from None
         raise InputError(f"{path}: it is not a whole, unlocked workbook ({error}).") from None
     return {name: rows for name, rows in sheets.items() if any(map(_is_filled, rows))}
 
 
 def _rows(path: Path, sheet: Any) -> _Rows:
     try:
-        return sheet.to_python(skip_empty_area=False)
+        with _no_standard_error():
+            return sheet.to_python(skip_empty_area=False)
     except BaseException as error:
         # A panic in Rust arrives as a BaseException of a class that cannot be imported.
         if not isinstance(error, ValueError | OverflowError) and type(error).__name__ != "PanicException":
@@ -65,6 +73,19 @@ def _rows(path: Path, sheet: Any) -> _Rows:
             f"{path}: a cell of sheet {quoted(sheet.name)} is formatted as a date or time, and its number is none. "
             "Format that column as General, or save the sheet as CSV."
         ) from None
+
+
+@contextmanager
+def _no_standard_error() -> Iterator[None]:
+    """Rust prints a panic, and perhaps its stack, before Python hears of it."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _is_filled(row: list[Any]) -> bool:
