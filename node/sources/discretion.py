@@ -66,12 +66,12 @@ def discreetly(work: Callable[[], T], path: Path, reading: ReadOptions) -> T:
         raise  # its words are fixed
     except InputError as error:
         paths = list(versions_of(path))
-        names = [name for each in {*paths[:1], *paths[-1:]} for name in _header(each, reading)]
+        names = [name for each in {*paths[:1], *paths[-1:]} for name in header_of(each, reading)]
         spelt = {str(each) for file in [path, *paths] for each in (file, file.name)}
         raise DiscreetError(discreet(str(error), names, spelt), str(error)) from None
 
 
-def _header(path: Path, reading: ReadOptions) -> list[str]:
+def header_of(path: Path, reading: ReadOptions) -> list[str]:
     from treevote.files.logs.sample import sample_of
     from treevote.files.tables.formats import read_table
 

@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from treevote.ensemble.holdings import Holding
+from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
-from treevote.files.tables.cells import is_fraction
+from treevote.files.tables.cells import is_fraction, label_of
+from treevote.files.tables.column_names import may_say_id, words
 from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.child_process import in_child
-from treevote.node.sources.discretion import discreetly
+from treevote.node.sources.discretion import discreetly, header_of
 from treevote.node.sources.source import sizes
 from treevote.node.sources.watched_file import USUAL_PATIENCE, Patience, Watched
 from treevote.protocol.job import SnapshotRequest
@@ -19,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _AS_FOUND = ReadOptions()
 _SAMPLE = 100
+_INDEX = ("index", "idx")
 
 
 class LabelFile:
@@ -52,10 +55,25 @@ def _read_labels(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[st
     from treevote.files.inputs.ensemble import read_holding
 
     holding, notes = read_holding(path, reading)
-    ids = holding.ids if reading.id_column is None else None
-    if ids is not None and any(is_fraction(ids.at(n)) for n in range(0, len(ids), 1 + len(ids) // _SAMPLE)):
+    if reading.id_column is None and holding.ids is not None and _could_measure(holding.ids, path, reading):
         raise InputError(
-            f"{path}: its ids would be fractions, which could be measurements, and ids leave the node. "
+            f"{path}: its ids would be numbers that could be measurements, and ids leave the node. "
             "Name their column with --id-column, or pass --id-column none."
         )
     return holding, notes
+
+
+def _could_measure(ids: Ids, path: Path, reading: ReadOptions) -> bool:
+    """Fractions could. So could whole numbers that do not count the rows, unless the header speaks of ids."""
+    from treevote.files.logs.roles import says_id
+
+    texts = [ids.at(n) for n in range(0, len(ids), 1 + len(ids) // _SAMPLE)]
+    if any(map(is_fraction, texts)):
+        return True
+    numbers = [label for label in map(label_of, texts) if isinstance(label, int)]
+    if len(numbers) < len(texts) or max(numbers) - min(numbers) < len(ids):
+        return False
+    names = header_of(path, reading)
+    return all(names[:1]) and not any(
+        says_id(name) or (may_say_id(name) and words(name)[-1] not in _INDEX) for name in names
+    )

@@ -66,14 +66,3 @@ class NoData:
 
 def sizes(holding: Holding) -> str:
     return f"{holding.clustering.n_objects:,} objects, {holding.clustering.n_clusters:,} clusters"
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("FeatureArray", "FeatureFile", "Function", "LabelFile"):
-        raise AttributeError(name)
-    from treevote.node.sources import feature_file, function, label_file
-
-    for module in (feature_file, function, label_file):
-        if hasattr(module, name):
-            return getattr(module, name)
-    raise AttributeError(name)

@@ -96,7 +96,7 @@ def test_a_message_keeps_only_words_counts_lines_and_names(words, sent):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("readings", [FRACTIONS])
+@pytest.mark.parametrize("readings", [FRACTIONS, WHOLE])
 async def test_a_label_files_measurements_are_not_its_ids(readings, tmp_path):
     (tmp_path / "f.csv").write_text(table("cluster,heat_index", ["1", "2", "3"] * 20, readings))
     os.utime(tmp_path / "f.csv", (0, 0))
@@ -106,6 +106,13 @@ async def test_a_label_files_measurements_are_not_its_ids(readings, tmp_path):
     except InputError as error:
         said = str(error)
     assert PLANTED not in said
+
+
+@pytest.mark.slow
+async def test_a_label_files_numbers_are_its_ids_under_a_name_that_says_so(tmp_path):
+    (tmp_path / "f.csv").write_text(table("patient,cluster", WHOLE, ["1", "2", "3"] * 20))
+    os.utime(tmp_path / "f.csv", (0, 0))
+    assert (await LabelFile(tmp_path / "f.csv").snapshot(SnapshotRequest())).ids.texts() == sorted(WHOLE)
 
 
 @pytest.fixture

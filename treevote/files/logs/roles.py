@@ -57,6 +57,11 @@ _CALENDAR = re.compile(r"year|month|week|day|hour|minute|second|weekday|doy|day 
 _FEW_ROWS = 10
 
 
+def says_id(name: str) -> bool:
+    """`heat_index` and `body_mass_index` do not."""
+    return column_names.says_id(name) and (bool(_ID_WORDS & set(words(name))) or column_names.says_row_number(name))
+
+
 def holds_readings(column: Column, is_reading: Callable[[str], bool] = is_reading) -> bool:
     """A column that has only failed so far may yet hold readings."""
     if column.is_numeric or mostly(column, is_reading):
@@ -82,7 +87,7 @@ def is_no_measurement(table: Table, column: Column) -> bool:
     name = column.name
     if column.is_fractional:
         return False
-    if _says_id(name) or column_names.says_reference(name) or column_names.says_the_labels(name):
+    if says_id(name) or column_names.says_reference(name) or column_names.says_the_labels(name):
         return True
     return (table.has_header and not name and column.place == 1) or is_counter(column)
 
@@ -95,7 +100,7 @@ def id_column(table: Table, candidates: Sequence[Column]) -> Column | None:
             return False
         said = words(column.name)
         is_first = column.place == 1
-        if _says_id(column.name) or (is_first and table.has_header and not column.name):
+        if says_id(column.name) or (is_first and table.has_header and not column.name):
             return True
         if column.is_numeric:
             names_object = bool(said) and said[0] in _OBJECT_WORDS and set(said[1:]) <= _NUMBER_WORDS
@@ -107,13 +112,13 @@ def id_column(table: Table, candidates: Sequence[Column]) -> Column | None:
         return not could_measure and not column_names.says_aside(column.name)
 
     def tells_rows_apart(column: Column) -> bool:
-        is_named = _says_id(column.name) or (column.place == 1 and column_names.may_say_id(column.name))
+        is_named = says_id(column.name) or (column.place == 1 and column_names.may_say_id(column.name))
         return len(column.texts) >= (0.5 if is_named else 0.9) * table.n_rows and bool(column.sample)
 
     found = [column for column in candidates if tells_rows_apart(column) and is_sure(column)]
     return min(
         found,
-        key=lambda column: (not _says_id(column.name), is_counter(column), is_date(column.sample[0])),
+        key=lambda column: (not says_id(column.name), is_counter(column), is_date(column.sample[0])),
         default=None,
     )
 
@@ -176,11 +181,6 @@ def find_layout(table: Table, reading: ReadOptions, log: LogOptions) -> Layout |
         times_are_ids or (reading.id_column is None and log.time_column is not None),
         table.n_rows,
     )
-
-
-def _says_id(name: str) -> bool:
-    """`heat_index` and `body_mass_index` do not."""
-    return column_names.says_id(name) and (bool(_ID_WORDS & set(words(name))) or column_names.says_row_number(name))
 
 
 def _says_quantity(name: str) -> bool:
