@@ -1,58 +1,58 @@
 """The bytes of a run on the paper's disk graphs, beside forwarding every node's packed labels up the same tree."""
 
 import argparse
+import itertools
 
 import numpy as np
 
-from benchmarks.cases import N_OBJECTS
+from benchmarks.cases import N_OBJECTS, scored
+from treevote.choices import TREE_SHAPES
 from treevote.coordinator.topology.plan import Topology, plan
 from treevote.protocol.job import Options
-from treevote.protocol.outcome import Traffic
 from treevote.simulation.fleet import run_simulated
 from treevote.simulation.forwarding import forwarding_traffic
 from treevote.simulation.synthetic import benchmark_ensemble
 
+COLUMNS = {
+    "Bits per object per link": "{:.2f}",
+    "Forwarding": "{:.1f}",
+    "Busiest node, kB": "{:,.0f}",
+    "Votes per object": "{:.1f}",
+    "Error": "{:.3%}",
+}
 
-def forwarding_hops(traffic: Traffic) -> int:
-    """How many links the nodes' labels would cross in all, on their way to the coordinator."""
-    depths: dict[str | None, int] = {None: 0}
-    for link in traffic.links:
-        depths[link.node] = depths[link.parent] + 1
-    return sum(depths.values())
+
+def measure(n_objects: int, n_nodes: int, noise: float, topology: Topology, seed: int) -> list[float]:
+    """A figure for each of `COLUMNS`."""
+    ensemble, truth = benchmark_ensemble(n_objects, n_nodes, 10, noise, seed)
+    holdings = ensemble.holdings()
+    outcome = run_simulated(holdings, Options(k=10, seed=seed), topology)
+    assert outcome.traffic is not None
+    forwarded = forwarding_traffic(holdings, plan(topology, list(holdings), seed))
+    return [
+        *(8 * each.total_bytes / (n_objects * n_nodes) for each in (outcome.traffic, forwarded)),
+        outcome.traffic.busiest_node_bytes / 1e3,
+        outcome.tally.votes.sum() / n_objects,
+        scored(outcome.labels, truth.labels - 1).error,
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=1_000)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100, 400])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[100, 400, 1_000])
     parser.add_argument("--noise", type=float, nargs="+", default=[0.25, 0.5])
+    parser.add_argument("--objects", type=int, default=N_OBJECTS)
+    parser.add_argument("--topology", choices=TREE_SHAPES, default="disk")
     args = parser.parse_args()
-    topology = Topology(kind="disk")
-    print("Bits per object per link: mean (worst)")
-    for n_nodes in args.nodes:
-        for noise in args.noise:
-            rows = []
-            for seed in range(args.first_seed, args.first_seed + args.seeds):
-                holdings = benchmark_ensemble(N_OBJECTS, n_nodes, 10, noise, seed)[0].holdings()
-                vote = run_simulated(holdings, Options(k=10, seed=seed), topology).traffic
-                forwarded = forwarding_traffic(holdings, plan(topology, list(holdings), seed))
-                assert vote is not None
-                bits = [8 * each.total_bytes / (N_OBJECTS * n_nodes) for each in (vote, forwarded)]
-                packed = 4 * forwarding_hops(vote) / n_nodes
-                rows.append(
-                    [
-                        bits[0],
-                        packed,
-                        bits[0] / packed,
-                        bits[1],
-                        bits[0] / bits[1],
-                        8 * max(link.size_bytes for link in vote.links) / N_OBJECTS,
-                    ]
-                )
-            names = ("vote", "4-bit forwarding", "ratio", "compressed forwarding", "ratio", "vote's busiest link")
-            figures = zip(names, np.mean(rows, axis=0), np.max(rows, axis=0), strict=True)
-            print(f"{n_nodes} nodes, e = {noise}:", ", ".join("{} {:.2f} ({:.2f})".format(*each) for each in figures))
+    topology, seeds = Topology(kind=args.topology), range(args.first_seed, args.first_seed + args.seeds)
+    print(f"Mean (worst)\n\n| Nodes | Noise | {' | '.join(COLUMNS)} |\n|{'--:|' * (len(COLUMNS) + 2)}")
+    for n_nodes, noise in itertools.product(args.nodes, args.noise):
+        rows = np.array([measure(args.objects, n_nodes, noise, topology, seed) for seed in seeds])
+        figures = zip(COLUMNS.values(), rows.mean(axis=0), rows.max(axis=0), strict=True)
+        cells = [f"{form.format(mean)} ({form.format(worst)})" for form, mean, worst in figures]
+        print(f"| {n_nodes:,} | {noise} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

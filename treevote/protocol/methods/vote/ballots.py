@@ -9,7 +9,7 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.matching import association, cross_count
 from treevote.ensemble.solver.majority_start import winners
 from treevote.ensemble.solver.sample import LabelSample
-from treevote.ensemble.solver.solve import Solved
+from treevote.ensemble.solver.solve import Solved, weak_clusters
 from treevote.ensemble.voting.ballot import SCORE_RATIO, Ballot, Form, derive, scores_of
 from treevote.ensemble.voting.tally import SparseTally, add_rows, is_sparse, tally_all
 from treevote.protocol.compare import Sampled, Tabulate, table_with
@@ -34,6 +34,8 @@ from treevote.protocol.tree import Tree
 
 # Scores cost several times the bytes of plain votes, so they must place this much more of the sample rightly.
 _WORTH_SCORES = 0.003
+# Prices are estimates. A near tie goes to gathering, which cannot exceed forwarding, unless it loads the top link.
+_MARGIN = 1.1
 # A table shows no association if it is under this many standard errors, with this many objects per cell to tell.
 _NO_ASSOCIATION = 3
 _OBJECTS_PER_CELL = 4
@@ -131,7 +133,11 @@ def _is_cheaper_to_gather(tree: Tree, survey: Survey, solution: Sampled, form: F
     cast = load * (job.n_objects * usual_label_bits(tree, job) + ballot_bits)
     summed = job.n_objects * sum_bits(load * votes_per_node, k, stray_share, form >= Form.SCORED)
     shown_bits = solution.size_bits + sample_size_to_score(job, k) * np.log2(k) + 3 * ROUND_BITS
-    return fetch_bits(tree, job, job.voters, slice(None)) < 1.1 * (np.minimum(cast, summed) + shown_bits).sum()
+    # A weak cluster may lead to a second count, which gathered labels serve for nothing.
+    n_counts = 2 if len(weak_clusters(survey.panel, solution.labels.astype(np.intp))) else 1
+    counted = n_counts * (np.minimum(cast, summed) + shown_bits)
+    leaning = 1 / _MARGIN if cast.max() > 1.5 * counted.max() else _MARGIN
+    return bool(fetch_bits(tree, job, job.voters, slice(None)) < leaning * counted.sum())
 
 
 def without_a_count(survey: Survey, solved: Solved) -> tuple[Array, SparseTally]:
