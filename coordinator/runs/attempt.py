@@ -56,7 +56,7 @@ class Attempt:
 
         def step(last: _Round | None, arrived: list[bytes]) -> _Round | Outcome:
             if last is None:
-                work.append(run(Tree(list(self.indices)), options))
+                work.append(run(Tree(list(self.indices), sizes=self._sizes), options))
             asked = advance(work[0], last and last.merge(arrived))
             if not isinstance(asked, Round):
                 return asked

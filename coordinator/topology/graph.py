@@ -4,7 +4,7 @@ Neighbours are found when a search asks for them. A wide radius links nearly eve
 takes 400 MB at 2,000 nodes.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import networkx as nx
@@ -42,8 +42,12 @@ class Graph:
 
     def breadth_first(self, top: int, neighbours: Callable[[int], Iterable[int]] | None = None) -> Parents:
         """The parent of each node that `top` reaches, nearest nodes first. `neighbours` narrows the graph's own."""
-        find = neighbours or self.neighbours
-        edges = nx.generic_bfs_edges(self._nodes, top, lambda node: iter(find(node)))
+
+        def lazily(node: int) -> Iterator[int]:
+            """networkx asks as it queues a node, and in a dense graph is done before it gets to most."""
+            yield from (neighbours or self.neighbours)(node)
+
+        edges = nx.generic_bfs_edges(self._nodes, top, lazily)
         return {top: None} | {child: parent for parent, child in edges}
 
     def largest_part(self) -> list[int]:
