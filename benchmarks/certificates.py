@@ -53,9 +53,9 @@ def print_times(n_objects: int, n_nodes: int, n_repeats: int) -> None:
 def best_time_s(call: Callable[[], object], n_repeats: int) -> float:
     times_s = []
     for _ in range(n_repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         call()
-        times_s.append(time.perf_counter() - start)
+        times_s.append(time.process_time() - start)
     return min(times_s)
 
 

@@ -1,6 +1,6 @@
 """Other tools' consensus, for the benchmarks to stand beside.
 
-Each peer takes complete integer labels, shape (n_nodes, n_objects), and `k`. It returns its labels and the seconds
+Each peer takes complete integer labels, shape (n_nodes, n_objects), and `k`. It returns its labels and the CPU seconds
 that its own call took, without start-up or conversion. An absent peer says so, once, and returns None.
 """
 
@@ -53,9 +53,9 @@ def cchbgf(labels: Array, k: int, seed: int = 0) -> PeerResult | None:
     # Its first call compiles, which is start-up.
     find_consensus(np.arange(60).reshape(30, 2) % 5, 2, random_state=seed)
     columns = np.ascontiguousarray(labels.T)
-    start = time.perf_counter()
+    start = time.process_time()
     consensus = find_consensus(columns, k, random_state=seed)
-    return PeerResult(np.asarray(consensus, np.int64), time.perf_counter() - start)
+    return PeerResult(np.asarray(consensus, np.int64), time.process_time() - start)
 
 
 PEERS: dict[str, Callable[[Array, int], PeerResult | None]] = {

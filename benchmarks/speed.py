@@ -5,8 +5,9 @@ import multiprocessing
 import resource
 import time
 import tracemalloc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,22 +27,36 @@ def labels_and_truth(size: tuple[int, int], seed: int) -> tuple[Array, Array]:
     return np.stack([each.labels for each in ensemble.clusterings]) - 1, truth.labels - 1
 
 
-def measure(size: tuple[int, int], seeds: Sequence[int]) -> tuple[float, float, float, float]:
-    """The mean seconds and error of a call, the most MB that one allocates, and the whole process's peak MB."""
-    treevote.combine(labels_and_truth((500, 5), 0)[0], 10)  # imports
-    seconds, errors = [], []
+class Measured(NamedTuple):
+    """Means over the seeds, then the most that one call allocates, and the whole process's peak."""
+
+    seconds: float
+    error: float
+    without_k_s: float
+    bincount_s: float
+    allocated_mb: float
+    peak_mb: float
+
+
+def cpu_seconds(call: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    call(*arguments)
+    return time.process_time() - start
+
+
+def measure(size: tuple[int, int], seeds: Sequence[int]) -> Measured:
+    rows = []
     for seed in seeds:
         labels, truth = labels_and_truth(size, seed)
-        start = time.perf_counter()
-        result = treevote.combine(labels, 10)
-        seconds.append(time.perf_counter() - start)
-        errors.append(scored(result.labels, truth).error)
+        error = scored(treevote.combine(labels, 10).labels, truth).error  # and the imports
+        with_k_s, without_k_s = (cpu_seconds(treevote.combine, labels, k) for k in (10, None))
+        rows.append((with_k_s, error, without_k_s, cpu_seconds(list, map(np.bincount, labels))))
         del labels
     labels = labels_and_truth(size, seeds[0])[0]
     tracemalloc.start()
     treevote.combine(labels, 10)
     allocated_mb = tracemalloc.get_traced_memory()[1] / 1e6
-    return np.mean(seconds), np.mean(errors), allocated_mb, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return Measured(*np.mean(rows, axis=0), allocated_mb, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 
 
 def plot(results: Mapping[tuple[int, int], Mapping[str, Sequence[float]]], path: Path) -> None:
@@ -62,22 +77,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=1_000)
-    parser.add_argument("--no-peers", action="store_true", help="the peers take minutes at the large size")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="they take minutes")
+    parser.add_argument("--quick", action="store_true", help="only the smallest and the largest size")
     parser.add_argument("--plot", type=Path, metavar="PNG")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.seeds)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        ours = {size: pool.apply(measure, (size, seeds)) for size in (SMALL, *GROWN, LARGE)}
-    for size, (seconds, error, allocated_mb, peak_mb) in ours.items():
+        ours = {size: pool.apply(measure, (size, seeds)) for size in (SMALL, *([] if args.quick else GROWN), LARGE)}
+    for size, each in ours.items():
         print(
-            f"{size[0]:,} × {size[1]:,}: {seconds:.3f} s ({seconds / ours[SMALL][0]:.1f}×), error {error:.2%}, "
-            f"allocates {allocated_mb:.0f} MB ({allocated_mb / ours[SMALL][2]:.1f}×), process peak {peak_mb:.0f} MB",
+            f"{size[0]:,} × {size[1]:,}: {each.seconds:.3f} s of CPU, error {each.error:.2%}, "
+            f"{each.seconds / each.bincount_s:.1f}× a bincount of each node, "
+            f"{each.without_k_s / each.seconds:.1f}× as long without k, "
+            f"allocates {each.allocated_mb:.0f} MB, process peak {each.peak_mb:.0f} MB",
             flush=True,
         )
     results = {size: {"treevote": ours[size][:2]} for size in (SMALL, LARGE)}
-    for size, n_seeds in [] if args.no_peers else [(SMALL, 3), (LARGE, 1)]:
-        for name, peer in PEERS.items():
-            runs = [(peer(labels, 10), truth) for labels, truth in (labels_and_truth(size, s) for s in seeds[:n_seeds])]
+    for size, n_seeds in [(SMALL, 3), (LARGE, 1)]:
+        for name in args.peers:
+            runs = [
+                (PEERS[name](labels, 10), truth)
+                for labels, truth in (labels_and_truth(size, s) for s in seeds[:n_seeds])
+            ]
             if done := [(run.seconds, scored(run.labels, truth).error) for run, truth in runs if run]:
                 results[size][name] = seconds, error = np.mean(done, axis=0)
                 times = f"{seconds:.2f} s ({seconds / ours[size][0]:.1f}× ours)"

@@ -8,5 +8,5 @@ labels <- matrix(readBin(path, "integer", file.size(path) / 4), ncol = as.intege
 ensemble <- cl_ensemble(list = lapply(seq_len(ncol(labels)), function(node) as.cl_hard_partition(labels[, node] + 1L)))
 set.seed(as.integer(arguments[3]))
 timing <- system.time(consensus <- cl_consensus(ensemble, arguments[5], control = list(k = as.integer(arguments[4]))))
-cat(timing[["elapsed"]])
+cat(timing[["user.self"]])
 writeBin(as.integer(cl_class_ids(consensus)) - 1L, path)
