@@ -7,11 +7,9 @@
 # docs/deploy.md has the rest.
 
 x-daemon: &daemon
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
-    args:
-      - BASE_IMAGE
+  # The coordinator's service builds it once for all.
+  image: ${COMPOSE_PROJECT_NAME:-treevote}-daemon
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   tmpfs:
@@ -25,6 +23,7 @@ x-daemon: &daemon
 
 x-node: &node
   <<: *daemon
+  depends_on: [coordinator]
   environment:
     TREEVOTE_JOIN_FILE: /run/treevote/join.token
     # The nodes share one machine's cores.
@@ -33,6 +32,11 @@ x-node: &node
 services:
   coordinator:
     <<: *daemon
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args:
+        - BASE_IMAGE
     command: coordinator
     environment:
       # By name, since a container may come back at another address.

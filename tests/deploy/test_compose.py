@@ -90,8 +90,6 @@ def cluster(tmp_path_factory):
         import_base_image(own_base, tmp_path_factory.mktemp("base"))
     cluster = Cluster(project, own_base or os.environ["BASE_IMAGE"])
     try:
-        # Built first, so that the nodes' image comes from the cache.
-        cluster.compose("build", "coordinator")
         cluster.compose("up", "--detach")
         yield cluster
     finally:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from treevote.coordinator.outlets.serving import open_outlets
 from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.coordinator.outlets.tokens import page_address
 from treevote.coordinator.service import OperatorService
@@ -104,8 +103,7 @@ async def live_fleet(folder: Path, settings: OutletSettings) -> AsyncIterator[Li
             stack.callback(task.cancel)
             return task
 
-        service = (await stack.enter_async_context(open_coordinator(state, anywhere))).service
-        await stack.enter_async_context(open_outlets(service, state, settings))
+        service = (await stack.enter_async_context(open_coordinator(state, anywhere, outlets=settings))).service
         loggers = {}
         for name in _SENSORS:
             loggers[name] = start(Logger(log := folder / f"{name}.csv", name))

@@ -8,7 +8,6 @@ import numpy as np
 
 from tests.fleets import real_fleet
 from treevote.coordinator.live.decision import plan_of
-from treevote.coordinator.outlets.serving import open_outlets
 from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.coordinator.outlets.tokens import Role, page_address, read_token
 from treevote.ensemble.voting.tally import SparseTally
@@ -73,7 +72,5 @@ class Hub:
 @asynccontextmanager
 async def open_hub(folder, sources=None, **options):
     async with AsyncExitStack() as stack:
-        fleet = await stack.enter_async_context(real_fleet(folder, sources))
-        outlets = open_outlets(fleet.coordinator.service, fleet.state, OutletSettings.parse(**options))
-        await stack.enter_async_context(outlets)
+        fleet = await stack.enter_async_context(real_fleet(folder, sources, outlets=OutletSettings.parse(**options)))
         yield Hub(fleet, await stack.enter_async_context(aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())))
