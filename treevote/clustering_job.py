@@ -14,6 +14,7 @@ from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
 from treevote.files.inputs.features import Features
 from treevote.limits import check_memory, check_size
+from treevote.phrases import listed
 from treevote.protocol.job import Evidence, Options
 from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options, run_holdings
@@ -120,6 +121,16 @@ def _has_structure(view: View, seed: int) -> bool:
         return one_table.has_structure(view, np.random.default_rng(seed % 2**64))
 
 
+def _about_choice(choice: one_table.Choice) -> list[str]:
+    if not (choice.structure and choice.stabilities):
+        return []
+    others = listed([str(level) for level in choice.other_levels])
+    return [
+        f"k = {choice.k} is the best at being both stable and unlike noise. The agreement shown for each k is the "
+        f"stability of its least stable cluster.{f' Other levels also fit: k = {others}.' if others else ''}"
+    ]
+
+
 def _resampled(
     name: str, table: Features, settings: NodeSettings, options: Options, on_round: Callable[[str], None] | None
 ) -> Clustered:
@@ -156,7 +167,8 @@ def _resampled(
         pair_shares=None if shares is None else shares.round(4).tolist(),
         means=means,
         # That resamples repeat one another, or that one strays, is what stability measures.
-        notes=[],
+        notes=_about_choice(choice) if k else [],
+        other_levels=list(choice.other_levels) if k else outcome.other_levels,
         nodes=[msgspec.structs.replace(node, odd=False) for node in outcome.nodes],
     )
     return Clustered(outcome, holdings, {name: model})

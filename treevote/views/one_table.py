@@ -27,6 +27,7 @@ _USUAL_MOST, _MOST = 10, 30
 _OBJECTS_PER_CLUSTER = 20
 # A round cluster cut in two is still fairly stable, and tighter, so a loss of stability must cost more than its size.
 _STABILITY_POWER = 2
+_ALSO_FITS = 0.85
 _NOISE_TABLES = 4
 # A table is more clustered than noise if its gap is this many standard deviations, and at least this much.
 _SIGNIFICANT, _LEAST_GAP = 4.5, 0.02
@@ -38,6 +39,7 @@ class Choice:
     k: int
     structure: bool
     stabilities: dict[int, float]  # the least stable cluster's, for each count tried; empty if `k` was given
+    other_levels: Sequence[int] = ()
 
 
 def choose(view: View, k: int | None, random: np.random.Generator) -> Choice:
@@ -56,7 +58,9 @@ def choose(view: View, k: int | None, random: np.random.Generator) -> Choice:
     merits = {
         count: share**_STABILITY_POWER * (gaps[count] if structure else 1) for count, share in stabilities.items()
     }
-    return Choice(max(merits, key=merits.__getitem__, default=2), structure, stabilities)
+    best_count = max(merits, key=merits.__getitem__, default=2)
+    others = [count for count, merit in merits.items() if structure and merit > _ALSO_FITS * merits[best_count]]
+    return Choice(best_count, structure, stabilities, [count for count in others if count != best_count])
 
 
 def has_structure(view: View, random: np.random.Generator) -> bool:

@@ -26,7 +26,12 @@ def several_clusterings(points: Array, k: int | None, random: np.random.Generato
     the others have counts that leave the fleet a wide choice. `points` are in an order that tells nothing.
     """
     sample = evenly(points, max(_K_MEANS_OBJECTS, 20 * (k or 0)))
-    first = nearest(points, k_means(sample, k or best_count(points, random), random, _STARTS))
+    count = k or best_count(points, random)
+    centres = k_means(sample, count, random, _STARTS)
+    if len(centres) < count and len(sample) < len(points):
+        # A sensor that is nearly always at rest shows too few values in a sample.
+        centres = k_means(evenly(np.unique(points, axis=0), len(sample)), count, random, _STARTS)
+    first = nearest(points, centres)
     if k is not None and not 1 < k <= MOST_CLUSTERS:
         return [first]
     if k is None:

@@ -10,7 +10,9 @@ _NEIGHBOURS = 10
 # Each degree is padded by this share of the mean, so that small stray pieces do not take the leading vectors.
 _PADDING = 0.1
 _SPARE_VECTORS = 10
-_FILTERS = 4
+_MOST_FILTERS = 20
+# The vectors have settled when a filter raises their values by less than this.
+_SETTLED = 1e-5
 _DEGREE = 12
 
 
@@ -28,7 +30,8 @@ def spectral_embedding(points: Array, n_vectors: int, random: np.random.Generato
 
     # A block of vectors under a Chebyshev filter: ARPACK misses repeated eigenvalues, which separate groups give.
     vectors, cut = random.standard_normal((n_points, min(n_vectors + _SPARE_VECTORS, n_points))), 0.0
-    for _ in range(_FILTERS):
+    reached = -np.inf
+    for _ in range(_MOST_FILTERS):
         centre, radius = (cut - 1) / 2, (cut + 1) / 2
         earlier, vectors = vectors, (graph @ vectors - centre * vectors) / radius
         for _ in range(_DEGREE - 1):
@@ -36,6 +39,9 @@ def spectral_embedding(points: Array, n_vectors: int, random: np.random.Generato
         basis = np.linalg.qr(vectors)[0]
         values, rotation = np.linalg.eigh(basis.T @ (graph @ basis))
         vectors, cut = basis @ rotation[:, ::-1], max(values[0], 0)
+        before, reached = reached, values[-n_vectors:].mean()
+        if reached - before < _SETTLED:
+            break
     return vectors[:, :n_vectors]
 
 

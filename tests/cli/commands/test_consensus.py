@@ -105,5 +105,5 @@ def test_long_names_that_differ_only_in_the_middle_are_shown_whole(treevote, cla
 def test_the_summary_fits_one_screen_with_400_nodes_and_500_clusters(treevote):
     np.save("many.npy", np.tile(np.arange(1000) // 2, (400, 1)))
     lines = treevote("combine", "many.npy").out.splitlines()
-    assert "500 clusters of 1,000 objects, from 400 nodes" in lines[2]
+    assert "500 clusters of 1,000 objects, from 400 clusterings" in lines[2]
     assert len(lines) < 40

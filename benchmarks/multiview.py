@@ -1,0 +1,184 @@
+"""How well a fleet clusters measurements, beside methods that see all of them, and what that costs.
+
+`--data` names a folder with `multiview/*`, `dsads` and `logs/*`. Each set has a `truth.csv`, and a file for each view.
+"""
+
+import argparse
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.cluster import KMeans, SpectralClustering
+from sklearn.datasets import make_blobs
+
+import treevote
+from treevote.clustering_job import Held, NodeSettings
+from treevote.coordinator.topology.plan import Topology
+from treevote.ensemble.clustering import Array, Clustering, canonical
+from treevote.ensemble.distances.truth import score
+from treevote.ensemble.ids import Ids
+from treevote.files.inputs.ensemble import read_labels_for
+from treevote.files.inputs.features import Features, read_features
+from treevote.files.logs.classes import read_classes
+from treevote.files.logs.options import LogOptions, window_ms_of
+from treevote.files.tables.options import ReadOptions
+from treevote.protocol.job import Options, SnapshotRequest
+from treevote.simulation.fleet import run_simulated
+from treevote.views import holding_of
+from treevote.views.scaling import Scaler
+
+PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "logs", "scale")
+LOGS = {"room": ("5min", 4), "arem": ("5s", 7)}
+
+Method = Callable[[Sequence[Array], int, int], Array]
+
+
+def load(folder: Path) -> tuple[list[Features], Clustering]:
+    views = [read_features(path, ReadOptions()) for path in sorted(folder.glob("*.csv.gz"))]
+    return views, read_labels_for(folder / "truth.csv", views[0].ids, len(views[0].values))
+
+
+def nmi(labels: Array, truth: Clustering) -> float:
+    """An object with no cluster counts as in one more cluster."""
+    return score(canonical(labels + 1, None), truth).nmi
+
+
+def side_by_side(views: Sequence[Array]) -> Array:
+    """Every view scaled as a node would, then to equal variance."""
+    scaled = [Scaler.fit(view).scaled(view) for view in views]
+    return np.hstack([each / np.sqrt(each.var(axis=0).sum()) for each in scaled])
+
+
+def central_spectral(views: Sequence[Array], k: int, seed: int) -> Array:
+    with warnings.catch_warnings(action="ignore"):
+        return SpectralClustering(k, affinity="nearest_neighbors", random_state=seed).fit_predict(side_by_side(views))
+
+
+def with_noise(views: Sequence[Array], k: int, seed: int) -> Array:
+    noise = np.random.default_rng(seed).standard_normal((len(views[0]), 10))
+    return treevote.cluster([*views, noise], k, seed).labels
+
+
+METHODS: dict[str, dict[str, Method]] = {
+    "accuracy": {"auto": lambda views, k, seed: treevote.cluster(views, k, seed).labels},
+    "peers": {
+        "kmeans nodes": lambda views, k, seed: treevote.cluster(views, k, seed, algorithm="kmeans").labels,
+        "central k-means": lambda views, k, seed: KMeans(k, n_init=10, random_state=seed).fit_predict(
+            side_by_side(views)
+        ),
+        "central spectral": central_spectral,
+    },
+    "k": {"without k": lambda views, k, seed: treevote.cluster(views, None, seed).labels},
+    "noise": {"with a noise node": with_noise},
+}
+
+
+def accuracy(data: Path, methods: dict[str, Method], seeds: range) -> None:
+    print(f"\n| NMI | {' | '.join(methods)} |")
+    rows = []
+    for folder in [*sorted((data / "multiview").iterdir()), data / "dsads"]:
+        views, truth = load(folder)
+        values = [view.values for view in views]
+        rows.append(
+            [np.mean([nmi(each(values, truth.n_clusters, seed), truth) for seed in seeds]) for each in methods.values()]
+        )
+        print(f"| {folder.name} | {' | '.join(f'{each:.3f}' for each in rows[-1])} |", flush=True)
+    print(f"| Mean | {' | '.join(f'{each:.3f}' for each in np.mean(rows, axis=0))} |")
+
+
+def predict(data: Path, seeds: range) -> None:
+    views, truth = load(data / "dsads")
+    for seed in seeds:
+        learnt, new = np.array_split(np.random.default_rng(seed).permutation(truth.n_objects), 2)
+        predicted = treevote.cluster([view.values[learnt] for view in views], truth.n_clusters, seed).predict(
+            [view.values[new] for view in views]
+        )
+        whole = treevote.cluster([view.values for view in views], truth.n_clusters, seed).labels[new]
+        known = canonical(truth.labels[new])
+        print(
+            f"dsads, new half: predict {nmi(predicted, known):.3f} ({np.mean(predicted < 0):.2%} unfamiliar), "
+            f"a run on everything {nmi(whole, known):.3f}"
+        )
+
+
+def traffic(data: Path) -> None:
+    views, truth = load(data / "dsads")
+    options = Options(k=truth.n_clusters)
+    held = Held.of({str(place): view for place, view in enumerate(views)}, NodeSettings(), options)
+    outcome = run_simulated(held.holdings, options, Topology(kind="star"))
+    assert outcome.traffic is not None
+    for link in outcome.traffic.links[1:]:
+        up, down = (
+            {phase: 8 * size / truth.n_objects for phase, size in each.items()}
+            for each in (link.up_bytes, link.down_bytes)
+        )
+        phases = ", ".join(f"{phase} {bits:.1f}" for phase, bits in up.items() if bits > 0.1)
+        print(f"dsads, a leaf: sends {sum(up.values()):.1f} bits per object ({phases}), gets {sum(down.values()):.1f}")
+
+
+def logs(data: Path, seeds: range) -> None:
+    for name, (window, k) in LOGS.items():
+        scores = []
+        for seed in seeds:
+            result = treevote.cluster(
+                sorted((data / "logs" / name / "nodes").iterdir()), k, seed, window, timezone="UTC"
+            )
+            known = data / "logs" / name / "truth.csv.gz"
+            truth = read_classes(known, None, Ids.sort(result.ids)[0], window_ms_of(window), LogOptions(timezone="UTC"))
+            scores.append(nmi(result.labels, truth))
+        print(f"{name} at {window}: NMI {np.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})")
+
+
+def scale(sizes: Sequence[int]) -> None:
+    def seconds(work: Callable[..., object], *arguments: object) -> float:
+        started = time.process_time()
+        work(*arguments)
+        return time.process_time() - started
+
+    columns = list(map(str, range(20)))
+    for spread in (1, 6):
+        values = make_blobs(sizes[0], 20, centers=10, cluster_std=spread, random_state=0)[0]
+        took = {
+            algorithm: min(
+                seconds(holding_of, values, None, columns, algorithm, 10, SnapshotRequest()) for _ in range(2)
+            )
+            for algorithm in ("auto", "kmeans")
+        }
+        print(
+            f"One node, {sizes[0]:,} by 20, spread {spread}: auto {took['auto']:.2f} s, kmeans {took['kmeans']:.2f} s"
+        )
+    for size in sizes:
+        values = make_blobs(size, 60, centers=10, cluster_std=6, random_state=0)[0]
+        tracemalloc.start()
+        whole_s = seconds(treevote.cluster, np.hsplit(values, 3), 10)
+        print(f"Three views of {size:,} by 20: {whole_s:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB more")
+        tracemalloc.stop()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Some of {', '.join(PARTS)}. By default, all.")
+    parser.add_argument("--data", type=Path, help="Without it, only `scale` is run.")
+    parser.add_argument("--quick", action="store_true", help="One seed in place of three, and fewer rows.")
+    arguments = parser.parse_args()
+    parts, data = arguments.parts or (PARTS if arguments.data else ["scale"]), arguments.data
+    if not set(parts) <= set(PARTS if data else ["scale"]):
+        parser.error(f"the parts are {', '.join(PARTS)}, and all but scale need --data")
+    seeds = range(1 if arguments.quick else 3)
+    if methods := {name: method for part in parts for name, method in METHODS.get(part, {}).items()}:
+        accuracy(data, methods, seeds)
+    if "predict" in parts:
+        predict(data, seeds)
+    if "bytes" in parts:
+        traffic(data)
+    if "logs" in parts:
+        logs(data, seeds)
+    if "scale" in parts:
+        scale([20_000, 60_000] if arguments.quick else [100_000, 300_000, 1_000_000])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from treevote.coordinator.topology.plan import Topology
+from treevote.files.output import write_labels
+from treevote.local.fleet import run_local
+from treevote.node.sources.feature_file import FeatureFile
+from treevote.protocol.job import Options, Period
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def views(tmp_path, classes):
+    """Three tables that each blur the classes. The first also names them."""
+    random = np.random.default_rng(0)
+    for name in "abc":
+        table = pd.DataFrame(5 * np.eye(3)[classes] + random.standard_normal((120, 3)), classes.index, list("xyz"))
+        (table.assign(kind=classes.map(dict(enumerate("pqr")))) if name == "a" else table).to_csv(
+            tmp_path / f"{name}.csv"
+        )
+    return ["a.csv", "b.csv", "c.csv"]
+
+
+@pytest.fixture
+def logs(tmp_path):
+    """Loggers at their own rates, which start apart, in a room whose states overlap."""
+    random = np.random.default_rng(0)
+    for name, start_s, step_s in [("a", 0, 7), ("b", 600, 11), ("c", 3, 20)]:
+        seconds = np.arange(start_s, 7_200, step_s)
+        readings = (seconds // 900 % 3)[:, None] * random.random(2) + random.standard_normal((len(seconds), 2))
+        times = pd.Index(pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(seconds, "s"), name="time")
+        pd.DataFrame(readings, times, ["temp", "light"]).to_csv(tmp_path / f"{name}.csv")
+    return ["a.csv", "b.csv", "c.csv"]
+
+
+def test_views_are_clustered_described_and_scored_against_a_column(treevote, views, classes):
+    found = treevote("cluster", *views, "--truth", "kind", "--out", "out.csv", "--certify", "--json").json
+    assert (found["k"], found["structure"], found["truth"]["error"]) == (3, True, 0)
+    assert found["views"] == [{"name": name, "ids": "id", "features": list("xyz")} for name in "abc"]
+    assert found["certificate"]["objective"] == found["objective"]
+    assert list(pd.read_csv("out.csv", index_col="id")["cluster"].items()) == list(classes.items())
+
+
+@pytest.mark.parametrize("command", ["local", "simulate"])
+def test_a_fleet_on_this_machine_writes_the_same_file(treevote, views, command):
+    options = [*views, "--columns", "x,y", "--k", 4, "--seed", 3]
+    treevote("cluster", *options, "--out", "one.csv")
+    sizes = treevote(command, "--features", *options, "--topology", "chain", "--out", "fleet.csv", "--json").json[
+        "bytes"
+    ]
+    assert Path("fleet.csv").read_text() == Path("one.csv").read_text()
+    assert sizes["busiest_link"] < sizes["busiest_node"] < sizes["total"]
+
+
+def test_nodes_that_read_their_own_logs_agree_with_cluster(treevote, logs, tmp_path):
+    treevote("cluster", *logs, "--window", "1min", "--k", 3, "--out", "one.csv")
+    sources = {name[0]: FeatureFile(tmp_path / name) for name in logs}
+    write_labels(
+        Path("fleet.csv"), run_local(sources, Options(k=3, period=Period(60_000)), Topology(), lambda news: None), None
+    )
+    assert Path("fleet.csv").read_text() == Path("one.csv").read_text()
+    assert Path("one.csv").read_text().splitlines()[1].startswith("2026-03-01T00:00:00Z,")
+
+
+def test_simulate_counts_live_bytes_only_with_windows(treevote, logs):
+    def life(*arguments):
+        return treevote("simulate", *arguments, "--json").json["radio"]["life"]
+
+    synthetic = ["--synthetic", "--objects", 200, "--nodes", 3]
+    hourly, daily = life(*synthetic), life(*synthetic, "--run-every", "1d")
+    assert daily["days"] > hourly["days"]
+    assert hourly["live_bytes_per_hour"] == 0 < life(*logs, "--window", "1min", "--k", 3)["live_bytes_per_hour"]
+
+
+def test_logs_without_a_window_are_told_to_take_one(treevote, logs):
+    Path("b.csv").write_text(Path("b.csv").read_text().replace("+00:00", ".5+00:00"))
+    ran = treevote("cluster", "a.csv", "b.csv")
+    assert ran.status != 0
+    assert "--window" in ran.err
+    assert "2026-03-01 00:10:00.5" in " ".join(ran.err.split())
+
+
+def test_one_table_is_resampled_and_its_means_are_shown_only_if_asked(treevote, views):
+    found = treevote("cluster", "b.csv", "--report", "plain.html", "--json").json
+    assert (found["k"], found["structure"], len(found["nodes"])) == (3, True, 50)
+    assert min(found["stability"]) > 0.95
+    treevote("cluster", "b.csv", "--k", 3, "--share-means", "--report", "means.html")
+    assert Path("means.html").read_text().count(">z<") > Path("plain.html").read_text().count(">z<")
+
+
+def test_a_table_of_noise_is_called_that(treevote):
+    np.save("noise.npy", np.random.default_rng(0).random((150, 4)))
+    assert treevote("cluster", "noise.npy", "--k", 3, "--json").json["structure"] is False
+    assert "noise" in treevote("cluster", "noise.npy", "--k", 3).out.replace("noise.npy", "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["cluster", "b.csv", "b.csv"], "given twice"),
+        (["cluster", "b.csv", "--truth", "species"], "neither a file nor a column"),
+        (["cluster", "b.csv", "--since", "1d"], "Add --window"),
+        (["local", "b.csv", "--algorithm", "gmm"], "Add --features"),
+        (["simulate", "--synthetic", "--features"], "makes labels"),
+        (["demo", "--http", "8000"], "Add --live"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(treevote, views, arguments, cause):
+    ran = treevote(*arguments)
+    assert ran.status != 0
+    assert cause in " ".join(ran.err.split())

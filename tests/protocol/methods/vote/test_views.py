@@ -1,0 +1,147 @@
+import msgspec
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+from benchmarks.one_table import separated_blobs
+from treevote.coordinator.topology.plan import Topology
+from treevote.ensemble.clustering import canonical
+from treevote.ensemble.holdings import Holding
+from treevote.ensemble.windows import window_ids
+from treevote.errors import InputError, RunError
+from treevote.protocol.job import Numbering, Options, Period
+from treevote.protocol.run import run_holdings
+from treevote.simulation.fleet import run_simulated
+from treevote.views import holding_of
+
+pytestmark = pytest.mark.slow
+
+
+def holdings_of(views, options, algorithm="auto", ids=None, share_means=False):
+    return {
+        f"n{node}": holding_of(
+            view,
+            ids and ids[node],
+            list(map(str, range(view.shape[1]))),
+            algorithm,
+            None,
+            options.snapshot_request,
+            share_means,
+        )
+        for node, view in enumerate(views)
+    }
+
+
+def consensus(views, algorithm="auto", **options):
+    return run_holdings(holdings_of(views, Options(**options), algorithm), Options(**options))[0]
+
+
+def blobs(sizes, n_views=3, seed=0):
+    random = np.random.default_rng(seed)
+    views, truths = zip(*(separated_blobs(random, np.array(sizes), 3) for _ in range(n_views)), strict=True)
+    return list(views), truths[0]
+
+
+def digits(n_objects=600):
+    images, truth = load_digits(return_X_y=True)
+    return np.hsplit(images[:n_objects], 4), truth[:n_objects]
+
+
+def test_several_clusterings_a_node_beat_one_and_a_noise_node_costs_nothing():
+    views, truth = digits()
+    noise = np.random.default_rng(0).standard_normal((len(truth), 10))
+    one, several, noisy = (consensus(*each, k=10) for each in ([views, "kmeans"], [views], [[*views, noise]]))
+    scores = [normalized_mutual_info_score(truth, each.labels) for each in (one, several, noisy)]
+    assert scores[1] > scores[0] + 0.03
+    assert scores[2] > scores[1] - 0.02
+    assert [node.name for node in noisy.nodes if node.odd] == ["n4"]
+
+
+@pytest.mark.parametrize("k", [5, None])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_cluster_with_most_of_the_objects_stays_whole(k, seed):
+    views, truth = blobs([480, 30, 30, 30, 30], seed=seed)
+    assert adjusted_rand_score(truth, consensus(views, k=k).labels) == 1
+
+
+def test_without_k_the_fleet_finds_clusters_that_no_node_sees_alone():
+    random, truth = np.random.default_rng(0), np.arange(600) % 6
+    views = [
+        12 * np.eye(3)[groups][truth] + random.standard_normal((600, 3))
+        for groups in ([0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 2, 0], [0, 1, 2, 0, 1, 2])
+    ]
+    outcome = consensus(views)
+    assert adjusted_rand_score(truth, outcome.labels) == 1
+    assert max(outcome.evidence, key=lambda each: each.agreement).k == 6
+
+
+def test_views_that_each_show_another_trait_are_crossed():
+    random, truth = np.random.default_rng(0), np.arange(400) % 8
+    views = [random.standard_normal((400, 2)) + np.outer(truth >> bit & 1, [12, 0]) for bit in range(3)]
+    assert adjusted_rand_score(truth, consensus(views, k=8).labels) == 1
+
+
+def test_objects_outside_the_sample_and_objects_that_few_nodes_saw_are_placed():
+    views, truth = blobs([4_000, 3_000, 2_000])
+    rows = np.arange(len(truth))
+    views[0][rows % 3 == 0] = views[1][rows % 5 == 0] = views[2][rows % 10 == 0] = np.nan
+    outcome, unseen = consensus(views, k=3), rows % 30 == 0
+    assert np.array_equal(outcome.labels, np.where(unseen, -1, truth))
+    assert set(outcome.confidence()[(rows % 15 == 0) & ~unseen].round(2)) == {0.33}
+
+
+def test_a_node_has_one_voice_beside_nodes_with_labels_and_weights_count():
+    (view, *_), truth = blobs([100, 80, 60])
+    theirs = np.where(np.arange(240) % 6 == 0, (truth + 1) % 3, truth)
+    holdings = holdings_of([view], Options(k=3)) | dict.fromkeys("abc", Holding(canonical(theirs, None)))
+    assert adjusted_rand_score(theirs, run_holdings(holdings, Options(k=3))[0].labels) == 1
+    assert adjusted_rand_score(truth, run_holdings(holdings, Options(k=3, weights={"n0": 20}))[0].labels) == 1
+
+
+def test_more_clusters_than_distinct_objects_are_refused():
+    views = [np.arange(40.0)[:, None] % 2, np.arange(40.0)[:, None] // 20]
+    with pytest.raises(InputError, match="4"):
+        consensus(views, k=5)
+
+
+@pytest.mark.parametrize(("k", "shape"), [(10, "chain"), (None, "star")])
+def test_any_tree_order_and_names_give_the_result_of_one_process(k, shape):
+    views, _ = digits(300)
+    options = Options(k=k, period=Period(1_000), certify=True)
+    ids = [window_ids(np.delete(np.arange(300), gap), 1_000) for gap in (slice(0), slice(9), slice(50, 99), slice(0))]
+    views = [view[each.positions_in(ids[0])] for view, each in zip(views, ids, strict=True)]
+    holdings = holdings_of(views, options, ids=ids)
+    alone = run_holdings(holdings, options)[0]
+    fleet = run_simulated(dict(zip("zyxw", holdings.values(), strict=True)), options, Topology(kind=shape))
+    assert np.array_equal(alone.labels, fleet.labels)
+    assert np.array_equal(alone.confidence(), fleet.confidence())
+    assert fleet.certificate.objective == alone.objective
+    assert np.bincount(fleet.voters).tolist() == [0, 0, 0, 58, 242]
+    assert fleet.traffic.bytes_by_phase["ids"] < 1_000
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "kmeans", "gmm", "hdbscan"])
+def test_models_and_means_follow_the_numbers_of_the_outcome(algorithm):
+    views, truth = blobs([100, 80, 60])
+    options = Options(k=3, align_to=Numbering(None, np.array([7, 2, 4])[truth], {7: "empty", 9: "gone"}))
+    holdings = holdings_of(views, options, algorithm) | {
+        "n0": holdings_of(views[:1], options, algorithm, None, True)["n0"]
+    }
+    outcome, models = run_holdings(holdings, options)
+    assert (outcome.clusters, outcome.names) == ([2, 4, 7], {7: "empty"})
+    for model, view in zip(models.values(), views, strict=True):
+        assert np.array_equal(np.array(outcome.clusters)[model.rate(view)[0].argmin(axis=1)], outcome.labels)
+    [means] = outcome.means
+    assert (means.node, means.columns) == ("n0", ["0", "1", "2"])
+    np.testing.assert_allclose(means.values, [views[0][truth == each].mean(axis=0) for each in (1, 2, 0)], rtol=1e-5)
+
+
+def test_in_a_run_on_windows_a_node_with_other_objects_abstains():
+    views, truth = blobs([30, 20], 2)
+    options = Options(k=2, period=Period(1_000))
+    ids, labels = window_ids(np.arange(50), 1_000), canonical(truth, None)
+    holdings = holdings_of(views, options, ids=[ids, ids]) | {"windows": Holding(labels, ids), "rows": Holding(labels)}
+    assert [each.name for each in run_holdings(holdings, options)[0].excluded] == ["rows"]
+    with pytest.raises(RunError, match="not windows of this length"):
+        run_holdings(holdings, msgspec.structs.replace(options, period=Period(60_000)))

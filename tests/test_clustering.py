@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import treevote
+from benchmarks.one_table import separated_blobs
+
+pytestmark = pytest.mark.slow
+
+POINTS, TRUTH = separated_blobs(np.random.default_rng(0), np.array([50, 40, 30]), 4)
+HALVES = [POINTS, POINTS[:, ::-1] + np.random.default_rng(1).normal(0, 0.3, POINTS.shape)]
+
+
+def frame(values, ids):
+    return pd.DataFrame(values, pd.Index(ids, name="id"), list("wxyz"))
+
+
+@pytest.mark.parametrize("views", [POINTS, POINTS.tolist(), pd.DataFrame(POINTS), HALVES, dict(enumerate(HALVES))])
+def test_one_table_or_several_give_the_blobs_and_predict_them(views):
+    result = treevote.cluster(views, 3)
+    assert result.labels.tolist() == result.predict(views).tolist() == TRUTH.tolist()
+    assert result.structure
+    assert result.stability == {0: 1, 1: 1, 2: 1}
+
+
+def test_tables_are_joined_by_id_and_rows_keep_the_users_order():
+    ids = [f"s{row}" for row in range(120)]
+    views = {"a": frame(HALVES[0], ids)[:9:-1], "b": frame(HALVES[1], ids)[:100]}
+    result = treevote.cluster(views, 3)
+    assert list(result.ids) == ids[:9:-1] + ids[:10]
+    assert result.labels.tolist() == np.r_[TRUTH[:9:-1], TRUTH[:10]].tolist()
+    assert set(result.agreement) == {"a", "b"}
+    assert result.predict({"b": frame(HALVES[1], ids).iloc[[119, 0, 60], ::-1]}).tolist() == [2, 0, 1]
+
+
+def test_predict_gives_no_cluster_to_an_unfamiliar_or_an_empty_row():
+    new = np.array([POINTS[0], POINTS[0] + 100, np.full(4, np.nan)])
+    assert treevote.cluster(POINTS, 3).predict(new).tolist() == [0, -1, -1]
+
+
+def test_logs_at_their_own_rates_give_windows_in_order_of_time():
+    random, logs = np.random.default_rng(0), []
+    for step_s in (5, 12):
+        seconds = np.arange(0, 3_601, step_s)
+        times = pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(seconds, "s")
+        logs.append(
+            pd.DataFrame({"time": times, "temp": 20 + 5 * (seconds >= 2_400) + random.normal(0, 0.1, len(times))})
+        )
+    result = treevote.cluster(logs, 2, window="1min")
+    assert result.ids[:2] == ["2026-03-01T00:00:00Z", "2026-03-01T00:01:00Z"]
+    assert result.labels.tolist() == result.predict(logs).tolist() == [0] * 40 + [1] * 20
+
+
+def test_a_view_that_cannot_be_clustered_abstains():
+    result = treevote.cluster([*HALVES, np.ones((120, 2))], 3, weights=[1, 2, 1])
+    assert result.labels.tolist() == TRUTH.tolist()
+    assert any("View 2 does not vote" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("views", "options", "cause"),
+    [
+        ([], {}, "no views"),
+        ([POINTS, POINTS[1:]], {}, "119 and 120 rows"),
+        ([POINTS, frame(POINTS, [f"s{row}" for row in range(120)])], {}, "Some views have ids"),
+        ([["a", "b"], ["c", "d"]], {}, "table of numbers"),
+        (POINTS, {"window": "5min"}, "needs times"),
+        (POINTS, {"window": 5}, "with its unit"),
+        (POINTS, {"k": 121}, "too few for 121"),
+        (POINTS, {"k": 0}, "k must be from 1"),
+        (POINTS, {"algorithm": "dbscan"}, "no algorithm"),
+    ],
+)
+def test_what_cannot_be_clustered_is_refused(views, options, cause):
+    with pytest.raises(treevote.InputError, match=cause):
+        treevote.cluster(views, **options)
+
+
+def test_predict_refuses_other_views_and_columns():
+    result = treevote.cluster({"a": HALVES[0], "b": pd.DataFrame(HALVES[1], columns=list("wxyz"))}, 3)
+    for views, cause in [
+        (POINTS, "learnt on 2 views"),
+        ({"c": POINTS}, "no view 'c'"),
+        ({"a": POINTS[:, 1:]}, "learnt with 4 columns"),
+        ({"b": pd.DataFrame(POINTS, columns=list("vxyz"))}, 'column "w"'),
+    ]:
+        with pytest.raises(treevote.InputError, match=cause):
+            result.predict(views)
