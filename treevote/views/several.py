@@ -14,6 +14,8 @@ MOST_CLUSTERS = 256
 # Each clustering is fitted on a sample, and the other objects are placed by it.
 _K_MEANS_OBJECTS = 20_000
 _GRAPH_OBJECTS = 3_000
+# From here on, placing each object by its nearest in the graph is most of the work, so the graph is halved.
+_MANY_OBJECTS = 50_000
 _SILHOUETTE_OBJECTS = 1_000
 _MOST_TRIED = 20
 _STARTS = 6
@@ -40,7 +42,9 @@ def several_clusterings(points: Array, k: int | None, random: np.random.Generato
     else:
         coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
 
-    landmarks = np.unique(evenly(points, _GRAPH_OBJECTS), axis=0)
+    landmarks = np.unique(
+        evenly(points, _GRAPH_OBJECTS if len(points) < _MANY_OBJECTS else max(_GRAPH_OBJECTS // 2, 6 * fine)), axis=0
+    )
     if len(landmarks) < 2:
         return [first]
     vectors, owners = spectral_embedding(landmarks, fine, random).astype(np.float32), nearest(points, landmarks)
