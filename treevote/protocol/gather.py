@@ -148,7 +148,9 @@ class Gather(Query[Rows], dict=True, omit_defaults=True):
         )
 
     def max_cells(self, n_nodes: int) -> int:
-        return n_nodes * (self.size + self.n_clusters + 1)
+        # Not `size`, which takes work: this is asked on the event loop.
+        most = self.stop - self.start + self.n_sampled + (0 if self.gaps is None else len(self.gaps))
+        return n_nodes * (most + self.n_clusters + 1)
 
 
 class GatherSample(Gather):

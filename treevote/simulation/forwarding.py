@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from treevote.coordinator.topology.plan import Plan
 from treevote.ensemble.holdings import Holding
 from treevote.protocol.outcome import LinkTraffic, Traffic
+from treevote.trees import subtree_sums
 from treevote.wire.packing import pack
 
 _PHASE = "forward"
@@ -12,10 +13,7 @@ _PHASE = "forward"
 
 def forwarding_traffic(holdings: Mapping[str, Holding], tree: Plan) -> Traffic:
     """The labels alone. Leaving out ids, requests, headers and acknowledgements favours forwarding."""
-    carried = [len(pack(holdings[name].clustering.labels)) for name in tree.names]
-    for node, parent in reversed(list(enumerate(tree.parents))):
-        if parent is not None:
-            carried[parent] += carried[node]
+    carried = subtree_sums(tree.parents, [len(pack(holdings[name].clustering.labels)) for name in tree.names])
     links = [
         LinkTraffic(name, None if parent is None else tree.names[parent], {}, {_PHASE: size_bytes})
         for name, parent, size_bytes in zip(tree.names, tree.parents, carried, strict=True)
