@@ -14,7 +14,7 @@ from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
 from treevote.files.inputs.features import Features
 from treevote.limits import check_memory, check_size
-from treevote.phrases import listed
+from treevote.phrases import listed, quoted
 from treevote.protocol.job import Evidence, Options
 from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options, run_holdings
@@ -64,7 +64,7 @@ class Held:
             except InputError as error:
                 abstaining.append(Exclusion(name, str(error)))
         if not holdings:
-            raise InputError(f"{abstaining[0].name}: {abstaining[0].reason}")
+            raise InputError(f"View {quoted(abstaining[0].name)}: {abstaining[0].reason}")
         return cls(holdings, abstaining)
 
     def options_for(self, options: Options) -> Options:
@@ -144,7 +144,7 @@ def _resampled(
             check_enough(table.values, given)
             view, objects = View.of(table.values, table.columns, options.seed, settings.share_means)
         except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            raise InputError(f"View {quoted(name)}: {error}") from None
         choice = one_table.choose(view, given, random)
         resamples = one_table.resample(view.points, settings.algorithm, choice.k, random)
         held = (hold(view, objects, [codes], n_objects, table.ids) for codes in resamples)

@@ -145,9 +145,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         votes = np.zeros(n_clusters * width)
         for block, part in self.tally.parts():
             rows = np.repeat(np.searchsorted(self.clusters, self.labels[block]), part.lengths)
-            np.add.at(votes, rows * width + part.columns, part.votes)
+            # Each object counts once, however many nodes were asked about it.
+            totals = np.repeat(np.maximum(part.per_object(np.add, part.votes), 1), part.lengths)
+            np.add.at(votes, rows * width + part.columns, part.votes / totals)
         table = votes.reshape(n_clusters, width)
-        shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+        shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-9)
         return shares @ shares.T
 
     def stability(self) -> list[float]:

@@ -87,25 +87,29 @@ class FirstLabelled(PerNode[int]):
 
 async def find_labelled(
     tree: Tree, sizes: Mapping[int, tuple[int, int]], n_objects: int, ids: Ids | None, are_windows: bool
-) -> Array:
-    """Whether any voter labelled each object. `sizes` has each voter's labelled objects and clusters."""
+) -> tuple[Array, list[int]]:
+    """Whether any voter labelled each object, and which nodes cannot vote after all.
+
+    `sizes` has each voter's labelled objects and clusters. A node with next to nothing in common with the others
+    fails the run, unless the objects are windows and such nodes are few: one wrong clock must not stop a fleet.
+    """
     if any(n_labelled == n_objects for n_labelled, _ in sizes.values()):
-        return np.ones(n_objects, bool)
-    cover = await tree.ask(Cover(n_objects))
-    if len(sizes) > 1 and (cover == 1).any():
-        shared = await tree.ask(CountShared((cover == 2).view(np.uint8)))
-        alone = sorted(
-            (tree.names[index], index)
-            for index, (n_labelled, n_clusters) in sizes.items()
-            if shared[index] < min(0.02 * n_labelled, 10 * n_clusters)
-        )
-        if alone:
-            others = sorted({(tree.names[index], index) for index in sizes} - set(alone))
-            shown = [alone[0], (others or alone[1:])[0]]
-            firsts = await tree.ask(FirstLabelled(n_objects), to=[index for _, index in shown])
-            examples = {name: ids.at(firsts[index]) for name, index in shown} if ids else {}
-            raise InputError(_nothing_in_common([name for name, _ in alone], examples, are_windows))
-    return cover != 0
+        return np.ones(n_objects, bool), []
+    cover = await tree.ask(Cover(n_objects), to=sizes)
+    if len(sizes) == 1 or not (cover == 1).any():
+        return cover != 0, []
+    shared = await tree.ask(CountShared((cover == 2).view(np.uint8)), to=sizes)
+    by_name = sorted(sizes, key=tree.names.__getitem__)
+    alone = [index for index in by_name if shared[index] < min(0.02 * sizes[index][0], 10 * sizes[index][1])]
+    if not alone:
+        return cover != 0, []
+    others = sorted(set(sizes) - set(alone), key=tree.names.__getitem__)
+    if are_windows and len(others) > len(alone):
+        return await tree.ask(Cover(n_objects), to=others) != 0, alone
+    shown = [alone[0], (others or alone[1:])[0]]
+    firsts = await tree.ask(FirstLabelled(n_objects), to=shown)
+    examples = {tree.names[index]: ids.at(firsts[index]) for index in shown} if ids else {}
+    raise InputError(_nothing_in_common([tree.names[index] for index in alone], examples, are_windows))
 
 
 def _nothing_in_common(names: Sequence[str], examples: Mapping[str, str], are_windows: bool) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import msgspec
@@ -176,10 +176,9 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     reasons |= {index: "labels no object" for index, entry in entries.items() if entry.n_labelled == 0}
     able = [index for index in entries if index not in reasons]
     if len(able) < max(options.min_nodes, 1):
-        why = "".join(f" {tree.names[index]}: {reason.rstrip('.')}." for index, reason in list(reasons.items())[:5])
         if not able and len(entries) == len(replies):
             raise InputError("Every label is missing, so there is nothing to vote on.")
-        raise RunError(f"{len(able)} of the nodes can vote, and the run needs {max(options.min_nodes, 1)}.{why}")
+        raise RunError(_too_few(tree, len(able), options, reasons))
 
     check_unlisted(options.weights or {}, [tree.names[index] for index in able])
     weights = integer_weights({index: (options.weights or {}).get(tree.names[index], 1.0) for index in able})
@@ -193,7 +192,11 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     n_objects = entries[voting[0]].n_objects if ids is None else len(ids)
     check_size(n_objects, len(entries))
     sizes = {index: (entries[index].n_labelled, entries[index].n_clusters) for index in voting}
-    labelled = await find_labelled(replace(tree, voters=voting), sizes, n_objects, ids, window_ms is not None)
+    labelled, alone = await find_labelled(tree, sizes, n_objects, ids, window_ms is not None)
+    reasons |= dict.fromkeys(alone, "its windows are not those of the other nodes: check its clock and --timezone")
+    voting = [index for index in voting if index not in reasons]
+    if alone and len(voting) < options.min_nodes:
+        raise RunError(_too_few(tree, len(voting), options, reasons))
     if not labelled.all():
         await tree.ask(KeepObjects(labelled.view(np.uint8)), to=voting)
     if moved or not labelled.all():
@@ -219,6 +222,11 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     return Roll(
         Job(options, voters, int(labelled.sum())), ids, labelled, [Exclusion(*pair) for pair in excluded], notes
     )
+
+
+def _too_few(tree: Tree, n_able: int, options: Options, reasons: Mapping[int, str]) -> str:
+    why = "".join(f" {tree.names[index]}: {reason.rstrip('.')}." for index, reason in list(reasons.items())[:5])
+    return f"{n_able} of the nodes can vote, and the run needs {max(options.min_nodes, 1)}.{why}"
 
 
 def integer_weights(weights: Mapping[int, float]) -> dict[int, int]:

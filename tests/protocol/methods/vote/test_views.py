@@ -145,3 +145,17 @@ def test_in_a_run_on_windows_a_node_with_other_objects_abstains():
     assert [each.name for each in run_holdings(holdings, options)[0].excluded] == ["rows"]
     with pytest.raises(RunError, match="not windows of this length"):
         run_holdings(holdings, msgspec.structs.replace(options, period=Period(60_000)))
+
+
+def test_one_wrong_clock_costs_only_its_own_vote():
+    views, truth = blobs([30, 20])
+    options = Options(k=2, period=Period(1_000))
+    ids = [window_ids(np.arange(50) + first, 1_000) for first in (0, 10**9, 10**9)]
+    holdings = holdings_of(views, options, ids=ids)
+    outcome, models = run_holdings(holdings, options)
+    assert ([each.name for each in outcome.excluded], list(models)) == (["n0"], ["n1", "n2"])
+    assert outcome.labels.tolist() == [-1] * 50 + truth.tolist()
+    with pytest.raises(RunError, match="check its clock"):
+        run_holdings(holdings, msgspec.structs.replace(options, min_nodes=3))
+    with pytest.raises(InputError, match=r"1970-01-01T00:00:00Z.*clocks"):
+        run_holdings({name: holdings[name] for name in ("n0", "n1")}, options)
