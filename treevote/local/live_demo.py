@@ -1,6 +1,7 @@
 """A live fleet to look at: three nodes in this process, on made-up logs of a room that grow as real ones would."""
 
 import asyncio
+import logging
 import tempfile
 import time
 from collections import Counter
@@ -78,6 +79,7 @@ class LiveFleet:
 def run_live_demo(http: str = "0", tell: Callable[[str], None] = print) -> None:
     """Serve the page at `http` until Ctrl-C. Nothing is left on disk."""
     settings = OutletSettings.parse(http)
+    logging.getLogger("treevote").setLevel(logging.ERROR)  # the nodes leave at the end, which is no cause for a warning
 
     async def show(folder: Path) -> None:
         tell(f"Starting {len(_SENSORS)} nodes on made-up logs of a room, and learning its states.")

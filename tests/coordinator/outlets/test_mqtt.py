@@ -48,6 +48,8 @@ async def test_each_window_is_published_and_a_correction_never_replaces_the_curr
             assert await heard(others) == windows[1].summary() | {"cluster": 0}
         async with broker.subscribed("treevote/state") as states:
             assert await heard(states) == windows[-1].summary()
+            await hub.service.name(2, "<b>x</b>")
+            assert await heard(states) == windows[-1].summary() | {"name": "<b>x</b>"}
 
 
 async def test_after_an_outage_only_the_current_state_is_published_again(broker, tmp_path, caplog):
@@ -106,7 +108,9 @@ async def test_home_assistant_is_told_of_sensors_whose_templates_read_the_state(
     shown = {}
     for message in retained:
         config = json.loads(message.payload)
-        assert re.fullmatch(r"homeassistant/sensor/([a-zA-Z0-9_-]+)/config", str(message.topic))[1] == config["unique_id"]
+        assert (
+            re.fullmatch(r"homeassistant/sensor/([a-zA-Z0-9_-]+)/config", str(message.topic))[1] == config["unique_id"]
+        )
         assert (config["state_topic"], config["availability_topic"]) == ("site/a/state", "site/a/availability")
         assert config["device"]["identifiers"]
         template = jinja2.Template(config["value_template"], undefined=jinja2.StrictUndefined)
