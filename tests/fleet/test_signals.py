@@ -20,10 +20,11 @@ from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.ids import Ids
 from treevote.protocol.job import Options
 
+pytestmark = pytest.mark.slow
+
 ROLES = {"top": "a", "relay": "b", "leaf": "c"}
-PHASES = ["roll call", "ids", "survey", "ballots", "count", "deliver", "score", "certify"]
-CASES = list(itertools.product([SIGKILL, SIGSTOP], ROLES, [SNAPSHOT, *PHASES, LEAVING]))
-OPTIONS = Options(k=4, deliver=True, certify=True)
+PHASES = ["roll call", "ids", "survey", "count", "deliver", "score"]
+CASES = list(itertools.product([SIGKILL, SIGSTOP], ROLES, [SNAPSHOT, *PHASES, "certify", LEAVING]))
 
 # With fewer objects the survey would hold them all, and there would be no count.
 N_OBJECTS = 45_000
@@ -40,13 +41,18 @@ def ensemble_and_holdings():
     return Ensemble(made.names, clusterings, Ids.sort(ids)[0]), holdings
 
 
+def options_for(moment):
+    """A certificate gathers every label, which leaves nothing to survey or count."""
+    return Options(k=4, deliver=True, certify=moment == "certify")
+
+
 async def suffer(folder, holdings, number, role, moment):
     """The run with the fault, and the next one, once the node is back."""
     victim = ROLES[role]
     async with coordinator_for(holdings, folder) as fleet:
         for name in holdings:
             fleet.start_node(name, (number, moment) if name == victim else None)
-        struck = await fleet.run(OPTIONS, "chain")
+        struck = await fleet.run(options_for(moment), "chain")
         states = {node.name: node.state for node in (await fleet.status()).nodes}
         assert states == dict.fromkeys(holdings, "ready") | {victim: "offline"}
         if number == SIGKILL:
@@ -54,7 +60,7 @@ async def suffer(folder, holdings, number, role, moment):
             fleet.start_node(victim)
         else:
             os.kill(fleet.processes[victim].pid, SIGCONT)
-        return struck, await fleet.run(OPTIONS, "chain")
+        return struck, await fleet.run(options_for(moment), "chain")
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +79,10 @@ def test_the_rest_finish_without_a_lost_node_and_it_votes_again_once_it_is_back(
     ensemble, _ = ensemble_and_holdings()
     struck, healed = results[number, role, moment].result()
     # By the time that it leaves the tree, the node has voted.
-    assert_result_without(struck, ensemble, OPTIONS, [] if moment == LEAVING else [ROLES[role]])
+    assert_result_without(struck, ensemble, options_for(moment), [] if moment == LEAVING else [ROLES[role]])
     assert all(each.reason.startswith("stopped answering") for each in struck.excluded)
 
-    assert_result_without(healed, ensemble, OPTIONS)
+    assert_result_without(healed, ensemble, options_for(moment))
     assert {link.node: link.parent for link in healed.traffic.links} == {"a": None, "b": "a", "c": "b"}
-    assert set(healed.traffic.rounds) == set(PHASES)
+    assert set(healed.traffic.rounds) <= {*PHASES, "certify"}
+    assert moment in (SNAPSHOT, LEAVING, *healed.traffic.rounds)

@@ -22,6 +22,7 @@ from treevote.node.sources.source import Source
 from treevote.node.state import MemoryState
 from treevote.runtime.host import real_host
 from treevote.runtime.signals import run_until_stopped
+from treevote.views.clusterers import Algorithm
 from treevote.wire.address import ANY_PORT, LOOPBACK, Address
 from treevote.wire.keys import KEY_BYTES, KeyPair, Token
 
@@ -35,8 +36,8 @@ def main() -> None:
     except (EOFError, pickle.UnpicklingError):
         return  # the coordinator was stopped first
     logging.disable()
-    importlib.import_module("scipy.optimize")
-    if any(isinstance(source, FeatureArray) for source in sources.values()):
+    importlib.import_module("scipy.sparse")
+    if any(isinstance(source, FeatureArray) and source.algorithm != Algorithm.AUTO for source in sources.values()):
         importlib.import_module("sklearn.cluster")
     # The collector would otherwise touch every shared page, and each child would get its own copy.
     gc.freeze()
