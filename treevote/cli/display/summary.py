@@ -110,7 +110,7 @@ def _evidence(outcome: Outcome) -> Text:
     parts = [
         text(f"{each.k}: {percent(each.agreement)}", "bold" if each.k == k else "") for each in tried if each.k in kept
     ]
-    return Text.assemble("agreement at ", Text(", ").join(parts))
+    return Text.assemble("least stability at " if outcome.pair_shares else "agreement at ", Text(", ").join(parts))
 
 
 def _first_notes(notes: Sequence[str]) -> list[str]:
