@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ import pytest
 from benchmarks import cases
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 N_NODES = 5  # what the guides' `--wait-for` expects
 
 
@@ -45,30 +44,38 @@ def folder(tmp_path):
     for name, own in {"from-r": truth, **{f"labels/{node}": own for node, own in enumerate(labels)}}.items():
         pd.Series(own, ids, name="cluster").to_csv(tmp_path / f"{name}.csv")
     pd.DataFrame(np.random.default_rng(0).random((200, 3)), ids, list("xyz")).to_csv(tmp_path / "readings.csv")
+    minutes = pd.date_range(end=pd.Timestamp.now("UTC"), periods=600, freq="min", name="time")
+    levels = np.arange(600)[:, None] // 50 % 4 + np.random.default_rng(0).normal(0, 0.1, (600, 2))
+    pd.DataFrame(levels, minutes, ["warmth", "light"]).to_csv(tmp_path / "log.csv")
     (tmp_path / "floor.csv").write_text(fenced(ROOT / "docs/planning.md", "csv")[0])
     (tmp_path / "join.token").symlink_to("fleet/join.token")
     return tmp_path
 
 
+@pytest.mark.slow
 @pages_with(commands)
 def test_every_command_succeeds(page, folder):
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with ExitStack() as daemons:
 
         def start(command, **variables):
-            process = subprocess.Popen(shlex.split(command), cwd=folder, env=env | variables, stderr=subprocess.PIPE)
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            process = subprocess.Popen(shlex.split(command, comments=True), cwd=folder, env=env | variables, **pipes)
             daemons.enter_context(process)
             daemons.callback(process.terminate)
             return process
 
-        for command in commands(page):
+        own = commands(page)
+        if own[0].startswith("treevote node"):  # the page takes a coordinator for granted
+            own.insert(0, "treevote coordinator --state fleet")
+        for command in own:
             if command.startswith("treevote coordinator"):
-                start(command, TREEVOTE_LISTEN=address).stderr.readline()  # its first line says that it listens
+                start(command, TREEVOTE_LISTEN="127.0.0.1:0").stderr.readline()  # its first line says that it listens
             elif command.startswith("treevote node"):
                 for node in range(N_NODES):
                     start(re.sub("pi-01|node-state", f"pi-{node}", command), TREEVOTE_NAME=f"pi-{node}")
+            elif command.startswith("treevote live"):
+                assert b"voters" in start(command).stdout.readline()
             else:
                 ran = subprocess.run(
                     command, shell=True, cwd=folder, env=env, capture_output=True, text=True, timeout=180
@@ -78,6 +85,7 @@ def test_every_command_succeeds(page, folder):
                     assert (folder / written).stat().st_size > 0
 
 
+@pytest.mark.slow
 @pages_with(lambda page: fenced(page, "python"))
 def test_every_piece_of_python_runs(page, tmp_path):
     program = "\n".join(f"exec({code!r}, {{}})" for code in fenced(page, "python"))
