@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from treevote.ensemble.clustering import Array, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.matching import cross_count
+from treevote.simulation import synthetic
 
 Case = Callable[[np.random.Generator], tuple[Array, Array]]
 N_OBJECTS = 22_632
@@ -21,12 +22,7 @@ def scored(labels: Array, truth: Array) -> TruthScore:
 
 
 def noisy_copy(random: np.random.Generator, truth: Array, noise: float, n_merges: int = 1) -> Array:
-    k = truth.max() + 1
-    labels = np.where(random.random(len(truth)) < noise, (truth + random.integers(1, k, len(truth))) % k, truth)
-    names = random.permutation(k)
-    kept, lost = random.choice(k, (2, n_merges), replace=False)
-    names[lost] = names[kept]
-    return np.unique(names, return_inverse=True)[1].astype(np.int16)[labels]
+    return synthetic.noisy_copy(random, canonical(truth, None), noise, n_merges).labels.astype(np.int16) - 1
 
 
 def plain(

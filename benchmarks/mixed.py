@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import treevote
-from benchmarks.cases import scored
+from benchmarks.cases import match_and_majority, scored
 from treevote.ensemble.clustering import Array
 
 MARGIN = 0.05
@@ -101,26 +101,34 @@ def _node(random: np.random.Generator, truth: Array, seen: Array, noise: float, 
     return labels
 
 
-def shortfall(each: Draw) -> tuple[float, float]:
-    """`vote`'s error, and how far behind the better rival it is. Under the margin, the rivals need not run."""
-    error = each.error("vote")
-    return error, error - min(each.error("median"), each.error("eac")) if error > MARGIN else 0.0
+def shortfall(each: Draw, screen: bool = False) -> tuple[float, float]:
+    """`vote`'s error, and how far behind the better rival it is. Under the margin, the rivals need not run.
+
+    `median` takes seconds. With `screen` it runs only if `vote` is that far behind a majority handed the truth.
+    """
+    if (error := each.error("vote")) <= MARGIN:
+        return error, 0.0
+    rival = each.error("eac")
+    if not screen or error - scored(match_and_majority(each.labels, each.truth), each.truth).error > MARGIN:
+        rival = min(rival, each.error("median"))
+    return error, error - rival
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=2_000)
     parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--screen", action="store_true", help="run median only where vote may be far behind it")
     args = parser.parse_args()
-    gaps = []
-    for seed in range(args.first_seed, args.first_seed + args.draws):
+    n_behind = 0
+    for done, seed in enumerate(range(args.first_seed, args.first_seed + args.draws), 1):
         each = draw(seed)
-        error, gap = shortfall(each)
-        gaps.append(gap)
+        error, gap = shortfall(each, args.screen)
         if gap > MARGIN:
+            n_behind += 1
             print(f"seed {seed}: {error:.1%} wrong, {100 * gap:.1f} points behind. {each.recipe}", flush=True)
-    behind, ahead = np.count_nonzero(np.array(gaps) > MARGIN), np.count_nonzero(np.array(gaps) < -MARGIN)
-    print(f"Of {len(gaps):,} draws, vote is over 5 points behind in {behind}, and as far ahead in at least {ahead}.")
+        if done % 100 == 0 or done == args.draws:
+            print(f"Of {done:,} draws, vote is over 5 points behind in {n_behind}.", flush=True)
 
 
 if __name__ == "__main__":

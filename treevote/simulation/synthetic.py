@@ -31,7 +31,7 @@ def benchmark_ensemble(
         truth = _made_truth(generator, n_objects, k)
     elif (truth.n_objects, truth.n_labelled, truth.n_clusters) != (n_objects, n_objects, k):
         raise InputError(f"The truth must put each of {n_objects:,} objects in one of {k} clusters.")
-    clusterings = [_noisy_copy(generator, truth, round(noise * n_objects)) for _ in range(n_nodes)]
+    clusterings = [noisy_copy(generator, truth, noise, (k + 5) // 10) for _ in range(n_nodes)]
     if names is None:
         names = [f"node-{number:0{len(str(n_nodes))}}" for number in range(1, n_nodes + 1)]
     return Ensemble(names, clusterings), truth
@@ -60,13 +60,14 @@ def _made_truth(generator: np.random.Generator, n_objects: int, k: int) -> Clust
     return canonical(generator.permutation(np.repeat(np.arange(k, dtype=np.min_scalar_type(k)), sizes)), None)
 
 
-def _noisy_copy(generator: np.random.Generator, truth: Clustering, n_moved: int) -> Clustering:
+def noisy_copy(generator: np.random.Generator, truth: Clustering, noise: float, n_merges: int) -> Clustering:
+    """The truth with the share `noise` of its objects moved to other clusters, and then some pairs merged."""
     k = truth.n_clusters
     codes = generator.integers(1, k, truth.n_objects, np.uint16)
-    codes *= _chosen(generator, truth.n_objects, n_moved)
+    codes *= _chosen(generator, truth.n_objects, round(noise * truth.n_objects))
     codes += truth.labels
     merged = np.arange(k)
-    kept, lost = generator.choice(k, (2, (k + 5) // 10), replace=False)
+    kept, lost = generator.choice(k, (2, n_merges), replace=False)
     merged[lost] = kept
     # A label plus its step is below 2k, so the table of merges, laid twice, also wraps it round.
     return canonical(rename(codes.astype(np.min_scalar_type(2 * k)), np.tile(merged, 2)), None)

@@ -50,7 +50,7 @@ def choose_k(panel: LabelSample, seed: int) -> Choice:
         elif are_alike:
             choice = _by_agreement(panel)
         else:
-            choice = Choice(levels[modular], {}, "the nodes cut at many levels, and it has the highest modularity")
+            choice = Choice(levels[modular], {}, "the voters cut at many levels, and it has the highest modularity")
         others = sorted({*respected, modular} - {int(choice.solution.max())})
         return Choice(choice.solution, agreements | choice.agreements, choice.reason, others)
 
@@ -82,7 +82,7 @@ def _by_agreement(panel: LabelSample) -> Choice:
             near = _cut(panel, best, k)
             tried.setdefault(int(near.max()), near)
     agreements = {k: panel.mean(panel.agreements(each)) for k, each in tried.items()}
-    return Choice(best, agreements, "the nodes do not broadly prefer another number")
+    return Choice(best, agreements, "the voters do not broadly prefer another number")
 
 
 def _only_backed(panel: LabelSample, pieces: Array) -> Array:
@@ -101,22 +101,19 @@ def _moved(panel: LabelSample, solution: Array, k: int) -> Array:
 
 
 def _with_a_hidden_cluster(panel: LabelSample, solution: Array) -> Array:
-    """The solution with one more cluster, if most nodes see that one and no other comes near it in likelihood.
+    """The solution with one more cluster, if most nodes see that one and it is likelier.
 
     Under much noise Definition 1 is nearly blind to a small cluster, since a spare label always matches something.
+    Likelihood can judge only if the noise is spread: nodes that differ along borders make a cluster of each border.
     """
-    k = int(solution.max())
-    # With so few clusters, one more nearly always gains far more than the next.
-    if k <= 3 or not (panel.has_about_k(k + 1) and can_model(panel, k + 2)):
+    k, cells = int(solution.max()), panel.cells(solution)
+    strays = cells.count * ~cells.is_main
+    is_spread = strays[is_best(cells.place, strays)].sum() * np.sqrt(panel.usual_count - 1) < strays.sum()
+    if not (is_spread and panel.has_about_k(k + 1) and can_model(panel, k + 1)):
         return solution
-    more = polish(panel, split(panel, solution, k + 1), 4).solution
-    if more.max() <= k or len(weak_clusters(panel, more)):
-        return solution
-    now, then, beyond = (
-        log_likelihood(panel, each)
-        for each in (polish(panel, solution, 4).solution, more, polish(panel, split(panel, more, k + 2), 4).solution)
-    )
-    return more if then - now > tuning.ELBOW * max(beyond - then, 0) else solution
+    now, more = (polish(panel, each, 4).solution for each in (solution, split(panel, solution, k + 1)))
+    is_real = more.max() > k and not len(weak_clusters(panel, more))
+    return more if is_real and log_likelihood(panel, more) > log_likelihood(panel, now) else solution
 
 
 def _levels(panel: LabelSample, seed: int) -> dict[int, Array]:

@@ -50,11 +50,7 @@ class NodeSimilarity:
         among = np.ix_(related, related)
         usual = self.excess[among].sum() / max(self.most[among].sum(), 1)
         expected, noise = usual * (self.most @ related), np.sqrt(2 * np.maximum(self.freedom @ related, 1))
-        return (
-            ~related
-            & (expected - self.excess @ related > tuning.RELATED * noise / 2)
-            & (self.excess @ related < tuning.NOISE * noise)
-        )
+        return ~related & (expected > tuning.RELATED * noise) & (self.excess @ related < expected / 5)
 
     def is_chance(self) -> bool:
         """Whether the nodes agree no more than shuffled labels would. Each pair is in the sums twice."""
@@ -84,5 +80,5 @@ class NodeSimilarity:
         errors = np.maximum(1 - squares, 2 * (1 - tuning.COPY))
         beyond = likeness - np.sqrt(np.outer(squares, squares))
         shared_errors = (beyond / np.sqrt(np.outer(errors, errors))).clip(max=1)
-        is_clear = (shared_errors > tuning.SHARED_ERRORS) & (beyond * np.sqrt(self.n_shared) > tuning.NOISE)
+        is_clear = (shared_errors > tuning.SHARED_ERRORS) & (beyond * np.sqrt(self.n_shared) > tuning.CLEAR)
         return np.where(is_clear, shared_errors, np.eye(n_nodes))

@@ -39,14 +39,16 @@ def mended(panel: LabelSample, solution: Array) -> tuple[Array, list[Seam]]:
         across = LabelSample(labels[nodes, span], panel.n_clusters[nodes], panel.weights[nodes])
         left, right = np.split(np.pad(across.tables(sides, 2 * k + 1).T, ((1, 0), (0, 0))), 2)
         clusters = 1 + np.flatnonzero((left.any(axis=1) & right.any(axis=1))[1:])
-        work += 20 * across.labels.size + len(clusters) ** 2 * left.shape[1]
+        work += 20 * across.labels.size + 80_000 + len(clusters) ** 2 * left.shape[1]
         if len(clusters) < 2:
             continue
         left, right = left[clusters], right[clusters]
         marginal = Marginal(panel, np.r_[left, right], nodes)
         fits = np.stack([marginal.of_labels(each + right) for each in left])
         sizes = (np.bincount(each, minlength=k + 1)[clusters] for each in (swept[:cut], swept[cut:]))
-        partners, open_pairs = _continued(fits, *sizes)
+        # A cluster that only strays bring near the cut has nothing to continue.
+        is_here = np.minimum(left.max(axis=1), right.max(axis=1)) >= tuning.STRAY_OBJECTS / 2
+        partners, open_pairs = _continued(fits, is_here, *sizes)
         renaming = np.arange(k + 1)
         renaming[clusters[partners]] = clusters
         swept[cut:] = renaming[swept[cut:]]
@@ -56,12 +58,12 @@ def mended(panel: LabelSample, solution: Array) -> tuple[Array, list[Seam]]:
             first, latest = last_seen.get(pair, (cut, -1))
             first = first if latest > span.start else cut
             last_seen[pair] = first, cut
-            if n_objects >= tuning.SEAM_SHARE * panel.n_objects:
+            if n_objects >= tuning.WORTH_TELLING * panel.n_objects:
                 seams.setdefault((*pair, first), Seam(nodes, n_objects / panel.n_objects))
     return swept[np.argsort(order)], sorted(seams.values(), key=lambda seam: -seam.share)
 
 
-def _continued(fits: Array, before: Array, beyond: Array) -> tuple[Array, list[tuple[int, int, int]]]:
+def _continued(fits: Array, is_here: Array, before: Array, beyond: Array) -> tuple[Array, list[tuple[int, int, int]]]:
     """Each cluster's partner beyond the cut; and the pairs that the labels leave open, with the objects at stake.
 
     `fits[a, b]` is the log-likelihood of continuing `a` by `b`. Where that hardly differs, like sizes continue.
@@ -69,7 +71,9 @@ def _continued(fits: Array, before: Array, beyond: Array) -> tuple[Array, list[t
     partners = best_matching(fits + np.eye(len(fits)) * tuning.SEAM_NATS / 2)[1]
     chosen = fits[:, partners] - fits[:, partners].diagonal()
     open_pairs = []
-    for one, other in np.argwhere(np.triu(chosen + chosen.T > -tuning.SEAM_NATS, 1)).tolist():
+    for one, other in np.argwhere(
+        np.triu((chosen + chosen.T > -tuning.SEAM_NATS) & np.outer(is_here, is_here), 1)
+    ).tolist():
         pair, swapped = partners[[one, other]], partners[[other, one]]
         is_open = fits[[one, other], swapped].sum() - fits[[one, other], pair].sum() > -tuning.SEAM_NATS
         if is_open and np.diff(before[[one, other]])[0] * np.diff(beyond[pair])[0] < 0:

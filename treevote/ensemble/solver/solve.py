@@ -38,8 +38,8 @@ def solve(panel: LabelSample, k: int, seed: int, hint: Array | None = None) -> S
         if not can_model(panel, k):
             return Solved(majority)
         best = polish(panel, majority)
-        if not _is_plain(panel, best.solution, majority):
-            best = _searched(panel, [replace(best, solution=majority), best], k, seed)
+        if not _is_confirmed(panel, majority, best.solution):
+            best = _searched(panel, majority, best, k, seed)
         solution, seams = mended(panel, best.solution) if panel.is_patchy else (best.solution, [])
         solved = replace(_weighed(panel, replace(best, solution=solution), k), seams=seams)
         # The model may learn to distrust the very nodes that the user weighs most.
@@ -80,39 +80,42 @@ def chained(panel: LabelSample, first: int | None = None) -> Array:
     return settle(panel, connected_parts(panel, pieces) if panel.is_patchy else pieces, 1)
 
 
-def _is_plain(panel: LabelSample, polished: Array, majority: Array) -> bool:
-    """Whether the model just confirms the majority, so that no other start is worth its time."""
+def _is_confirmed(panel: LabelSample, majority: Array, polished: Array) -> bool:
+    """Whether the nodes back every cluster, and the model only confirms the majority."""
     k = int(majority.max())
     n_kept = np.sort(count_pairs(majority, polished, k)[2])[-k:].sum()
-    is_same = polished.max() == k and n_kept > (1 - tuning.PLAIN) * panel.n_objects
-    return is_same and not panel.is_patchy and panel.has_about_k(k) and not len(weak_clusters(panel, polished))
+    return polished.max() == k and n_kept > (1 - tuning.PLAIN) * panel.n_objects and _is_plain(panel, polished)
 
 
-def _searched(panel: LabelSample, fits: list[Fit], k: int, seed: int) -> Fit:
-    """The likeliest of these and the other starts, improved by cutting its clusters up and joining them again."""
-    best, top = fits[0], -np.inf
+def _is_plain(panel: LabelSample, solution: Array) -> bool:
+    """Whether the nodes plainly have these very clusters, so that no other start is worth its time."""
+    return not panel.is_patchy and panel.has_about_k(int(solution.max())) and bool(is_backed(panel, solution).all())
 
-    def offer(fits: list[Fit]) -> bool:
+
+def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) -> Fit:
+    """The likeliest of all starts, improved by cutting its clusters up and joining them again."""
+    best, top = fit, -np.inf
+    # The model needs objects to fill its tables. With few, the plain majority may be the better fit.
+    is_thin = _are_tiny(panel, k) or np.median(panel.row_sizes) < 2 * tuning.STRAY_OBJECTS
+
+    def improved_by(start: Array, polished: Fit | None = None) -> bool:
         nonlocal best, top
-        holder = best
-        for fit in fits:
-            for solution in _fillings(panel, fit.solution, k):
+        holder, fit = best, polished or polish(panel, start)
+        for candidate in [settle(panel, start, 2), fit.solution] if is_thin else [fit.solution]:
+            for solution in _fillings(panel, candidate, k):
                 if (score := _score(panel, solution)) > top + tuning.MARGIN * panel.n_objects:
                     best, top = replace(fit, solution=solution), score
         return best is not holder
 
-    def improved_by(start: Array) -> bool:
-        # The model needs objects to fill its tables, so for tiny clusters the majority may be the better fit.
-        fit = polish(panel, start)
-        return offer([replace(fit, solution=settle(panel, start, 2)), fit])
-
-    offer(fits)
+    improved_by(majority, fit)
     # Any solution can fit two nodes, so likelihood cannot choose between starts for them.
     if panel.n_nodes <= 2:
         return best
-    improved_by(resized(panel, chained(panel, 0), k))
     for start in _starts(panel, k, seed):
-        improved_by(resized(panel, start, k, 3))
+        improved_by(start)
+        # Rejoining hundreds of tiny clusters is slow, and a mistake among them costs few objects.
+        if _are_tiny(panel, k) and _is_plain(panel, best.solution):
+            return best
     for _ in range(tuning.REJOINS):
         was_mended = panel.is_patchy and improved_by(mended(panel, best.solution)[0])
         pieces = connected_parts(panel, best.solution) if panel.is_patchy else best.solution
@@ -122,12 +125,15 @@ def _searched(panel: LabelSample, fits: list[Fit], k: int, seed: int) -> Fit:
 
 
 def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:
-    """Other ways to cut the objects into pieces."""
-    if _can_walk(k):
+    """Other ways to cut the objects into pieces, each joined into `k`."""
+    yield resized(panel, chained(panel, 0), k)
+    if _can_walk(k) and not _are_tiny(panel, k):
         head = panel.head(tuning.GRAPH_OBJECTS)
         # Noise scatters every cluster, so here scatter is not held against one.
-        yield panel.padded(cut_into_pieces(head, even_weights(head), min(3 * k, tuning.MAX_PIECES), seed))
-    yield panel.padded(link_objects(panel.head(max(tuning.LINKED_OBJECTS, min(6 * k, 2000))), k + 2 + k // 2))
+        pieces = cut_into_pieces(head, even_weights(head), min(3 * k, tuning.MAX_PIECES), seed)
+        yield resized(panel, panel.padded(pieces), k, 3)
+    pieces = link_objects(panel.head(min(max(tuning.LINKED_OBJECTS, 6 * k), 2000)), k + 2 + k // 2)
+    yield resized(panel, panel.padded(pieces), k, 3)
 
 
 def _linked_pieces(panel: LabelSample, k: int, seed: int) -> Array:
@@ -154,6 +160,10 @@ def _weighed(panel: LabelSample, fit: Fit, k: int) -> Solved:
     weights = panel.weights / panel.weights.mean()
     solution = polish(panel, fit.solution, 1, weights).solution if np.ptp(weights) else fit.solution
     return Solved(_filled(panel, solution, k), fit.doubt, is_modelled=True)
+
+
+def _are_tiny(panel: LabelSample, k: int) -> bool:
+    return panel.n_objects < 2 * tuning.STRAY_OBJECTS * k
 
 
 def _can_walk(k: int) -> bool:

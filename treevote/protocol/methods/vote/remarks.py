@@ -17,16 +17,10 @@ def about_chance(survey: Survey) -> list[str]:
 
 
 def about_k(choice: Choice | None, k: int) -> list[str]:
-    if choice is None:
+    if choice is None or choice.agreements.get(k) == max(choice.agreements.values()):
         return []
-    notes = []
-    if (best := max(choice.agreements, key=choice.agreements.__getitem__)) != k and (
-        choice.agreements[best] > choice.agreements[k]
-    ):
-        notes.append(f"k = {best} has a higher mean agreement, but {k} was chosen: {choice.reason}.")
-    if choice.other_levels:
-        notes.append(f"Other levels also fit: k = {listed([str(level) for level in choice.other_levels])}.")
-    return notes
+    best = max(choice.agreements, key=choice.agreements.__getitem__)
+    return [f"k = {best} has a higher mean agreement, but {k} was chosen: {choice.reason}."]
 
 
 def about_patches(survey: Survey, solved: Solved) -> list[str]:
@@ -43,7 +37,7 @@ def about_patches(survey: Survey, solved: Solved) -> list[str]:
     ]
     if rest := found[_SHOWN_SEAMS:]:
         notes.append(f"The same goes for {counted(len(rest), 'more place')}.")
-    if (adrift := n_adrift(panel, solution) / panel.n_objects) > tuning.ADRIFT:
+    if (adrift := n_adrift(panel, solution) / panel.n_objects) > tuning.WORTH_TELLING:
         notes.append(
             f"No node's labels join {adrift:.0%} of the objects to the rest of their cluster, so they are there by a "
             "guess. Let the nodes overlap more, or ask for more clusters."

@@ -1,0 +1,156 @@
+"""Ensembles beside the usual ones: sparse votes, patches, junk, and nodes that cut at other levels."""
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits, make_blobs
+
+import treevote
+from benchmarks import cases, mixed
+
+
+def solved(case, seed, give_k=True):
+    labels, truth = case(np.random.default_rng(seed))
+    result = treevote.combine(labels, truth.max() + 1 if give_k else None)
+    return result, cases.scored(result.labels, truth).error
+
+
+def k_means(points, counts):
+    return np.stack([KMeans(k, n_init=1, random_state=seed).fit_predict(points) for seed, k in enumerate(counts)])
+
+
+@pytest.mark.parametrize(("noise", "most"), [(0, 0.01), (0.15, 0.05)])
+def test_sparse_votes(noise, most):
+    for seed in range(4):
+        result, error = solved(cases.sparse_votes(noise), seed)
+        assert error <= most
+        assert result.odd == []
+
+
+@pytest.mark.parametrize(("noise", "give_k", "most"), [(0, False, 0), (0, True, 0), (0.05, True, 0.04)])
+def test_clusters_never_seen_together(noise, give_k, most):
+    for seed in range(3):
+        result, error = solved(cases.sorted_stretches(noise), seed, give_k)
+        assert (result.k, result.notes) == (10, [])
+        assert error <= most
+
+
+def test_a_guessed_join_is_told():
+    labels, _ = cases.sorted_stretches(0)(np.random.default_rng(0))
+    notes = treevote.combine(labels, 5).notes
+    assert any("by a guess" in note for note in notes)
+
+
+@pytest.mark.parametrize(("n_random", "their_k"), [(6, 3), (20, 8), (50, 8), (200, 8)])
+@pytest.mark.parametrize("give_k", [False, True])
+def test_outnumbered_good_nodes(n_random, their_k, give_k):
+    result, error = solved(cases.outnumbered(n_random, their_k), 0, give_k)
+    assert result.k == 8
+    assert error < 0.005
+    assert result.odd == list(range(5, 5 + n_random))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_thin_stretches(seed):
+    labels, truth = cases.stretches(0.03, 0.1)(np.random.default_rng(seed))
+    baseline = cases.scored(cases.match_and_majority(labels, truth), truth).error
+    assert cases.scored(treevote.combine(labels, 10).labels, truth).error <= baseline + 0.02
+
+
+@pytest.mark.parametrize("can_tell", [False, True])
+def test_an_open_seam_is_told(can_tell):
+    """Twelve nodes in a row. The only one that reaches across the middle may merge two clusters."""
+    truth = np.random.default_rng(0).choice(4, 2_600, p=[0.4, 0.3, 0.2, 0.1])
+    labels = np.full((12, 2_600), -1)
+    for node in range(12):
+        labels[node, 200 * node :][:400] = truth[200 * node :][:400]
+    labels[5, labels[5] == 2] = 2 if can_tell else 1
+    result = treevote.combine({f"pi-{node}": row for node, row in enumerate(labels)}, 4)
+    assert cases.scored(result.labels, truth).error == 0
+    seams = [note for note in result.notes if "cannot settle" in note]
+    assert len(seams) == (not can_tell)
+    assert all("pi-5" in note and "pi-2" not in note for note in seams)
+
+
+@pytest.mark.slow
+def test_noise_near_chance():
+    assert solved(cases.plain(0.78), 0)[1] < 0.1
+
+
+@pytest.mark.slow
+def test_a_rare_cluster_among_very_many_objects():
+    shares = np.r_[np.ones(9), 0.0045]
+    assert solved(cases.plain(0.5, 40, n_objects=150_000, shares=lambda _: shares), 0)[1] < 0.002
+
+
+def test_one_nodes_split_of_a_large_cluster():
+    truth = np.r_[np.zeros(120, int), np.arange(120) // 4 + 1]
+    labels = np.tile(truth, (3, 1))
+    labels[0, :60] = 31
+    labels[1, labels[1] == 2] = labels[2, labels[2] == 2] = 1
+    assert cases.scored(treevote.combine(labels, 31).labels, truth).error < 0.05
+
+
+@pytest.mark.slow
+def test_nodes_finer_than_k():
+    digits = load_digits()
+    labels = k_means(digits.data, [20, 25, 30, 35, 40, 45])
+    assert cases.scored(treevote.combine(labels, 10).labels, digits.target).nmi > 0.78
+
+
+def test_weights_beat_the_model():
+    random = np.random.default_rng(0)
+    trusted, others = (cases.plain(0.1, n_nodes, 4, 1_000, 0)(random) for n_nodes in (2, 5))
+    result = treevote.combine(np.r_[trusted[0], others[0]], 4, weights=[5, 5, 1, 1, 1, 1, 1])
+    assert cases.scored(result.labels, trusted[1]).error < 0.15
+
+
+@pytest.mark.parametrize("sizes", [[150] * 3, [500, 60, 60, 60], [60] * 8, [40] * 13], ids=len)
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+def test_a_sweep_over_blobs(sizes):
+    points, truth = make_blobs(sizes, 10, random_state=0)
+    result = treevote.combine(k_means(points, range(2, 21)))
+    assert cases.scored(result.labels, truth).error == 0
+    assert list(result.evidence) == list(range(2, 21))
+    assert result.evidence[result.k] == pytest.approx(np.mean(list(result.agreement.values())))
+
+
+def test_a_narrow_sweep_over_blobs():
+    assert treevote.combine(k_means(make_blobs([100] * 5, 10, random_state=0)[0], range(4, 11))).k == 5
+
+
+@pytest.mark.parametrize("k", [3, 7, 20])
+def test_nodes_with_one_k_get_it(k):
+    points, _ = make_blobs([200] * 4, 2, cluster_std=2, random_state=0)
+    assert treevote.combine(k_means(points, [k] * 12)).k == k
+
+
+@pytest.mark.slow
+def test_outliers_are_no_level():
+    points = np.r_[load_digits().data[:900], np.full((8, 64), 99)]
+    result = treevote.combine(k_means(points, range(6, 46, 4)))
+    assert 9 <= result.k <= 16
+
+
+def test_a_split_that_few_nodes_make():
+    truth = np.arange(900) % 6
+    labels = np.tile(truth, (40, 1))
+    labels[:6, :450][:, truth[:450] == 0] = 6
+    labels[6:20, truth == 1], labels[20:25, truth == 3] = 2, 4
+    assert treevote.combine(labels).k == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 50, 10))
+def test_mixed_draws(first):
+    for each in map(mixed.draw, range(first, first + 10)):
+        assert mixed.shortfall(each, screen=True)[1] <= mixed.MARGIN, each.recipe
+
+
+@pytest.mark.slow
+def test_modularity_takes_the_fine_end_of_its_top():
+    digits = load_digits()
+    result = treevote.combine(k_means(digits.data, range(3, 43, 4)))
+    assert 10 <= result.k <= 15
+    assert cases.scored(result.labels, digits.target).nmi > 0.72
