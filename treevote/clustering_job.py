@@ -151,7 +151,7 @@ def _resampled(
         holdings = {f"resample-{number:02}": Holding(each.clustering, each.ids) for number, each in enumerate(held, 1)}
     # HDBSCAN finds its own count, so there the resamples choose.
     k = options.k or (None if settings.algorithm == Algorithm.HDBSCAN else choice.k)
-    outcome, _ = run_holdings(holdings, msgspec.structs.replace(options, k=k, weights=None), on_round)
+    outcome, _ = run_holdings(holdings, msgspec.structs.replace(options, k=k, weights=None, explain=False), on_round)
 
     n_clusters = len(outcome.clusters)
     labels = np.searchsorted(outcome.clusters, outcome.labels, side="right")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -116,25 +116,42 @@ class ViewFiles:
         if len(views) == 1 < len(holdings):
             description = f"Read {objects} with {features}, and clustered {len(holdings):,} resamples of them."
         notes = abridged([note for view in views.values() for note in view.notes])
-        truth = self._column_of_truth(ids, n_objects, options)
+        truth = self._column_of_truth(views, ids, n_objects, options)
         return LoadedEnsemble(Ensemble(list(holdings), clusterings, ids), order, truth, description, notes)
 
-    def _column_of_truth(self, ids: "Ids | None", n_objects: int, options: "Options") -> "Clustering | None":
+    def _column_of_truth(
+        self, views: Mapping[str, "Features"], ids: "Ids | None", n_objects: int, options: "Options"
+    ) -> "Clustering | None":
         """The known classes, where `--truth` names a column of the views and not a file."""
-        from treevote.files.inputs.ensemble import file_of, read_labels_for
+        from treevote.files.inputs.ensemble import truth_column
+        from treevote.files.inputs.joining import moved
+        from treevote.files.inputs.label_file import read_label_table
         from treevote.files.logs.classes import read_classes
 
-        if self.truth is None or file_of(self.truth).exists():
-            return None
         errors = []
-        for path in self.files:
+        for path, view in zip(self.files, views.values(), strict=True):
+            if (column := truth_column(self.truth, path)) is None:
+                continue
+            # The ids must be those of the view, where a table of labels might find other ones.
+            id_column = self.reading.id_column or ("none" if view.ids is None else None)
+            reading = replace(self.reading.build(), columns=[column], id_column=id_column, is_truth=True)
             try:
                 if options.period is not None and ids is not None:
-                    return read_classes(path, self.truth, ids, options.period.window_ms, self.view.build_log())
-                return read_labels_for(f"{path}:{self.truth}", ids, n_objects)
+                    return read_classes(path, column, ids, options.period.window_ms, self.view.build_log())
+                file = read_label_table(path, reading)
             except InputError as error:
-                errors.append(error)
-        raise InputError(f"--truth {quoted(self.truth)} is neither a file nor a column of classes. {errors[0]}")
+                errors.append(str(error).replace("--columns", "--truth"))
+                continue
+            if file.ids is not None and ids is not None:
+                return moved(file.clusterings[0], file.ids.positions_in(ids), n_objects)
+            if ids is None and file.n_objects == n_objects:
+                return file.clusterings[0]
+            errors.append(f"{path}: its classes cannot be matched to its objects. Name the ids with --id-column.")
+        if errors:
+            raise InputError(
+                f"--truth {quoted(str(self.truth))} is neither a file nor a column of classes. {errors[0]}"
+            )
+        return None
 
 
 def cluster(
