@@ -20,7 +20,13 @@ import numpy as np
 from benchmarks.daemons import memory_mb
 from benchmarks.namespaces import Lab, can_make_labs, new_lab
 
-NODES = {"open": "Open port", "closed": "Closed port", "inside": "Behind NAT", "far": "Behind a gateway"}
+NODES = {
+    "open": "Open port",
+    "closed": "Closed port",
+    "inside": "Behind NAT",
+    "far": "Behind a gateway",
+    "two": "Behind two gateways",
+}
 WINDOW_S, ROW_S, HISTORY_S, STATE_S = 30, 5, 86_400, 1_800
 SETTLE_S = 10
 TREEVOTE = (sys.executable, "-m", "treevote")
@@ -69,13 +75,14 @@ def main() -> None:
 
 
 def _start(lab: Lab, folder: Path, stack: ExitStack) -> dict[str, subprocess.Popen[bytes]]:
-    lab.network("hub", "open", "closed", "router", "gateway")
+    lab.network("hub", "open", "closed", "router", "gateway", "spare")
     lab.close_ports("closed")
     lab.behind_router("router", "inside")
-    way = lab.network("gateway", "far")["gateway"]
+    ways = lab.network("gateway", "spare", "far", "two")
     words = {node: ["node", f"--features={node}.csv"] for node in NODES}
-    words["gateway"] = ["node", "--relay", f"--gateway={way}"]
-    words["far"].append(f"--coordinator={way}")
+    words |= {node: ["node", "--relay", f"--gateway={ways[node]}"] for node in ("gateway", "spare")}
+    words["far"].append(f"--coordinator={ways['gateway']}")
+    words["two"].append(f"--coordinator={ways['gateway']},{ways['spare']}")
     words = {node: [*each, f"--name={node}", "--join-file=hub/join.token"] for node, each in words.items()}
     processes = {}
     for machine, each in ({"hub": ["coordinator"]} | words).items():

@@ -13,7 +13,15 @@ from treevote.wire.codec import decode, encode
 from treevote.wire.endpoints import LinkClient
 from treevote.wire.frames import Frame, FrameKind
 from treevote.wire.keys import KeyPair, Token, newcomer_keys
-from treevote.wire.limits import FIRST_RETRY_S, MAX_MESSAGE_BYTES, NODE_PATIENCE, REST_S, RETRY_S, ROUTE_CHECK_S
+from treevote.wire.limits import (
+    FIRST_RETRY_S,
+    MAX_MESSAGE_BYTES,
+    NODE_PATIENCE,
+    REST_S,
+    RETRY_S,
+    ROUTE_CHECK_S,
+    SPARE_S,
+)
 from treevote.wire.link import ClosedError, Link, NotAdmittedError
 from treevote.wire.messages import BAD_TOKEN, REMOVED, Introduce, Join, Message, Moved, Refused, Via, Welcome
 from treevote.wire.transport import Closable, Route
@@ -41,6 +49,7 @@ class Dialler:
         self._line: LinkClient | None = None
         self._stand_in: Closable | None = None
         self._minding: asyncio.Task[None] | None = None
+        self._keeping_spare: asyncio.Task[None] | None = None
         self._doubt = asyncio.Event()
         self._is_quiet = False
 
@@ -65,6 +74,7 @@ class Dialler:
         self.ports.open_gateway(self.route)
         self.rest()
         self._minding = asyncio.create_task(self._mind(self._line))
+        self._choose_spare()
 
     def alert(self, *, may_stall: bool) -> None:
         """For a run. Where the user's own code may hold the interpreter, a stand-in answers the coordinator's pings."""
@@ -81,8 +91,8 @@ class Dialler:
         self.ports.on_knock = None
         self.ports.close_gateway()
         self._dismiss_stand_in()
-        if self._minding:
-            self._minding.cancel()
+        for task in filter(None, (self._minding, self._keeping_spare)):
+            task.cancel()
         if self._line:
             self._line.close()
 
@@ -172,9 +182,53 @@ class Dialler:
         self.ports.listen(route.here)
         line.redial(route.there)
         self.control.send(encode(Moved(self.ports.advertised(route), self._via())))
+        self._choose_spare()
         if self._stand_in:
             self._dismiss_stand_in()
             self.alert(may_stall=True)
+
+    def _choose_spare(self) -> None:
+        if self._keeping_spare:
+            self._keeping_spare.cancel()
+        if self.route.gateway and (others := [way for way in self._ways if way != self.address]):
+            self._keeping_spare = asyncio.create_task(self._keep_spare(others))
+
+    async def _keep_spare(self, others: Sequence[Address]) -> None:
+        """A gateway that loses its power says nothing, so the coordinator needs another way to call."""
+        await asyncio.sleep(ROUTE_CHECK_S)  # the others may be joining too
+        while True:
+            for address in others:
+                with suppress(OSError):
+                    await self._hold_spare(await self._host.transport.reach(address))
+            await self._next_pulse()
+
+    async def _hold_spare(self, route: Route) -> None:
+        """Until its connection breaks."""
+        has_broken = asyncio.Event()
+        spare = self._host.transport.connect(
+            route.there, self._token.key, self._keys, lambda _: self._hear_call(), lambda _: has_broken.set()
+        )
+
+        async def greet() -> None:
+            while True:
+                spare.send(Frame(FrameKind.ECHO, False, self.control.session, 1).encode())
+                await self._next_pulse()
+
+        greeting = asyncio.create_task(greet())
+        try:
+            await has_broken.wait()
+        finally:
+            greeting.cancel()
+            spare.close()
+
+    async def _next_pulse(self) -> None:
+        await asyncio.sleep(SPARE_S)
+        await self.control.next_heard()
+
+    def _hear_call(self) -> None:
+        """The coordinator calls twice a second until it is answered, and one look for the way is enough."""
+        if not self.control.unanswered_s:
+            self._doubt.set()
 
     def _reopen_gateway(self, heard: asyncio.Future[bool]) -> None:
         if heard.result() and self.control.error is None:

@@ -75,7 +75,7 @@ class LinkServer:
             return
         if frame.kind is FrameKind.ECHO:
             if link := self._links.get(key, {}).get(frame.session):
-                link.hear_stand_in(back)
+                link.hear_echo(frame, back)
             return
         is_new = frame.session not in self._links.get(key, ())
         if is_new and self._accept and frame.kind is not FrameKind.RESET:

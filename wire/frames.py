@@ -22,7 +22,7 @@ class FrameKind(IntEnum):
     PROBE = 3  # "I have sent `sequence` chunks. Are you there?"
     ANSWER = 4  # echoes a probe's `sequence`, so a lower `ack` proves a loss
     RESET = 5  # the link is closed, or was never known
-    ECHO = 6  # to and from a stand-in, which answers for a peer whose interpreter is held
+    ECHO = 6  # on a second connection: that of a node's stand-in (`sequence` 0), or its spare route (1)
 
 
 _KINDS = tuple(FrameKind)

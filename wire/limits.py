@@ -20,6 +20,7 @@ FIRST_RETRY_S = 0.1  # before a node looks for its coordinator again; it doubles
 RETRY_S = 1.0
 STARTUP_S = 15.0  # that a run waits for a coordinator to start
 STARTUP_POLL_S = 0.2
+SPARE_S = 150.0  # at least, between greetings on a spare route; they go with a pulse, and forestall TCP's keepalive
 ROUTE_CHECK_S = 5.0  # between a node's looks at its own address, which send nothing
 
 KNOCK_S = 1.2  # for a port to accept a connection; TCP tries a second time after 1 s

@@ -60,7 +60,7 @@ class Link:
         self._keepalive, self._is_opening = keepalive, opens
         self._rest_s: float | None = None
         self._is_checking = False
-        self._stand_in: Callable[[bytes], None] | None = None
+        self._side_ways: dict[bool, Callable[[bytes], None]] = {}
         self._listeners: list[asyncio.Future[bool]] = []
         self._unsent: deque[tuple[FrameKind, memoryview]] = deque()
         self._unacked: list[tuple[FrameKind, memoryview]] = []
@@ -136,8 +136,8 @@ class Link:
 
     def probe(self) -> None:
         self._emit(FrameKind.PROBE, self._n_sent)
-        if self._stand_in and self._quiet_s:
-            self._stand_in(Frame(FrameKind.ECHO, False, self.session).encode())
+        for is_spare, carry in self._side_ways.items() if self._quiet_s else ():
+            carry(Frame(FrameKind.ECHO, False, self.session, is_spare).encode())
 
     def close(self, *, tell: bool = True) -> None:
         if tell and self.error is None:
@@ -155,12 +155,13 @@ class Link:
             self._stirred.set()
             if self.on_end:
                 self.on_end()
-            self.carry = self.on_quiet = self.on_end = self._stand_in = None
+            self.carry = self.on_quiet = self.on_end = None
+            self._side_ways.clear()
 
-    def hear_stand_in(self, carry: Callable[[bytes], None]) -> None:
-        """The peer's process runs and can be reached, even if it says nothing itself."""
+    def hear_echo(self, frame: Frame, carry: Callable[[bytes], None]) -> None:
+        """The peer's process runs and has a second connection, which is tried whenever a probe goes unanswered."""
         if self.error is None:
-            self._stand_in = carry
+            self._side_ways[bool(frame.sequence)] = carry
             self._note_life()
 
     def hear(self, frame: Frame, size_bytes: int) -> None:

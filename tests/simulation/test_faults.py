@@ -70,6 +70,8 @@ def tamper(fleet, name, change):
 class Sensor:
     """A source that gives each of `readings` in turn, after `delay_s`, and then keeps to the last."""
 
+    newest_ms = None
+
     def __init__(self, *readings, delay_s=0):
         self.readings, self.delay_s, self.n_snapshots = readings, delay_s, 0
 

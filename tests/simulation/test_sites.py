@@ -79,12 +79,13 @@ async def test_a_gateway_that_dies_in_a_run_costs_only_itself_where_there_is_ano
     assert (tree["c"], tree["d"]) == (other, "c")
 
 
-@pytest.mark.parametrize(("end", "wait_s"), [("stop", 3), ("crash", REST_S + SILENCE_S)])
+@pytest.mark.parametrize("end", ["stop", "crash"])
+@pytest.mark.parametrize("rested_s", [10, 1_030])
 @two_ways
-async def test_a_node_at_rest_moves_to_its_other_gateway(fleet, end, wait_s):
+async def test_a_node_at_rest_whose_gateway_dies_votes_through_the_other_in_the_very_next_run(fleet, end, rested_s):
     used = (await parents(fleet))["c"]
+    await asyncio.sleep(rested_s)
     getattr(fleet, end)(used)
-    await asyncio.sleep(wait_s)
     assert (await parents(fleet, left_out=used))["c"] not in (used, None)
 
 
