@@ -1,5 +1,6 @@
 """From a solved sample to a count of all objects: which form of ballot, and each node's own."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -97,7 +98,8 @@ class _Ballots:
         job, solution, k = self._survey.job, self._solution, self._solution.n_clusters
         if new := [voter for voter in voters if voter.index not in self._ballots]:
             query = Tabulate(solution, max(voter.n_clusters for voter in new), k)
-            bits = solution.size_bits, 8 * min(query.n_rows * k, len(solution.labels))
+            # Labels fetched for the table would serve for the score too, and for the wave's sampled objects.
+            bits = _MARGIN * _shown_bits(job, solution), 8 * (40 + min(query.n_rows * k, len(solution.labels)))
             tables = await ask_about(self._tree, job, new, query, GatherVotes.of(job, solution.objects), bits)
             # A node's table has the rows that it declared at the roll call, whatever it sent.
             self._derive(
@@ -132,12 +134,17 @@ def _is_cheaper_to_gather(tree: Tree, survey: Survey, solution: Sampled, form: F
     ballot_bits = 8 * 40 + job.median_clusters * (8 + 4 * k * max(form - Form.MANY_TO_ONE, 0))
     cast = load * (job.n_objects * usual_label_bits(tree, job) + ballot_bits)
     summed = job.n_objects * sum_bits(load * votes_per_node, k, stray_share, form >= Form.SCORED)
-    shown_bits = solution.size_bits + sample_size_to_score(job, k) * np.log2(k) + 3 * ROUND_BITS
     # A weak cluster may lead to a second count, which gathered labels serve for nothing.
     n_counts = 2 if len(weak_clusters(survey.panel, solution.labels.astype(np.intp))) else 1
-    counted = n_counts * (np.minimum(cast, summed) + shown_bits)
+    counted = n_counts * (np.minimum(cast, summed) + _shown_bits(job, solution))
     leaning = 1 / _MARGIN if cast.max() > 1.5 * counted.max() else _MARGIN
     return bool(fetch_bits(tree, job, job.voters, slice(None)) < leaning * counted.sum())
+
+
+def _shown_bits(job: Job, solution: Sampled) -> float:
+    """What a link carries for nodes beyond it to be shown the solution, asked for their votes, and scored."""
+    k = solution.n_clusters
+    return solution.size_bits + sample_size_to_score(job, k) * math.log2(k) + 3 * ROUND_BITS
 
 
 def without_a_count(survey: Survey, solved: Solved) -> tuple[Array, SparseTally]:
