@@ -6,12 +6,11 @@
 import argparse
 import time
 import tracemalloc
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from sklearn.cluster import KMeans, SpectralClustering
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 import treevote
@@ -28,7 +27,8 @@ from treevote.files.tables.options import ReadOptions
 from treevote.protocol.job import Options, SnapshotRequest
 from treevote.simulation.fleet import run_simulated
 from treevote.views import holding_of
-from treevote.views.scaling import Scaler
+from treevote.views.spectral import spectral_embedding, unit_rows
+from treevote.views.view import View
 
 PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "logs", "scale")
 LOGS = {"room": ("5min", 4), "arem": ("5s", 7)}
@@ -46,15 +46,21 @@ def nmi(labels: Array, truth: Clustering) -> float:
     return score(canonical(labels + 1, None), truth).nmi
 
 
+def _points(values: Array) -> tuple[Array, Array]:
+    view, objects = View.of(values, [""] * values.shape[1], 0)
+    return view.points, objects
+
+
 def side_by_side(views: Sequence[Array]) -> Array:
-    """Every view scaled as a node would, then to equal variance."""
-    scaled = [Scaler.fit(view).scaled(view) for view in views]
+    """Every view as a node would reduce it, scaled to equal variance."""
+    scaled = [points[np.argsort(objects)] for points, objects in map(_points, views)]
     return np.hstack([each / np.sqrt(each.var(axis=0).sum()) for each in scaled])
 
 
 def central_spectral(views: Sequence[Array], k: int, seed: int) -> Array:
-    with warnings.catch_warnings(action="ignore"):
-        return SpectralClustering(k, affinity="nearest_neighbors", random_state=seed).fit_predict(side_by_side(views))
+    """The nodes' own spectral clustering, which does far better on these sets than scikit-learn's."""
+    vectors = spectral_embedding(side_by_side(views).astype(np.float32), k, np.random.default_rng(seed))
+    return KMeans(k, n_init=10, random_state=seed).fit_predict(unit_rows(vectors))
 
 
 def with_noise(views: Sequence[Array], k: int, seed: int) -> Array:
