@@ -75,11 +75,11 @@ def thinly_labelled(random: np.random.Generator) -> tuple[Array, Array]:
     return labels, truth
 
 
-def stretches(share: float, noise: float) -> Case:
+def stretches(share: float, noise: float, n_objects: int = N_OBJECTS) -> Case:
     """Each node sees one stretch of the objects."""
 
     def make(random: np.random.Generator) -> tuple[Array, Array]:
-        labels, truth = plain(noise)(random)
+        labels, truth = plain(noise, n_objects=n_objects)(random)
         return _in_stretches(random, labels, share), truth
 
     return make

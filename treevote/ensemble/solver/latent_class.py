@@ -17,6 +17,7 @@ from treevote.ensemble.voting.confusion import likelihoods
 @dataclass(frozen=True)
 class Fit:
     solution: Array
+    log_likelihood: float  # of each object's labels, over all its clusters, under tables that leave it out
     doubt: float  # the share of objects that the model expects to have placed wrongly
 
 
@@ -52,7 +53,8 @@ def polish(panel: LabelSample, solution: Array, max_steps: int = tuning.MAX_STEP
         if np.count_nonzero((solution != before) & (solution != previous)) <= tuning.SETTLED * panel.n_objects:
             break
         tables = panel.members.T @ beliefs.T
-    return Fit(by_size(solution), float(1 - held[is_labelled].mean()))
+    whole = (peaks + np.log(totals))[is_labelled].sum(dtype=np.float64)
+    return Fit(by_size(solution), float(whole), float(1 - held[is_labelled].mean()))
 
 
 def _prior(panel: LabelSample, tables: Array, own: Array, held: Array) -> Array:

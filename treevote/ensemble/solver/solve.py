@@ -12,7 +12,7 @@ from treevote.ensemble.solver.cells import count_pairs
 from treevote.ensemble.solver.graph_start import cluster_weights, cut_into_pieces, even_weights, link, link_objects
 from treevote.ensemble.solver.latent_class import Fit, polish
 from treevote.ensemble.solver.majority_start import chain, settle, split
-from treevote.ensemble.solver.marginal import join_likeliest, log_likelihood
+from treevote.ensemble.solver.marginal import caution, join_likeliest, log_likelihood, log_prior
 from treevote.ensemble.solver.patches import connected_parts, n_adrift
 from treevote.ensemble.solver.sample import LabelSample, by_size
 from treevote.ensemble.solver.seams import Seam, mended
@@ -95,17 +95,22 @@ def _is_plain(panel: LabelSample, solution: Array) -> bool:
 def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) -> Fit:
     """The likeliest of all starts, improved by cutting its clusters up and joining them again."""
     best, top = fit, -np.inf
-    # The model needs objects to fill its tables. With few, the plain majority may be the better fit.
+    # With few objects to fill its tables the model overfits: the plain majority may be better, and only the marginal
+    # likelihood can judge. That takes each object's cluster for certain, which misleads under heavy noise.
     is_thin = _are_tiny(panel, k) or np.median(panel.row_sizes) < 2 * tuning.STRAY_OBJECTS
 
     def improved_by(start: Array, polished: Fit | None = None) -> bool:
         nonlocal best, top
-        holder, fit = best, polished or polish(panel, start)
-        for candidate in [settle(panel, start, 2), fit.solution] if is_thin else [fit.solution]:
-            for solution in _fillings(panel, candidate, k):
-                if (score := _score(panel, solution)) > top + tuning.MARGIN * panel.n_objects:
-                    best, top = replace(fit, solution=solution), score
-        return best is not holder
+        fit = polished or polish(panel, start)
+        candidates = [settle(panel, start, 2), fit.solution] if is_thin else [fit.solution]
+        filled = [each for candidate in candidates for each in _fillings(panel, candidate, k)]
+        marginals = [log_likelihood(panel, each) for each in filled]
+        solution = filled[int(np.argmax(marginals))]
+        score = max(marginals) if is_thin else fit.log_likelihood + caution(panel) * log_prior(panel, solution)
+        score -= tuning.APART * n_adrift(panel, solution) if panel.is_patchy else 0
+        if is_better := score > top + tuning.MARGIN * panel.n_objects:
+            best, top = replace(fit, solution=solution), score
+        return is_better
 
     improved_by(majority, fit)
     # Any solution can fit two nodes, so likelihood cannot choose between starts for them.
@@ -149,10 +154,6 @@ def resized(panel: LabelSample, pieces: Array, k: int, n_steps: int = 0) -> Arra
     if n_steps:
         pieces = polish(panel, pieces, n_steps).solution
     return split(panel, join_likeliest(panel, pieces, k), k)
-
-
-def _score(panel: LabelSample, solution: Array) -> float:
-    return log_likelihood(panel, solution) - (tuning.APART * n_adrift(panel, solution) if panel.is_patchy else 0)
 
 
 def _weighed(panel: LabelSample, fit: Fit, k: int) -> Solved:

@@ -13,16 +13,17 @@ ABOUT = 0.3  # test_nodes_finer_than_k
 # The nodes see patches if this share of the overlaps that chance would give is lacking.
 PATCHY = 0.15  # test_thin_stretches
 # A cluster with fewer sampled objects may be a stray, and with under twice as many cannot fill a table.
-STRAY_OBJECTS = 10  # test_a_cluster_that_the_sample_misses_is_found
+STRAY_OBJECTS = 10  # test_clusters_of_a_few_objects
 
 # Starts. Two clusters match if they share this much of the smaller, or have this `surprise`.
-MATCH_SHARE = 0.3  # test_clusters_never_seen_together
-MATCH_SURPRISE = 1.5  # test_thin_stretches
+MATCH_SHARE = 0.3  # test_stretches_that_hold_few_of_each_cluster
+MATCH_SURPRISE = 1.5  # test_noisy_stretches
 # If the model moves less of the majority than this, no other start is tried.
-PLAIN = 0.01  # test_noise_near_chance
+PLAIN = 0.01  # test_a_majority_that_the_model_doubts
 
-# Choosing between solutions. The prior counts this much, so that one node's own split of a cluster is a loss.
-PRIOR = 1.25  # test_one_nodes_split_of_a_large_cluster
+# Choosing between solutions. Splitting a cluster along one node's line gains as much as the prior loses. So the prior
+# counts more, by this over the votes per object.
+ONE_NODES_SPLIT = 0.75  # test_one_nodes_split_of_a_large_cluster
 # The nats lost for each object in a part of a cluster that nothing joins to the rest.
 APART = 0.1  # test_clusters_never_seen_together
 # A model that matches the weighted nodes this much worse than their majority does is defying the weights.

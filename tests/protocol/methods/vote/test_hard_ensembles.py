@@ -76,6 +76,7 @@ def test_an_open_seam_is_told(can_tell):
 @pytest.mark.slow
 def test_noise_near_chance():
     assert solved(cases.plain(0.78), 0)[1] < 0.1
+    assert solved(cases.plain(0.8), 1)[1] < 0.3
 
 
 @pytest.mark.slow
@@ -84,19 +85,40 @@ def test_a_rare_cluster_among_very_many_objects():
     assert solved(cases.plain(0.5, 40, n_objects=150_000, shares=lambda _: shares), 0)[1] < 0.002
 
 
-def test_one_nodes_split_of_a_large_cluster():
-    truth = np.r_[np.zeros(120, int), np.arange(120) // 4 + 1]
+@pytest.mark.parametrize(("size", "k"), [(4, 31), (100, 16)])
+def test_one_nodes_split_of_a_large_cluster(size, k):
+    half = size * (k - 1)
+    truth = np.r_[np.zeros(half, int), np.arange(half) // size + 1]
     labels = np.tile(truth, (3, 1))
-    labels[0, :60] = 31
-    labels[1, labels[1] == 2] = labels[2, labels[2] == 2] = 1
-    assert cases.scored(treevote.combine(labels, 31).labels, truth).error < 0.05
+    labels[0, : half // 2] = k
+    labels[1:, truth == 2] = 1
+    assert cases.scored(treevote.combine(labels, k).labels, truth).error == 0
+
+
+def test_nodes_finer_than_k():
+    points, truth = make_blobs([700, 60, 60], 2, cluster_std=[2, 0.5, 0.5], random_state=1)
+    assert cases.scored(treevote.combine(k_means(points, range(10, 30, 2)), 3).labels, truth).error < 0.01
+
+
+def test_clusters_of_a_few_objects():
+    assert mean_error(cases.plain(0.3, 12, 100, 300, 5), 3) < 0.015
 
 
 @pytest.mark.slow
-def test_nodes_finer_than_k():
-    digits = load_digits()
-    labels = k_means(digits.data, [20, 25, 30, 35, 40, 45])
-    assert cases.scored(treevote.combine(labels, 10).labels, digits.target).nmi > 0.78
+def test_noisy_stretches():
+    assert solved(cases.stretches(0.1, 0.55), 0)[1] < 0.2
+
+
+def mean_error(case, n_seeds):
+    return np.mean([solved(case, seed)[1] for seed in range(n_seeds)])
+
+
+def test_a_majority_that_the_model_doubts():
+    assert mean_error(cases.sparse_votes(0.3), 8) < 0.1
+
+
+def test_stretches_that_hold_few_of_each_cluster():
+    assert mean_error(cases.stretches(0.08, 0, 500), 4) < 0.15
 
 
 def test_weights_beat_the_model():
@@ -126,11 +148,9 @@ def test_nodes_with_one_k_get_it(k):
     assert treevote.combine(k_means(points, [k] * 12)).k == k
 
 
-@pytest.mark.slow
 def test_outliers_are_no_level():
-    points = np.r_[load_digits().data[:900], np.full((8, 64), 99)]
-    result = treevote.combine(k_means(points, range(6, 46, 4)))
-    assert 9 <= result.k <= 16
+    points = np.r_[np.random.default_rng(0).random((900, 6)), np.full((8, 6), 30)]
+    assert treevote.combine(k_means(points, range(3, 30, 3))).k > 2
 
 
 def test_a_split_that_few_nodes_make():
