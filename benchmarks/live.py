@@ -49,7 +49,7 @@ async def follow(folder: Path, n_windows: int, deliver: bool) -> None:
             stack.push_async_callback(node.wait)
             stack.callback(node.terminate)
         asked = Options(k=len(SCENES), period=Period(WINDOW_MS), deliver=deliver)
-        await coordinator.service.stored_run(RunRequest(asked, Topology(), len(NODES), live=True), ignore)
+        await coordinator.service.queue.stored_run(RunRequest(asked, Topology(), len(NODES), live=True), ignore)
         await asyncio.sleep(3)
         delays_s: asyncio.Queue[float] = asyncio.Queue()
 

@@ -28,7 +28,7 @@ from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
 from treevote.wire.endpoints import LinkClient
 from treevote.wire.frames import OtherVersionError
 from treevote.wire.keys import KeyPair, Token
-from treevote.wire.limits import MAX_MESSAGE_BYTES
+from treevote.wire.limits import MAX_MESSAGE_BYTES, OPERATOR_PATIENCE, STARTUP_POLL_S, STARTUP_S
 from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import (
     Decided,
@@ -45,10 +45,6 @@ from treevote.wire.messages import (
     WatchLive,
     as_text,
 )
-
-_STARTUP_S = 15.0  # that a run waits for a coordinator to start
-_POLL_S = 0.2
-_PATIENCE = 3  # for a coordinator that is alive but held up
 
 
 class NotRunningError(RunError):
@@ -70,7 +66,7 @@ def request_run(
     check_options(options)
     request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s, live)))
     # With --wait-for the fleet is still starting, and the coordinator may not even have its folder yet.
-    startup_s = min(_STARTUP_S, timeout_s or _STARTUP_S) if wait_for or state_dir.exists() else 0
+    startup_s = min(STARTUP_S, timeout_s or STARTUP_S) if wait_for or state_dir.exists() else 0
     number = run_interruptibly(ask(state_dir, request, int, on_progress, startup_s))
     return load_run(state_dir, number)
 
@@ -173,7 +169,7 @@ async def ask(
                     raise
             if tell:
                 tell(Waiting(f"the coordinator of {state_dir} to start"))
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(STARTUP_POLL_S)
         return await converse(host, address, key, read_keys(state_dir / OPERATOR_KEY_FILE), request, kind, tell, hear)
 
 
@@ -189,7 +185,7 @@ async def converse(
 ) -> Any:
     """One request on a link of its own. Hanging up cancels it."""
     line = LinkClient(host.transport, address, key, keys)
-    link = line.attach(Link(host.new_session(), _PATIENCE * host.silence_s, keepalive=True, opens=True))
+    link = line.attach(Link(host.new_session(), OPERATOR_PATIENCE * host.silence_s, keepalive=True, opens=True))
     link.max_bytes = MAX_MESSAGE_BYTES
     minding = asyncio.create_task(_mind(host, link, address))
     try:

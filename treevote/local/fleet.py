@@ -39,7 +39,7 @@ class LocalFleet:
 
     async def run(self, options: Options, topology: Topology, on_progress: Tell | None = None) -> Outcome:
         request = RunRequest(options, topology, min_nodes=options.min_nodes)
-        return await self.coordinator.service.run(request, on_progress or ignore)
+        return await self.coordinator.service.queue.run(request, on_progress or ignore)
 
 
 def run_local(

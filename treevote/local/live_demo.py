@@ -112,7 +112,9 @@ async def live_fleet(folder: Path, settings: OutletSettings) -> AsyncIterator[Li
             source = FeatureFile(log, share_means=True)
             start(Node(source, name=name, state=folder / name, join_file=state / TOKEN_FILE, listen=str(anywhere)))
         options = Options(k=len(SCENES), period=Period(WINDOW_MS), explain=True)
-        await service.stored_run(RunRequest(options, Topology(), len(_SENSORS), None, _LEARNING_S, live=True), ignore)
+        await service.queue.stored_run(
+            RunRequest(options, Topology(), len(_SENSORS), None, _LEARNING_S, live=True), ignore
+        )
         await _name_states(service)
         yield LiveFleet(state, service, loggers)
 

@@ -51,7 +51,7 @@ def run_simulated(
 
     async def run_once() -> Outcome:
         async with Fleet(Network(), {name: Fixed(holding) for name, holding in holdings.items()}) as fleet:
-            return await fleet.coordinator.service.run(request, on_progress or (lambda _: None))
+            return await fleet.coordinator.service.queue.run(request, on_progress or (lambda _: None))
 
     outcome = run_in_virtual_time(run_once())
     # A plan may have places that are still empty.

@@ -57,7 +57,7 @@ async def live_page(service: OperatorService, watch: Watch, span: str | None, ca
         usual = (each for each in spans if window_ms_of(each) >= _USUAL_WINDOWS * current.length_ms)
         span = span if span in spans else next(usual, spans[-1])
         timeline = await service.timeline(since_ms=current.start_ms + current.length_ms - window_ms_of(span))
-    states, runs, last = await service.states(), await service.runs(_LISTED_RUNS), await service.last_request()
+    states, runs, last = await service.states(), await service.runs(_LISTED_RUNS), await service.queue.last_request()
 
     def draw() -> str:
         rows = {node.name: _row(node, links.get(node.name), status) for node in status.nodes}

@@ -113,7 +113,7 @@ class Routes:
         return web.Response(status=204)
 
     async def _start_run(self, request: web.Request) -> web.Response:
-        run = (await self._change(request, RunForm)).request(await self._service.last_request())
+        run = (await self._change(request, RunForm)).request(await self._service.queue.last_request())
         if self._run and not self._run.done():
             raise web.HTTPConflict(text="The last run that was started here has not ended yet.")
         self._run, self._failure = asyncio.create_task(self._conduct(run)), (0, "")
@@ -121,7 +121,7 @@ class Routes:
 
     async def _conduct(self, run: RunRequest) -> None:
         try:
-            await self._service.stored_run(run, ignore)
+            await self._service.queue.stored_run(run, ignore)
         except TreevoteError as error:
             self._failure, self._watch.progress = (sum(self._watch.n_runs.values()), str(error)), ""
             self._watch.wake()

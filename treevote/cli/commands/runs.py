@@ -30,7 +30,9 @@ def run(
     ] = None,
     min_nodes: Annotated[
         int | None,
-        _waiting("N", "Fail with fewer voters. By default, a majority of those with data.", min=1, max=MAX_NODES),
+        _waiting(
+            "N", "Fail with fewer voters. By default, a majority of the nodes, relays aside.", min=1, max=MAX_NODES
+        ),
     ] = None,
     timeout: Annotated[float, _waiting("SECONDS", "Give up after this long, waiting included.")] = DEFAULT_TIMEOUT_S,
     windows: WindowFlags,

@@ -42,12 +42,13 @@ def read_features(path: Path, reading: ReadOptions) -> Features:
 
 def features_of(table: Table, reading: ReadOptions) -> Features:
     chosen, times = roles.chosen_columns(table, reading), time_columns(table)
+    known = table.find(reading.truth) if reading.truth else []
     if reading.id_column is not None:
         ids = named_id_column(table, reading.id_column)
     else:
         exact = [found[0] for found in table.find_all(reading.columns or ()).values() if len(found) == 1]
         ids = _id_column(table, exact, times)
-    rest = [column for column in chosen or table.columns if column is not ids]
+    rest = [column for column in chosen or table.columns if column is not ids and column not in known]
     columns = rest if chosen else [c for c in rest if c not in times and not _is_no_feature(table, c)]
     if text := [column for column in columns if not roles.holds_readings(column, is_number)]:
         raise table.error(f"column {titles(text)} holds text, not numbers. Name the columns to use with --columns.")

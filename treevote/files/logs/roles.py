@@ -138,10 +138,11 @@ def find_layout(table: Table, reading: ReadOptions, log: LogOptions) -> Layout |
         return None
     times = {*(table.columns[place] for place in time.places), *time_columns(table)}
     named_ids = table.find(reading.id_column)[:1] if reading.id_column else []
+    known = table.find(reading.truth) if reading.truth else []
     rest = [
         column
         for column in table.columns
-        if column not in times and not _CALENDAR.fullmatch(" ".join(words(column.name)))
+        if column not in times and column not in known and not _CALENDAR.fullmatch(" ".join(words(column.name)))
     ]
     written = written_in(table, time)
     values = [column for column in rest if holds_readings(column) and not is_no_measurement(table, column)]
