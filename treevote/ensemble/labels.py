@@ -15,7 +15,8 @@ _NO_CLUSTER = (-1, -2, -3)
 
 def missing_by_default(distinct: Collection[Hashable]) -> list[int]:
     """-1, -2 and -3 mean no label among whole numbers, unless the labels are just -1 and 1, or some are lower still."""
-    numbers = {label.__float__() for label in distinct if isinstance(label, Real)}
+    labels: Collection[Any] = distinct
+    numbers = {float(label) for label in labels if isinstance(label, Real)}
     if len(numbers) < len(distinct) or not all(number.is_integer() for number in numbers):
         return []
     if numbers == {-1, 1} or min(numbers, default=0) < min(_NO_CLUSTER):

@@ -76,7 +76,8 @@ def join_likeliest(panel: LabelSample, pieces: Array, k: int, least_gain: float 
     if (n_pieces := int(pieces.max())) <= k:
         return pieces
     counts, sizes, group = _counts(panel, pieces), np.bincount(pieces)[1:], np.arange(n_pieces)
-    marginal, links = Marginal(panel, counts), likeness(panel, even_weights(panel), pieces) * np.outer(sizes, sizes)
+    marginal = Marginal(panel, counts)
+    links: Array = likeness(panel, even_weights(panel), pieces) * np.outer(sizes, sizes)
     alone, alive = marginal.of(counts), np.arange(n_pieces)
     present = np.add.reduceat(counts, panel.starts, axis=1).astype(np.float32)
     known = np.full((n_pieces, n_pieces), np.nan)

@@ -11,7 +11,8 @@ from treevote.ensemble.solver.sample import LabelSample, by_size
 def connected_parts(panel: LabelSample, solution: Array) -> Array:
     """The solution, with each cluster cut into the parts that the nodes' own labels for it hold together."""
     cells, k = panel.cells(solution), int(solution.max())
-    holds = cells.is_main & (cells.count >= tuning.MATCH_SHARE * cells.row_total)
+    # A few strays in a large cluster of the node's hold nothing together.
+    holds = cells.is_main & (cells.count >= np.minimum(tuning.MATCH_SHARE * cells.row_total, tuning.STRAY_OBJECTS))
     main_rows = np.full((panel.n_nodes, k + 1), -1)
     main_rows[cells.node[holds], cells.column[holds] + 1] = cells.row[holds]
     places = panel.node_of_row[panel.rows] * (k + 1) + panel.by_label(solution)

@@ -24,7 +24,7 @@ def mended(panel: LabelSample, solution: Array) -> tuple[Array, list[Seam]]:
     k, places = int(solution.max()), _places(panel)
     order = np.argsort(places, kind="stable")
     labels, swept = panel.labels[:, order], solution[order]
-    is_seen: Array = labels != MISSING
+    is_seen = np.not_equal(labels, MISSING)
     begins, ends = is_seen.argmax(axis=1), panel.n_objects - is_seen[:, ::-1].argmax(axis=1)
     cuts = 1 + np.flatnonzero(np.diff(places[order].round(1)))
     seams: dict[tuple[int, int, int], Seam] = {}

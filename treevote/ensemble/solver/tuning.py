@@ -32,7 +32,7 @@ DEFIANT = 0.05  # test_weights_beat_the_model
 DOUBT = 0.01  # test_noise_near_chance
 
 # What to tell. Two clusters could change places at a cut if that loses fewer nats than this.
-SEAM_NATS = 8  # test_an_open_seam_is_told
+SEAM_NATS = 20  # test_an_open_seam_is_told
 # Doubts about a smaller share of the objects are not told.
 WORTH_TELLING = 0.02  # test_clusters_never_seen_together
 
