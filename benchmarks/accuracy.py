@@ -19,6 +19,13 @@ from treevote.ensemble.matching import best_matching, cross_count
 
 PARTS = ("noise", "hard", "k", "real")
 SENSORS = ("torso", "left_arm", "right_arm", "left_leg", "right_leg")
+HARD: dict[str, Case] = {
+    "30% labelled": cases.thinly_labelled,
+    "12 coarse nodes": cases.coarse,
+    **{f"50 nodes label 10% of 500 objects, e = {noise}": cases.sparse_votes(noise) for noise in (0, 0.15)},
+    **{f"20 stretches of sorted objects, e = {noise}": cases.sorted_stretches(noise) for noise in (0, 0.05)},
+    "5 good nodes and 50 random ones": cases.outnumbered(50, 8),
+}
 BESIDE_MAJORITY: dict[str, Case] = {
     **{f"{m} nodes, e = 0.25": cases.plain(0.25, m) for m in (2, 3, 5)},
     **{f"{m} nodes, e = 0.25, no merges": cases.plain(0.25, m, n_merges=0) for m in (2, 3, 5)},
@@ -27,6 +34,7 @@ BESIDE_MAJORITY: dict[str, Case] = {
     "clusters of 1 to 10 objects, 7 nodes": cases.tiny_clusters,
     "100 stretches of 5%, e = 0.1": cases.stretches(0.05, 0.1),
     "100 stretches of 10%, e = 0.25": cases.stretches(0.1, 0.25),
+    "100 stretches of 3%, e = 0.1": cases.stretches(0.03, 0.1),
     "three near-copies of a bad node among ten": cases.near_copies,
 }
 
@@ -67,7 +75,7 @@ def hard_cases(seeds: range) -> None:
     results = [(scored(each.labels, truth).error, each.odd) for _, truth, each in runs(cases.with_junk, seeds)]
     named = sum(odd == list(range(40)) for _, odd in results)
     print(f"  40 junk nodes: {percent([error for error, _ in results])}; just those named in {named} of {len(seeds)}")
-    for name, case in (("30% labelled", cases.thinly_labelled), ("12 coarse nodes", cases.coarse)):
+    for name, case in HARD.items():
         print(f"  {name}: {percent([scored(each.labels, truth).error for _, truth, each in runs(case, seeds)])}")
     print("\nBeside matching and majority that starts from the truth")
     for name, case in BESIDE_MAJORITY.items():
@@ -109,13 +117,16 @@ def real_sets(data: Path | None, seeds: range) -> None:
     views = [pd.read_csv(data / "dsads" / f"{name}.csv.gz", index_col="id") for name in SENSORS]
     truth = pd.read_csv(data / "dsads" / "truth.csv", index_col="id")["class"].loc[views[0].index]
     report_real("dsads", [np.stack([k_means(view, 19, seed) for view in views]) for seed in seeds], truth)
-    means = []
+    means, unaided = [], []
     for path in sorted((data / "lwea_pools").glob("*.csv.gz")):
         pool, random = pd.read_csv(path), np.random.default_rng(seeds[0])
         truth, labels = pool.pop("class"), pool.to_numpy().T
-        means.append(report_real(path.name, [random.choice(labels, 10, replace=False) for _ in range(20)], truth))
+        draws = [random.choice(labels, 10, replace=False) for _ in range(20)]
+        means.append(report_real(path.name, draws, truth))
+        unaided += [scored(treevote.combine(each).labels, pd.factorize(truth)[0]).nmi for each in draws]
     published = pd.read_csv(data / "lwea_pools" / "published_scores.csv", dtype={"k": str}).query("k == 'true'")
     print(f"  mean of the {len(means)} pools: {np.mean(means):.3f}; published for LWEA: {published['LWEA'].mean():.3f}")
+    print(f"  the same without k: {np.mean(unaided):.3f}")
 
 
 def report_real(name: str, ensembles: list[Array], classes: Array) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.clustering import Array
 from treevote.ensemble.matching import best_matching
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.marginal import Marginal
@@ -24,8 +24,9 @@ def mended(panel: LabelSample, solution: Array) -> tuple[Array, list[Seam]]:
     k, places = int(solution.max()), _places(panel)
     order = np.argsort(places, kind="stable")
     labels, swept = panel.labels[:, order], solution[order]
-    is_seen = np.not_equal(labels, MISSING)
-    begins, ends = is_seen.argmax(axis=1), panel.n_objects - is_seen[:, ::-1].argmax(axis=1)
+    is_seen = labels.astype(bool)
+    begins: Array = is_seen.argmax(axis=1)
+    ends: Array = panel.n_objects - is_seen[:, ::-1].argmax(axis=1)
     cuts = 1 + np.flatnonzero(np.diff(places[order].round(1)))
     seams: dict[tuple[int, int, int], Seam] = {}
     last_seen: dict[tuple[int, int], tuple[int, int]] = {}
