@@ -24,7 +24,8 @@ async def test_users_functions_vote_and_get_the_consensus_back(tmp_path):
     async with real_fleet(tmp_path, {"camera": camera, "scale": scale, "microphone": microphone}) as fleet:
         outcome = await fleet.run(Options(k=2, seed=5, deliver=True))
     assert calls == [(2, 5)]
-    assert [(each.name, "unplugged" in each.reason) for each in outcome.excluded] == [("microphone", True)]
+    ((name, reason),) = [(each.name, each.reason) for each in outcome.excluded]
+    assert (name, "OSError" in reason, "unplugged" in reason) == ("microphone", True, False)
     with (tmp_path / "scale" / "consensus.csv").open() as file:
         stored = {row["id"]: row["cluster"] for row in csv.DictReader(file)}
     assert stored == {"ant": "1", "bee": "1", "cow": "0", "dog": "0", "eel": "0"}
