@@ -126,7 +126,7 @@ def _about_choice(choice: one_table.Choice) -> list[str]:
         return []
     others = listed([str(level) for level in choice.other_levels])
     return [
-        f"k = {choice.k} is the best at being both stable and unlike noise. The agreement shown for each k is the "
+        f"k = {choice.k} was chosen for clusters that are stable and distinct. The agreement shown for each k is the "
         f"stability of its least stable cluster.{f' Other levels also fit: k = {others}.' if others else ''}"
     ]
 
@@ -142,7 +142,7 @@ def _resampled(
     with one_thread():
         try:
             check_enough(table.values, given)
-            view, objects = View.of(table.values, table.columns, options.seed, settings.share_means)
+            view, objects = one_table.view_alone(table.values, table.columns, given, options.seed, settings.share_means)
         except InputError as error:
             raise InputError(f"View {quoted(name)}: {error}") from None
         choice = one_table.choose(view, given, random)

@@ -3,17 +3,16 @@ import pytest
 
 from benchmarks.one_table import separated_blobs
 from treevote.ensemble.clustering import Clustering
-from treevote.views.one_table import choose, has_structure, pair_shares
-from treevote.views.view import View
+from treevote.views.one_table import choose, has_structure, pair_shares, view_alone
 
 pytestmark = pytest.mark.slow
 
 
 def view_of(values):
-    return View.of(values, list(map(str, range(values.shape[1]))), 0)[0]
+    return view_alone(values, list(map(str, range(values.shape[1]))), None, 0)[0]
 
 
-@pytest.mark.parametrize(("k", "n_features"), [(2, 20), (5, 2), (10, 5), (13, 5)])
+@pytest.mark.parametrize(("k", "n_features"), [(2, 20), (5, 2), (10, 5), (13, 5), (5, 60)])
 def test_separated_blobs_give_their_count(k, n_features):
     random = np.random.default_rng(k)
     choice = choose(view_of(separated_blobs(random, random.integers(20, 40, k), n_features)[0]), None, random)
@@ -42,3 +41,10 @@ def test_pair_shares_are_the_consensus_matrix_by_blocks():
     members = np.eye(3)[labels - 1]
     expected = (members.T @ joined.sum(axis=0) @ members) / (members.T @ seen.sum(axis=0) @ members)
     np.testing.assert_allclose(pair_shares([Clustering(each, 3) for each in every], labels, 3), expected)
+
+
+@pytest.mark.parametrize("sizes", [(100, 100), (70, 70, 70), (320, 40, 40), (40,) * 7])
+def test_blobs_in_a_row_are_not_cut_across(sizes):
+    random = np.random.default_rng(0)
+    points = random.standard_normal((sum(sizes), 2)) + np.outer(np.repeat(np.arange(len(sizes)), sizes), [15, 0])
+    assert choose(view_of(points), None, random).k == len(sizes)

@@ -27,6 +27,9 @@ _USUAL_MOST, _MOST = 10, 30
 _OBJECTS_PER_CLUSTER = 20
 # A round cluster cut in two is still fairly stable, and tighter, so a loss of stability must cost more than its size.
 _STABILITY_POWER = 2
+# The halves of a Gaussian have a separation of 1.3, and those of a uniform stretch 1.7.
+_STABLE, _APART = 0.75, 2.2
+_FEWEST_APART = 3
 _ALSO_FITS = 0.85
 _NOISE_TABLES = 4
 # A table is more clustered than noise if its gap is this many standard deviations, and at least this much.
@@ -43,23 +46,31 @@ class Choice:
 
 
 def choose(view: View, k: int | None, random: np.random.Generator) -> Choice:
-    """The count that is furthest from Gaussian noise, discounted by the stability of its least stable cluster."""
+    """The largest count whose clusters are all stable and apart from one another.
+
+    If there is none, it is the furthest from Gaussian noise, discounted by the stability of its least stable cluster.
+    That alone would cut a long cluster across, which is both stable and tighter.
+    """
     if k is not None:
         return Choice(k, has_structure(view, random), {})
     points, structure = evenly(view.points, _CHOICE_OBJECTS), False
     gaps: dict[int, float] = {}
     stabilities: dict[int, float] = {}
+    apart = []
     for count, gap, is_structure in _gaps(view, random):
-        best = nearest(points, k_means(points, count, random, 5)) + 1
+        best = _best_cut(points, count, random) + 1
         resampled = [Clustering(codes + 1, count) for codes in resample(points, Algorithm.AUTO, count, random, 1)]
         stabilities[count] = float(pair_shares(resampled, best, count).diagonal().min())
+        if stabilities[count] > _STABLE and _are_apart(points, best - 1, count):
+            apart.append(count)
         gaps[count], structure = max(gap, 0), structure or is_structure
     # Without structure the gaps are noise too, and only stability is left.
     merits = {
         count: share**_STABILITY_POWER * (gaps[count] if structure else 1) for count, share in stabilities.items()
     }
-    best_count = max(merits, key=merits.__getitem__, default=2)
-    others = [count for count, merit in merits.items() if structure and merit > _ALSO_FITS * merits[best_count]]
+    by_merit = max(merits, key=merits.__getitem__, default=2)
+    best_count = apart[-1] if structure and apart else by_merit
+    others = [count for count, merit in merits.items() if structure and merit > _ALSO_FITS * merits[by_merit]]
     return Choice(best_count, structure, stabilities, [count for count in others if count != best_count])
 
 
@@ -95,6 +106,44 @@ def pair_shares(clusterings: Sequence[Clustering], labels: Array, k: int) -> Arr
         joined += table.T @ table - np.diag(sizes)
         seen += np.outer(sizes, sizes) - np.diag(sizes)
     return np.where(seen > 0, joined / np.maximum(seen, 1), np.eye(k))
+
+
+def view_alone(
+    values: Array, columns: Sequence[str], k: int | None, seed: int, keep_values: bool = False
+) -> tuple[View, Array]:
+    """As `View.of`, but in the table's own units if its columns could share them, and more clusters stand apart so.
+
+    Giving each column the same range stretches one that holds only noise, until it hides clusters that lie in a row.
+    """
+    scaled = View.of(values, columns, seed, keep_values)
+    one_scale = scaled[0].scaler.on_one_scale()
+    if one_scale is None:
+        return scaled
+    unscaled = View.of(values, columns, seed, keep_values, one_scale)
+
+    def most_apart(view: View) -> int:
+        points, random = evenly(view.points, _GAP_OBJECTS), np.random.default_rng(seed % 2**64)
+        counts = [k] if k else range(_USUAL_MOST, 1, -1)
+        return next((count for count in counts if _are_apart(points, _best_cut(points, count, random), count)), 0)
+
+    return unscaled if most_apart(unscaled[0]) > most_apart(scaled[0]) else scaled
+
+
+def _best_cut(points: Array, count: int, random: np.random.Generator) -> Array:
+    return nearest(points, k_means(points, count, random, 5))
+
+
+def _are_apart(points: Array, codes: Array, count: int) -> bool:
+    """Whether each two means are well apart, beside their clusters' deviations along the line between them."""
+    means, sizes = cluster_means(points, codes, count)
+    if count < 2 or sizes.min() < _FEWEST_APART:
+        return False
+    lines = means[:, None] - means
+    deviations = np.array([(points[codes == own] @ each.T).std(axis=0) for own, each in enumerate(lines)])
+    # In many dimensions, the means of few points differ by chance.
+    chance = np.array([points[codes == own].var(axis=0).sum() for own in range(count)]) / (sizes - 1)
+    is_apart = (lines**2).sum(axis=2) - chance - chance[:, None] > _APART * (deviations + deviations.T)
+    return bool(is_apart[np.triu_indices(count, 1)].all())
 
 
 def _gaps(view: View, random: np.random.Generator) -> Iterator[tuple[int, float, bool]]:

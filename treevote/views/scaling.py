@@ -10,6 +10,7 @@ from treevote.errors import InputError
 
 # The share of values at each end of a column that may be glitches, and so must not set its scale.
 _WILD_SHARE = 0.001
+_ALIKE_RANGES = 50
 _EXACT_COLUMNS = 1_000
 _POWER_STEPS = 6
 
@@ -33,6 +34,14 @@ class Scaler:
         if not (high > low).any():
             raise InputError("Every object has the same measurements, so there is nothing to cluster.")
         return cls(is_log > 0, low, np.nan_to_num(high - low), median)
+
+    def on_one_scale(self) -> Self | None:
+        """With one unit for all columns, unless their ranges are too unlike to be in the same units."""
+        spans = self.span[self.span > 0]
+        if self.is_log.any() or spans.max() > _ALIKE_RANGES * spans.min():
+            return None
+        span = np.where(self.span > 0, spans.max(), 0)
+        return replace(self, low=self.low - (span - self.span) / 2, span=span)
 
     def scaled(self, values: Array) -> Array:
         """The columns that varied, held to the range that was learnt."""

@@ -28,11 +28,13 @@ class View:
     values: Array | None  # the measurements of those rows, kept only to share their means
 
     @classmethod
-    def of(cls, values: Array, columns: Sequence[str], seed: int, keep_values: bool = False) -> tuple[Self, Array]:
+    def of(
+        cls, values: Array, columns: Sequence[str], seed: int, keep_values: bool = False, scaler: Scaler | None = None
+    ) -> tuple[Self, Array]:
         """The view, and the object that each of its rows is. NaN in `values` is an empty cell."""
         if np.isinf(values).any():
             raise InputError("Some measurements are infinite. Leave those cells empty.")
-        scaler = Scaler.fit(values)
+        scaler = scaler or Scaler.fit(values)
         objects = _shuffled(values, seed)
         sample = evenly(objects, max(_PROJECTION_CELLS // max(values.shape[1], 500), 1_000))
         # The extremes are added, since a column that is nearly constant may be so throughout a sample.
