@@ -21,6 +21,17 @@ def loads(sizes: Sequence[int], indices: Sequence[int]) -> Array:
     return before[np.arange(len(sizes)) + sizes] - before[:-1]
 
 
+def busiest(sizes: Sequence[int], by_link: Array) -> float:
+    """The most that one node carries, on its own link and its children's."""
+    carried = by_link.tolist()
+    for node, size in enumerate(sizes):
+        child = node + 1
+        while child < node + size:
+            carried[node] += by_link[child]
+            child += sizes[child]
+    return float(max(carried))
+
+
 def usual_sizes(n_nodes: int) -> Array:
     """The subtree sizes, in no order, of a full tree with `USUAL_CHILDREN`."""
     sizes, first, last = np.zeros(n_nodes, np.int64), np.arange(n_nodes), np.arange(n_nodes)

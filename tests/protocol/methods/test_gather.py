@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
-from treevote.protocol.count_cost import loads, usual_sizes
+from treevote.protocol.count_cost import busiest, loads, usual_sizes
 from treevote.protocol.gather import Gather, GatherVotes, Objects, Rows, fetch, gather, poll
 from treevote.protocol.job import Options
 from treevote.protocol.query import NodeContext
@@ -52,4 +52,5 @@ def test_a_links_load_is_the_asked_nodes_beyond_it():
     parents, asked = [None, 0, 1, 1, 0, None, 5], [2, 3, 5]
     expected = subtree_sums(parents, [node in asked for node in range(7)])
     assert loads(subtree_sums(parents, [1] * 7), asked).tolist() == expected
+    assert busiest(subtree_sums(parents, [1] * 7), np.array([1, 2, 4, 8, 9, 3, 5])) == 2 + 4 + 8
     assert usual_sizes(7).tolist() == subtree_sums([None, 0, 0, 0, 0, 1, 1], [1] * 7)

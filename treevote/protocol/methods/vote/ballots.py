@@ -15,7 +15,7 @@ from treevote.ensemble.voting.ballot import SCORE_RATIO, Ballot, Form, derive, s
 from treevote.ensemble.voting.tally import SparseTally, add_rows, is_sparse, tally_all
 from treevote.protocol.compare import Sampled, Tabulate, table_with
 from treevote.protocol.count import BALLOT, count
-from treevote.protocol.count_cost import ROUND_BITS, loads, sum_bits
+from treevote.protocol.count_cost import ROUND_BITS, busiest, loads, sum_bits
 from treevote.protocol.gather import (
     GatherVotes,
     ask_about,
@@ -35,7 +35,7 @@ from treevote.protocol.tree import Tree
 
 # Scores cost several times the bytes of plain votes, so they must place this much more of the sample rightly.
 _WORTH_SCORES = 0.003
-# Prices are estimates. A near tie goes to gathering, which cannot exceed forwarding, unless it loads the top link.
+# Prices are estimates. A near tie goes to gathering, which cannot exceed forwarding, unless it overloads a node.
 _MARGIN = 1.1
 # A table shows no association if it is under this many standard errors, with this many objects per cell to tell.
 _NO_ASSOCIATION = 3
@@ -98,8 +98,9 @@ class _Ballots:
         job, solution, k = self._survey.job, self._solution, self._solution.n_clusters
         if new := [voter for voter in voters if voter.index not in self._ballots]:
             query = Tabulate(solution, max(voter.n_clusters for voter in new), k)
-            # Labels fetched for the table would serve for the score too, and for the wave's sampled objects.
-            bits = _MARGIN * _shown_bits(job, solution), 8 * (40 + min(query.n_rows * k, len(solution.labels)))
+            # Where the sample is everything, labels fetched for the table serve for the wave and the score too.
+            down_bits = _MARGIN * _shown_bits(job, solution) if self._survey.has_all_objects else solution.size_bits
+            bits = down_bits, 8 * (40 + min(query.n_rows * k, len(solution.labels)))
             tables = await ask_about(self._tree, job, new, query, GatherVotes.of(job, solution.objects), bits)
             # A node's table has the rows that it declared at the roll call, whatever it sent.
             self._derive(
@@ -127,18 +128,19 @@ def _is_cheaper_to_gather(tree: Tree, survey: Survey, solution: Sampled, form: F
     if tree.sizes is None or not remembers(tree, job):
         return False
     load = loads(tree.sizes, [voter.index for voter in job.voters])
-    load = load[load > 0]
     tables = survey.panel.tables(solution.labels, k)
     stray_share = 1 - tables.max(axis=1).sum() / max(tables.sum(), 1)
     votes_per_node = sum(voter.n_labelled for voter in job.voters) / (len(job.voters) * job.n_objects)
     ballot_bits = 8 * 40 + job.median_clusters * (8 + 4 * k * max(form - Form.MANY_TO_ONE, 0))
     cast = load * (job.n_objects * usual_label_bits(tree, job) + ballot_bits)
     summed = job.n_objects * sum_bits(load * votes_per_node, k, stray_share, form >= Form.SCORED)
+    counted = (np.minimum(cast, summed) + _shown_bits(job, solution)) * (load > 0)
+    gathered = fetch_bits(tree, job, job.voters, slice(None))
     # A weak cluster may lead to a second count, which gathered labels serve for nothing.
     n_counts = 2 if len(weak_clusters(survey.panel, solution.labels.astype(np.intp))) else 1
-    counted = n_counts * (np.minimum(cast, summed) + _shown_bits(job, solution))
-    leaning = 1 / _MARGIN if cast.max() > 1.5 * counted.max() else _MARGIN
-    return bool(fetch_bits(tree, job, job.voters, slice(None)) < leaning * counted.sum())
+    if busiest(tree.sizes, cast) > _MARGIN * n_counts * busiest(tree.sizes, counted):
+        return bool(_MARGIN * gathered < counted.sum())
+    return bool(gathered < _MARGIN * n_counts * counted.sum())
 
 
 def _shown_bits(job: Job, solution: Sampled) -> float:
