@@ -5,14 +5,19 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from benchmarks.one_table import separated_blobs
+from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError, RunError
+from treevote.node.sources.source import Fixed
 from treevote.protocol.job import Numbering, Options, Period
 from treevote.protocol.run import run_holdings
-from treevote.simulation.fleet import run_simulated
+from treevote.simulation.clock import run_in_virtual_time
+from treevote.simulation.faults import Crash, Script
+from treevote.simulation.fleet import Fleet, run_simulated
+from treevote.simulation.network import Network, Weather
 from treevote.views import holding_of
 
 pytestmark = pytest.mark.slow
@@ -159,3 +164,22 @@ def test_one_wrong_clock_costs_only_its_own_vote():
         run_holdings(holdings, msgspec.structs.replace(options, min_nodes=3))
     with pytest.raises(InputError, match=r"1970-01-01T00:00:00Z.*clocks"):
         run_holdings({name: holdings[name] for name in ("n0", "n1")}, options)
+
+
+@pytest.mark.parametrize("number", [3, 6, 7])
+def test_after_a_node_is_lost_the_result_is_that_of_the_others(number):
+    options = Options(k=10)
+    holdings = holdings_of(digits(200)[0], options)
+
+    async def through_a_crash():
+        async with Fleet(Network(Weather(), seed=1), {name: Fixed(each) for name, each in holdings.items()}) as fleet:
+            await fleet.ready()
+            return await fleet.run(
+                RunRequest(options, Topology(kind="chain")), Script(fleet, (number, Crash("n1", 1e6)))
+            )
+
+    outcome = run_in_virtual_time(through_a_crash())
+    rest = run_holdings({name: each for name, each in holdings.items() if name != "n1"}, options)[0]
+    assert [each.name for each in outcome.excluded] == ["n1"]
+    assert np.array_equal(outcome.labels, rest.labels)
+    assert np.array_equal(outcome.confidence(), rest.confidence())
