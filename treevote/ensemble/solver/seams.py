@@ -39,7 +39,7 @@ def mended(panel: LabelSample, solution: Array) -> tuple[Array, list[Seam]]:
         sides = swept[span] + (k + 1) * (np.arange(span.start, span.stop) >= cut)
         across = LabelSample(labels[nodes, span], panel.n_clusters[nodes], panel.weights[nodes])
         left, right = np.split(np.pad(across.tables(sides, 2 * k + 1).T, ((1, 0), (0, 0))), 2)
-        clusters = 1 + np.flatnonzero((left.any(axis=1) & right.any(axis=1))[1:])
+        clusters = 1 + np.flatnonzero(left[1:].any(axis=1) & right[1:].any(axis=1))
         work += 20 * across.labels.size + 80_000 + len(clusters) ** 2 * left.shape[1]
         if len(clusters) < 2:
             continue

@@ -31,7 +31,7 @@ def solve(panel: LabelSample, k: int, seed: int, hint: Array | None = None) -> S
     if k == 1:
         return Solved(np.array(panel.n_votes > 0, np.intp))
     with one_thread():
-        if panel.usual_count > (1 + tuning.ABOUT) * k and _can_walk(k) and can_model(panel, k) and not panel.is_patchy:
+        if _cuts_finer(panel, k) and _can_walk(k) and can_model(panel, k) and not panel.is_patchy:
             # The one exception. Where nodes cut finer than k, average link makes better joins than likelihood.
             return _weighed(panel, polish(panel, split(panel, _linked_pieces(panel, k, seed), k), 1), k)
         majority = _filled(panel, settle(panel, resized(panel, chained(panel) if hint is None else hint, k)), k)
@@ -144,7 +144,7 @@ def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:
 def _linked_pieces(panel: LabelSample, k: int, seed: int) -> Array:
     head = panel.head(tuning.GRAPH_OBJECTS)
     weights = cluster_weights(head)
-    return panel.padded(link(head, weights, cut_into_pieces(head, weights, min(3 * k, tuning.MAX_PIECES), seed), k))
+    return panel.padded(link(head, weights, cut_into_pieces(head, weights, min(4 * k, tuning.MAX_PIECES), seed), k))
 
 
 def resized(panel: LabelSample, pieces: Array, k: int, n_steps: int = 0) -> Array:
@@ -161,6 +161,11 @@ def _weighed(panel: LabelSample, fit: Fit, k: int) -> Solved:
     weights = panel.weights / panel.weights.mean()
     solution = polish(panel, fit.solution, 1, weights).solution if np.ptp(weights) else fit.solution
     return Solved(_filled(panel, solution, k), fit.doubt, is_modelled=True)
+
+
+def _cuts_finer(panel: LabelSample, k: int) -> bool:
+    """Whether nodes with about `k` clusters are the few, and many have well more."""
+    return not panel.has_about_k(k) and panel.mean(panel.n_clusters > (1 + tuning.ABOUT) * k) >= 0.25
 
 
 def _are_tiny(panel: LabelSample, k: int) -> bool:
