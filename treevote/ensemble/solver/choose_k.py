@@ -106,14 +106,18 @@ def _with_a_hidden_cluster(panel: LabelSample, solution: Array) -> Array:
     Under much noise Definition 1 is nearly blind to a small cluster, since a spare label always matches something.
     Likelihood can judge only if the noise is spread: nodes that differ along borders make a cluster of each border.
     """
-    k, cells = int(solution.max()), panel.cells(solution)
+    k = int(solution.max())
+    if not (panel.has_about_k(k + 1) and can_model(panel, k + 1)):
+        return solution
+    more = polish(panel, split(panel, solution, k + 1), 4).solution
+    cells = panel.cells(more)
     strays = cells.count * ~cells.is_main
     is_spread = strays[is_best(cells.place, strays)].sum() * np.sqrt(panel.usual_count - 1) < strays.sum()
-    if not (is_spread and panel.has_about_k(k + 1) and can_model(panel, k + 1)):
+    if not is_spread or more.max() <= k or len(weak_clusters(panel, more)):
         return solution
-    now, more = (polish(panel, each, 4).solution for each in (solution, split(panel, solution, k + 1)))
-    is_real = more.max() > k and not len(weak_clusters(panel, more))
-    return more if is_real and log_likelihood(panel, more) > log_likelihood(panel, now) else solution
+    return (
+        more if log_likelihood(panel, more) > log_likelihood(panel, polish(panel, solution, 4).solution) else solution
+    )
 
 
 def _levels(panel: LabelSample, seed: int) -> dict[int, Array]:

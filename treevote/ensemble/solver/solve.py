@@ -95,8 +95,9 @@ def _is_plain(panel: LabelSample, solution: Array) -> bool:
 def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) -> Fit:
     """The likeliest of all starts, improved by cutting its clusters up and joining them again."""
     best, top = fit, -np.inf
-    # With few objects to fill its tables the model overfits: the plain majority may be better, and only the marginal
-    # likelihood can judge. That takes each object's cluster for certain, which misleads under heavy noise.
+    # With few objects to fill its tables the model overfits, so the plain majority may be better. There, and among
+    # patches, the marginal likelihood judges. It takes each object's cluster for certain, so elsewhere, where noise may
+    # be near chance, the polished fit's own likelihood does.
     is_thin = _are_tiny(panel, k) or np.median(panel.row_sizes) < 2 * tuning.STRAY_OBJECTS
 
     def improved_by(start: Array, polished: Fit | None = None) -> bool:
@@ -106,8 +107,10 @@ def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) 
         filled = [each for candidate in candidates for each in _fillings(panel, candidate, k)]
         marginals = [log_likelihood(panel, each) for each in filled]
         solution = filled[int(np.argmax(marginals))]
-        score = max(marginals) if is_thin else fit.log_likelihood + caution(panel) * log_prior(panel, solution)
-        score -= tuning.APART * n_adrift(panel, solution) if panel.is_patchy else 0
+        if panel.is_patchy:
+            score = max(marginals) - tuning.APART * n_adrift(panel, solution)
+        else:
+            score = max(marginals) if is_thin else fit.log_likelihood + caution(panel) * log_prior(panel, solution)
         if is_better := score > top + tuning.MARGIN * panel.n_objects:
             best, top = replace(fit, solution=solution), score
         return is_better

@@ -54,9 +54,10 @@ def test_neighbours_that_merge_the_same_clusters_do_not_swap_them_along_a_chain(
 
 @pytest.mark.parametrize("noise", [0.1, 0.5])
 def test_without_k_it_finds_ten_clusters_though_every_node_has_nine(noise):
-    _, _, result, _ = solved(cases.none_small(noise), give_k=False)
-    assert result.k == 10
-    assert list(result.evidence) == [8, 9, 10, 11, 12]
+    for seed in range(6):
+        _, _, result, _ = solved(cases.none_small(noise), give_k=False, seed=seed)
+        assert result.k == 10
+        assert list(result.evidence) == [8, 9, 10, 11, 12]
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 14, 40, 150])
