@@ -28,7 +28,7 @@ class Node:
         Node(read_sensor_and_cluster, name="pi-07", state="state", join_file="join.token").run()
 
     `labels` is called once a run. It may be async, and may take the run's `k` and `seed` by name. It returns a
-    vector, a Series or a mapping from id to label. If it raises, the node abstains with that reason.
+    vector, a Series or a mapping from id to label. If it raises, the node abstains, and logs why.
 
     The other arguments are those of `treevote node`. `join` is the token's text, and defaults to `TREEVOTE_JOIN`.
     """

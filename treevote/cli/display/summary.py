@@ -27,7 +27,9 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
     show(Text.assemble(text(findings.headline, "bold green"), text(how, "dim")), "")
     if findings.concerns:
         show(*(text(concern, "bold yellow") for concern in findings.concerns), "")
-    show(_clusters(findings), "", _nodes(findings), "")
+    show(_clusters(findings), "")
+    if findings.voter != "resample":  # no user knows one resample from another
+        show(_nodes(findings), "")
     facts = [*findings.facts(), *(findings.radio.figures if findings.radio else ())]
     if outcome.certificate:
         facts.append(("Certificate", outcome.certificate.sentence()))
