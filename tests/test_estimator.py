@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import treevote
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

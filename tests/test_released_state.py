@@ -25,6 +25,7 @@ def runs(folder, *options):
     return json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", ["1", "3"])
 def test_a_stored_run_exports_what_it_wrote_at_the_time(folder, number):
     now = runs(folder, number, "--out", "out.csv", "--memberships", "shares.csv", "--report", "report.html")

@@ -71,6 +71,7 @@ def test_bad_usage_exits_with_2_and_names_the_cause(treevote, files, arguments, 
     assert cause in ran.err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_exits_with_1(start, files, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
@@ -80,6 +81,7 @@ def test_a_full_disk_exits_with_1(start, files, monkeypatch):
     assert process.returncode == 1
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet_and_costs_no_file(start, files, tmp_path):
     read_end, write_end = os.pipe()
     os.close(read_end)
@@ -89,6 +91,7 @@ def test_a_closed_pipe_is_quiet_and_costs_no_file(start, files, tmp_path):
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 121
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_local_fleet_without_a_word_or_a_process_left(start, files, tmp_path, number):
     before = set(tmp_path.iterdir())

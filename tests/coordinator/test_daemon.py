@@ -40,6 +40,7 @@ def token_of(fleet):
     return Token.parse((fleet.state / "join.token").read_text(), "It")
 
 
+@pytest.mark.slow
 async def test_every_tree_gives_the_in_process_result(tmp_path):
     ensemble = made_ensemble(11)
     async with real_fleet(tmp_path, sources_of(ensemble)) as fleet:

@@ -27,6 +27,7 @@ def children_of(pid):
     ]
 
 
+@pytest.mark.slow
 async def test_processes_give_the_in_process_labels_and_the_simulators_bytes_on_every_tree():
     ensemble = made_ensemble(12, 20_000)
     async with asyncio.timeout(DEADLINE_S), local_fleet(sources_of(ensemble)) as fleet:
@@ -66,6 +67,7 @@ run_local(dict.fromkeys("abc", asleep), Options(), Topology(), lambda news: prin
 """
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_leaves_no_process_behind(number):

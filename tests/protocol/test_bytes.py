@@ -37,6 +37,7 @@ def test_projected_keeps_within_its_bound_on_every_link(kind):
     assert 8 * max(link.size_bytes for link in sent.links) <= 1.05 * (selection + rounds + N * K * SUM_BITS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["chain", "fanout"])
 @pytest.mark.parametrize(("noise", "k"), [(0.1, 10), (0.6, 2), (0.75, 10), (0.3, 60)])
 def test_no_count_costs_a_link_more_than_forwarding_labels_and_ballots(kind, noise, k):
@@ -55,6 +56,7 @@ def test_a_hundred_nodes_send_fewer_bits_than_their_own_labels(noise, most_bits)
     assert 8 * sent.total_bytes / (cases.N_OBJECTS * 100) <= most_bits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["star", "chain", "disk"])
 @pytest.mark.parametrize(
     ("n_nodes", "n_objects", "noise", "options"),

@@ -34,6 +34,7 @@ def labels_or_refusal(labels, weights, options, prefix):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["vote", "geometric", "projected"])
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(SMALL, st.none() | st.integers(1, 6), st.integers(0, 99))
@@ -49,6 +50,7 @@ def test_order_and_names_change_nothing(method, labels, k, seed):
         assert method != "vote" or k in (None, max(found) + 1)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(SMALL.map(abs), st.integers(1, 12))
 def test_vote_refuses_only_a_k_above_the_number_of_distinct_objects(labels, k):
@@ -56,6 +58,7 @@ def test_vote_refuses_only_a_k_above_the_number_of_distinct_objects(labels, k):
     assert (found is None) == (k > len(np.unique(labels, axis=1).T))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "options"),
     [

@@ -9,6 +9,7 @@ from treevote.simulation.trial import Trial, TrialError
 from treevote.wire.link import Link
 
 
+@pytest.mark.slow
 def test_a_hundred_seeds_give_no_hang_and_no_wrong_result():
     endings = Counter(Trial.draw(seed).run() for seed in range(100))
     assert min(endings[ending] for ending in ("heard every node", "left nodes out", "failed, and said why")) >= 5
@@ -24,6 +25,7 @@ def test_a_link_that_keeps_repeats_is_caught(monkeypatch):
             Trial.draw(seed).run()
 
 
+@pytest.mark.slow
 def test_a_seed_replays_to_the_millisecond_in_another_process(caplog):
     seed = next(seed for seed in range(100) if len((t := Trial.draw(seed)).faults) == 3 and t.weather.loss)
     command = [sys.executable, "-m", "treevote.simulation.stress", "--replay", str(seed)]

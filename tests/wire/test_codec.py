@@ -91,6 +91,7 @@ def test_a_frame_is_laid_out_as_documented():
     assert decode_frame(data) == Frame(FrameKind.LAST, False, 0x01020304, 2, 3, b"hi")
 
 
+@pytest.mark.slow
 @seeded
 @given(st.dictionaries(st.integers(0, 999), st.none() | integer_arrays, max_size=4))
 def test_arrays_come_back_in_their_places_with_their_types(sent):

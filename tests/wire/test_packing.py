@@ -41,6 +41,7 @@ def test_a_few_bytes_cannot_claim_a_huge_array():
         unpack(pack(np.zeros(1_000_000, np.uint8)), 999_999)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(ARRAYS, st.data())
 def test_a_damaged_array_gives_an_array_or_one_clean_error(array, data):

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -38,6 +38,8 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
     taken = {_identity(path): f"the input {path}" for path in inputs if path is not None}
     for path in (path for path in outputs if path is not None):
         try:
+            with suppress(FileNotFoundError):
+                path.stat()  # the tests below take a name that is too long for one that is free
             if _is_stream(path):
                 continue
             if (identity := _identity(path)) in taken:

@@ -36,6 +36,7 @@ def test_local_gives_the_labels_of_combine_and_counts_its_bytes(treevote, files)
     assert "<dt>--radius</dt><dd>1</dd>" in Path("r.html").read_text()
 
 
+@pytest.mark.slow
 def test_in_the_demo_the_consensus_beats_each_of_twelve_nodes(treevote):
     ran = treevote("demo")
     assert ran.status == 0, ran.err
@@ -59,6 +60,7 @@ def test_an_output_that_would_fail_or_replace_an_input_is_refused_before_any_rea
     assert {each: each.read_bytes() for each in Path().iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_dash_prints_the_labels_and_nothing_else(start, files, classes):
     printed = pd.read_csv(io.StringIO(start("combine", *files, "--out", "-").communicate()[0]), index_col="id")
     assert printed["cluster"].equals(classes)
@@ -102,6 +104,7 @@ def test_long_names_that_differ_only_in_the_middle_are_shown_whole(treevote, cla
     assert [row[23] for row in rows] == ["X", "Y"]
 
 
+@pytest.mark.slow
 def test_the_summary_fits_one_screen_with_400_nodes_and_500_clusters(treevote):
     np.save("many.npy", np.tile(np.arange(1000) // 2, (400, 1)))
     lines = treevote("combine", "many.npy").out.splitlines()

@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 
+@pytest.mark.slow
 def test_a_fleets_runs_are_done_listed_exported_and_pruned(treevote, start, files, classes):
     coordinator = start("coordinator", "--state", "fleet", "--listen", "127.0.0.1:0")
     assert any("Listening" in line for line in coordinator.stderr)

@@ -7,6 +7,7 @@ from treevote.protocol.methods import METHODS
 SMALL = ["simulate", "--synthetic", "--objects", 300]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["--deliver"], ["--topology", "chain", "--method", "mcla-aggregated"]])
 def test_simulate_gives_the_labels_and_the_bytes_of_real_daemons(treevote, files, options):
     real = treevote("local", *files, *options, "--out", "real.csv", "--json").json

@@ -34,6 +34,7 @@ def assert_true(found, metric, nodes, consensus, weights):
     assert 0 <= found.lower_bound <= min(objective(metric, rival, nodes, weights) for rival in allowed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=120, derandomize=True, deadline=None)
 @given(nodes=small_ensembles(), weights=WEIGHTS, labels=st.lists(st.integers(0, 4), min_size=5, max_size=5))
@@ -42,6 +43,7 @@ def test_no_clustering_beats_the_bound(metric, nodes, weights, labels):
     assert_true(certified(nodes, consensus, metric, weights), metric, nodes, consensus, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_no_clustering_beats_the_variance_bound_where_it_is_the_larger(seed):
     # It wins only with many objects. The best consensus is then the majority under the best of all alignments.
@@ -64,6 +66,7 @@ def test_the_variance_bound_covers_as_many_clusters_as_the_consensus_has():
     assert fine.lower_bound < coarse.lower_bound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "limit", "proof"),
     [("matching", "MAX_TABLE_WORK", "linear program"), ("mirkin", "MAX_PAIR_WORK", "variance")],

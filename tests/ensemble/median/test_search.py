@@ -17,6 +17,7 @@ def random_nodes(seed, n_nodes, n_objects):
     return list(map(tuple, labels.tolist()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", METRICS)
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(nodes=small_ensembles(), k=st.integers(2, 4), weights=st.lists(st.integers(1, 4), min_size=8, max_size=8))

@@ -19,6 +19,7 @@ def rows(ids, header="id,cluster\n"):
     return header + "".join(f"{name},{n % 2}\n" for n, name in enumerate(ids))
 
 
+@pytest.mark.slow
 @settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_row_order_file_order_and_label_names_change_nothing(groups, data):

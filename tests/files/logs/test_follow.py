@@ -61,6 +61,7 @@ def rough_log(rng, is_long):
     return b"".join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_closed_window_is_the_same_however_the_reading_is_cut_up(seed, tmp_path):
     rng = np.random.default_rng(seed)

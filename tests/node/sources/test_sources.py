@@ -38,6 +38,7 @@ async def test_a_label_file_follows_its_changes_and_says_why_it_cannot_vote(tmp_
     assert 'object "b" appears again' in caplog.text
 
 
+@pytest.mark.slow
 def test_a_node_reads_its_labels_without_loading_pandas(tmp_path):
     (tmp_path / "labels.csv").write_text("1\n1\n2\n")
     os.utime(tmp_path / "labels.csv", (0, 0))
@@ -49,6 +50,7 @@ def test_a_node_reads_its_labels_without_loading_pandas(tmp_path):
     assert printed == "labels.csv: 3 objects, 2 clusters set()\n"
 
 
+@pytest.mark.slow
 async def test_a_feature_file_is_clustered_into_the_nodes_own_count_before_the_runs(tmp_path):
     (tmp_path / "f.csv").write_text("id;x\nd;9,1\na;0,1\nc;9,0\nb;0,2\n")
     source = FeatureFile(tmp_path / "f.csv", n_clusters=2, patience=EAGER)

@@ -85,6 +85,7 @@ def test_a_matrix_that_cannot_fit_is_refused(method):
         run(ensemble, method=method)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.3, 0.6, 0.9])
 def test_median_is_never_above_another_method_or_a_node(noise):
     ensemble, _ = benchmark_ensemble(200, 7, 6, noise, seed=0)

@@ -62,6 +62,7 @@ def test_confidence_finds_the_hard_objects_and_those_that_few_nodes_saw(both_way
     assert waves.confidence()[500:510].max() < 0.4 < np.median(waves.confidence())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "weights"), [(cases.plain(0.7, 40, n_objects=9_000), None), (cases.plain(0.2, 60), {"n0": 20.0})]
 )
