@@ -37,14 +37,19 @@ def choose_k(panel: LabelSample, seed: int) -> Choice:
         counts = panel.n_clusters
         are_alike = np.quantile(counts, 0.95) <= tuning.ALIKE * np.quantile(counts, 0.05)
         # Nodes that see different clusters have different counts without cutting at different levels.
-        if panel.is_patchy or 2 * np.bincount(counts).max() > len(counts) or (are_alike and np.ptp(counts) < 3):
+        if panel.is_patchy or _have_one_count(panel) or (are_alike and np.ptp(counts) < 3):
             return _by_agreement(panel)
         levels = _levels(panel, seed)
         agreements = {k: panel.mean(panel.agreements(level)) for k, level in levels.items()}
         scores = {k: _modularity(panel, level) for k, level in levels.items()}
         modular = max(k for k in scores if scores[k] >= max(scores.values()) - tuning.FLAT)
+        # Alike counts are a choice of the users', which takes twice the sign to overrule.
         # A few outliers are kept apart by every node too, but are no level.
-        respected = [k for k in _respected(panel, levels) if scores[k] > tuning.FIT_LEVEL * scores[modular]]
+        respected = [
+            k
+            for k in _respected(panel, levels, tuning.JUMP * (1 + are_alike))
+            if scores[k] > tuning.FIT_LEVEL * scores[modular]
+        ]
         if respected and not (are_alike and respected[-1] < counts.min()):
             choice = Choice(levels[respected[-1]], {}, "it is the finest level that the finer clusterings respect")
         elif are_alike:
@@ -72,7 +77,9 @@ def _by_agreement(panel: LabelSample) -> Choice:
         while fewest <= (k := int(best.max()) + step) <= MAX_CLUSTERS and k not in tried:
             trial = _moved(panel, best, k)
             tried |= {int(trial.max()): trial, int(best.max()): best}
-            if trial.max() != k or not panel.nodes_prefer(trial, best, tuning.SUPPORT):
+            # A cluster that most nodes lack stays only if they prefer it, or if they all cut at this count.
+            is_spare = step < 0 and not _have_one_count(panel) and not is_backed(panel, best).all()
+            if trial.max() != k or not panel.nodes_prefer(trial, best, tuning.SUPPORT * (-0.5 if is_spare else 1)):
                 break
             best = trial
     best = _with_a_hidden_cluster(panel, best)
@@ -83,6 +90,10 @@ def _by_agreement(panel: LabelSample) -> Choice:
             tried.setdefault(int(near.max()), near)
     agreements = {k: panel.mean(panel.agreements(each)) for k, each in tried.items()}
     return Choice(best, agreements, "the voters do not broadly prefer another number")
+
+
+def _have_one_count(panel: LabelSample) -> bool:
+    return bool(2 * np.bincount(panel.n_clusters).max() > panel.n_nodes)
 
 
 def _only_backed(panel: LabelSample, pieces: Array) -> Array:
@@ -135,10 +146,10 @@ def _levels(panel: LabelSample, seed: int) -> dict[int, Array]:
     return dict(sorted(levels.items()))
 
 
-def _respected(panel: LabelSample, levels: dict[int, Array]) -> list[int]:
+def _respected(panel: LabelSample, levels: dict[int, Array], jump: float) -> list[int]:
     """The levels that the finer nodes cut across far less than they do the next."""
     losses = {k: _loss(panel, level) for k, level in levels.items() if np.count_nonzero(panel.n_clusters >= k) > 1}
-    return [k for k, finer in pairwise(losses) if losses[finer] > tuning.JUMP * (losses[k] + 0.01)]
+    return [k for k, finer in pairwise(losses) if losses[finer] > jump * (losses[k] + 0.01)]
 
 
 def _loss(panel: LabelSample, level: Array) -> float:

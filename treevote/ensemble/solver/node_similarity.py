@@ -69,7 +69,7 @@ class NodeSimilarity:
             return np.eye(n_nodes)
         likeness = np.sqrt(np.clip(self.excess / np.maximum(self.most, 1), 0, 1))
         # A node's own copies would vouch for its errors.
-        as_witness = likeness * (likeness < tuning.COPY)
+        as_witness = likeness * (likeness < tuning.COPY) * self.related()
         witnesses = np.argsort(-self.n_shared * (as_witness > 0), axis=1, kind="stable")[:, : tuning.WITNESSES]
         p, q = (witnesses[:, each] for each in np.triu_indices(witnesses.shape[1], 1))
         own = np.arange(n_nodes)[:, None]

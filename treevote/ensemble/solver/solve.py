@@ -94,25 +94,28 @@ def _is_plain(panel: LabelSample, solution: Array) -> bool:
 
 def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) -> Fit:
     """The likeliest of all starts, improved by cutting its clusters up and joining them again."""
-    best, top = fit, -np.inf
+    best, top = fit, (0, -np.inf)
     # With few objects to fill its tables the model overfits, so the plain majority may be better. There, and among
     # patches, the marginal likelihood judges. It takes each object's cluster for certain, so elsewhere, where noise may
     # be near chance, the polished fit's own likelihood does.
     is_thin = _are_tiny(panel, k) or np.median(panel.row_sizes) < 2 * tuning.STRAY_OBJECTS
+
+    extra = 0 if panel.is_patchy else tuning.SEVERAL_NODES_SPLIT
 
     def improved_by(start: Array, polished: Fit | None = None) -> bool:
         nonlocal best, top
         fit = polished or polish(panel, start)
         candidates = [settle(panel, start, 2), fit.solution] if is_thin else [fit.solution]
         filled = [each for candidate in candidates for each in _fillings(panel, candidate, k)]
-        marginals = [log_likelihood(panel, each) for each in filled]
+        filled = [each for each in filled if each.max() == max(map(np.max, filled))]
+        marginals = [log_likelihood(panel, each) + extra * log_prior(panel, each) for each in filled]
         solution = filled[int(np.argmax(marginals))]
         if panel.is_patchy:
             score = max(marginals) - tuning.APART * n_adrift(panel, solution)
         else:
             score = max(marginals) if is_thin else fit.log_likelihood + caution(panel) * log_prior(panel, solution)
-        if is_better := score > top + tuning.MARGIN * panel.n_objects:
-            best, top = replace(fit, solution=solution), score
+        if is_better := (solution.max(), score - tuning.MARGIN * panel.n_objects) > top:
+            best, top = replace(fit, solution=solution), (solution.max(), score)
         return is_better
 
     improved_by(majority, fit)

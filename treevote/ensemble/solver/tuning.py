@@ -24,6 +24,8 @@ PLAIN = 0.01  # test_a_majority_that_the_model_doubts
 # Choosing between solutions. Splitting a cluster along one node's line gains as much as the prior loses. So the prior
 # counts more, by this over the votes per object.
 ONE_NODES_SPLIT = 0.75  # test_one_nodes_split_of_a_large_cluster
+# The marginal likelihood also gains from lining up the chance splits of a few nodes, so there it counts more still.
+SEVERAL_NODES_SPLIT = 0.35  # test_a_dominant_cluster_among_tiny_ones
 # The nats lost for each object in a part of a cluster that nothing joins to the rest.
 APART = 0.1  # test_clusters_never_seen_together
 # A model that matches the weighted nodes this much worse than their majority does is defying the weights.

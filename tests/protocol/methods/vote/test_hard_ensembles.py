@@ -95,6 +95,11 @@ def test_one_nodes_split_of_a_large_cluster(size, k):
     assert cases.scored(treevote.combine(labels, k).labels, truth).error == 0
 
 
+def test_a_dominant_cluster_among_tiny_ones():
+    """28 noisy nodes, of which each splits a tenth of the clusters at random."""
+    assert mixed.draw(20_031).error("vote") < 0.05
+
+
 def test_nodes_finer_than_k():
     points, truth = make_blobs([700, 60, 60], 2, cluster_std=[2, 0.5, 0.5], random_state=1)
     assert cases.scored(treevote.combine(k_means(points, range(10, 30, 2)), 3).labels, truth).error < 0.01
