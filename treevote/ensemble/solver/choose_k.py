@@ -77,9 +77,9 @@ def _by_agreement(panel: LabelSample) -> Choice:
         while fewest <= (k := int(best.max()) + step) <= MAX_CLUSTERS and k not in tried:
             trial = _moved(panel, best, k)
             tried |= {int(trial.max()): trial, int(best.max()): best}
-            # A cluster that most nodes lack stays only if they prefer it, or if they all cut at this count.
-            is_spare = step < 0 and not _have_one_count(panel) and not is_backed(panel, best).all()
-            if trial.max() != k or not panel.nodes_prefer(trial, best, tuning.SUPPORT * (-0.5 if is_spare else 1)):
+            # The median of varied counts is no one's choice, so its last cluster must earn a standard error.
+            is_doubted = k == usual - 1 and step < 0 and not (panel.is_patchy or _have_one_count(panel))
+            if trial.max() != k or not panel.nodes_prefer(trial, best, -1 if is_doubted else tuning.SUPPORT):
                 break
             best = trial
     best = _with_a_hidden_cluster(panel, best)

@@ -158,6 +158,16 @@ def test_outliers_are_no_level():
     assert treevote.combine(k_means(points, range(3, 30, 3))).k > 2
 
 
+def test_a_split_that_does_no_better_is_dropped_though_the_median_node_has_that_many():
+    truth = np.arange(1_200) % 6
+    labels = np.tile(truth, (20, 1))
+    labels[:9, :600][:, truth[:600] == 0] = 6
+    labels[9:12, :300][:, truth[:300] == 1] = 6
+    labels[:2, :300][:, truth[:300] == 2] = 7
+    labels[17:, truth == 4] = 5
+    assert treevote.combine(labels).k == 6
+
+
 def test_a_split_that_few_nodes_make():
     truth = np.arange(900) % 6
     labels = np.tile(truth, (40, 1))
