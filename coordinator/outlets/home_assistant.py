@@ -29,6 +29,8 @@ def discovery(prefix: str, state_topic: str, availability_topic: str) -> dict[st
         "device": {"identifiers": [fleet], "name": prefix, "model": "treevote", "sw_version": version("treevote")},
     }
     return {
-        f"homeassistant/sensor/{fleet}_{key}/config": {"name": key.title(), "unique_id": f"{fleet}_{key}"} | shared | own
+        f"homeassistant/sensor/{fleet}_{key}/config": {"name": key.title(), "unique_id": f"{fleet}_{key}"}
+        | shared
+        | own
         for key, own in _SENSORS.items()
     }

@@ -34,11 +34,14 @@ log = logging.getLogger(__name__)
 _library_log = logging.Logger("mqtt", logging.CRITICAL)
 
 
+def _client_id(state: Path) -> str:
+    """Under the same id, a new connection ends the last one at once. Otherwise its will would come after "online"."""
+    return "treevote" + hashlib.sha256(repr((socket.gethostname(), state.absolute())).encode()).hexdigest()[:15]
+
+
 @asynccontextmanager
 async def publishing(service: OperatorService, state: Path, broker: Broker) -> AsyncIterator["Publisher"]:
-    # Under the same id, a new connection ends the last one at once. Otherwise its will would come after "online".
-    digest = hashlib.sha256(repr((socket.gethostname(), state.absolute())).encode()).hexdigest()
-    publisher = Publisher(service, broker, f"treevote{digest[:15]}")
+    publisher = Publisher(service, broker, _client_id(state))
     unsubscribe = service.events.subscribe(publisher.hear)
     task = asyncio.create_task(publisher.serve())
     try:

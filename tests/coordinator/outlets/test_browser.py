@@ -47,7 +47,9 @@ async def test_an_operator_on_a_phone_signs_in_watches_names_a_state_and_starts_
         replace_tokens(hub.state)
         await hub.decide(1)
         await tab.until(says("h1", "Sign in"))
-        asked = [each["params"]["request"]["url"] for each in tab.events if each["method"] == "Network.requestWillBeSent"]
+        asked = [
+            each["params"]["request"]["url"] for each in tab.events if each["method"] == "Network.requestWillBeSent"
+        ]
         assert asked
         assert all(url.startswith((hub.url, "data:")) for url in asked)
         assert not [each for each in tab.events if each["method"] == "Runtime.exceptionThrown"]

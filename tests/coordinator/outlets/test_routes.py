@@ -99,7 +99,9 @@ async def test_a_stalled_reader_holds_up_no_run_and_is_dropped(tmp_path, monkeyp
         with socket.socket() as stalled:
             stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
             stalled.connect((url.hostname, url.port))
-            stalled.send(f"GET /api/timeline HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n".encode())
+            stalled.send(
+                f"GET /api/timeline HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n\r\n".encode()
+            )
             stalled.setblocking(False)
             assert await asyncio.get_running_loop().sock_recv(stalled, 12) == b"HTTP/1.1 200"
             assert len((await hub.fleet.run(Options(k=4))).clusters) == 4
