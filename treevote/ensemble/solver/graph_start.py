@@ -5,11 +5,16 @@ cluster: less the more the other nodes scatter it. Everything is computed from t
 matrix of objects by objects is made, unless they are few.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.clustering import MISSING, Array, Clustering
 from treevote.ensemble.coassociation.linkage import average_link
+from treevote.ensemble.coassociation.pair_votes import coassociation
+from treevote.ensemble.coassociation.patterns import Patterns
 from treevote.ensemble.randomness import random_bytes
+from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.matrices import dense, matrix
 from treevote.ensemble.solver.sample import LabelSample, by_size
 
@@ -86,6 +91,14 @@ def link_objects(panel: LabelSample, k: int) -> Array:
     return by_size(
         (average_link(together, np.ones(panel.n_objects), min(k, panel.n_objects)) + 1) * (panel.n_votes > 0)
     )
+
+
+def link_patterns(panel: LabelSample, k: int) -> Iterator[Array]:
+    """What `eac` makes of every object, if the nodes label them in few enough ways for that to be quick."""
+    patterns = Patterns.of([Clustering(own, n) for own, n in zip(panel.labels, panel.n_clusters, strict=True)])
+    if k <= len(patterns) <= tuning.LINKED_PATTERNS:
+        clusters = average_link(coassociation(patterns.labels, panel.weights), patterns.counts, k)
+        yield by_size(np.append(clusters + 1, MISSING)[patterns.of_object])
 
 
 def _k_means(points: Array, n_centres: int, seed: int) -> Array:

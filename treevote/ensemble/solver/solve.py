@@ -6,10 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.distances.metrics import variation_of_information
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.cells import count_pairs
-from treevote.ensemble.solver.graph_start import cluster_weights, cut_into_pieces, even_weights, link, link_objects
+from treevote.ensemble.solver.graph_start import (
+    cluster_weights,
+    cut_into_pieces,
+    even_weights,
+    link,
+    link_objects,
+    link_patterns,
+)
 from treevote.ensemble.solver.latent_class import Fit, polish
 from treevote.ensemble.solver.majority_start import chain, settle, split
 from treevote.ensemble.solver.marginal import caution, join_likeliest, log_likelihood, log_prior
@@ -119,9 +127,10 @@ def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) 
         return is_better
 
     improved_by(majority, fit)
-    # Any solution can fit two nodes, so likelihood cannot choose between starts for them.
+    # Any solution can fit two nodes, so likelihood cannot choose between starts for them, and their distance does.
     if panel.n_nodes <= 2:
-        return best
+        rivals = [best.solution, *(_filled(panel, each, k) for each in link_patterns(panel, k))]
+        return replace(best, solution=min(rivals, key=lambda each: (-each.max(), _distance(panel, each))))
     for start in _starts(panel, k, seed):
         improved_by(start)
         # Rejoining hundreds of tiny clusters is slow, and a mistake among them costs few objects.
@@ -133,6 +142,11 @@ def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) 
         if not (improved_by(resized(panel, split(panel, pieces, int(pieces.max()) + 2 + k // 4), k, 3)) or was_mended):
             break
     return best
+
+
+def _distance(panel: LabelSample, solution: Array) -> float:
+    """The nodes' mean variation of information from the solution."""
+    return panel.mean(variation_of_information(panel.tables(solution, int(solution.max())), panel.starts))
 
 
 def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:

@@ -189,3 +189,11 @@ def test_modularity_takes_the_fine_end_of_its_top():
     result = treevote.combine(k_means(digits.data, range(3, 43, 4)))
     assert 10 <= result.k <= 15
     assert cases.scored(result.labels, digits.target).nmi > 0.72
+
+
+@pytest.mark.slow
+def test_two_nodes_are_seldom_far_behind_average_link():
+    draws = (mixed.draw(seed) for seed in range(1_000, 2_000))
+    pairs = [each for each in draws if len(each.labels) == 2 and each.truth.max() < 60]
+    assert len(pairs) > 20
+    assert np.mean([each.error("vote") > each.error("eac") + mixed.MARGIN for each in pairs]) < 0.15
