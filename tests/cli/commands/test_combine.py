@@ -37,7 +37,11 @@ DOUBTFUL = {
     ),
     "samples of patients": (table(sample=IDS, patient=np.arange(N) // 2, run=[1, 2] * 30, cluster=CLASSES), 1, 1),
     "a grid": (table(id=range(N), x=np.arange(N) // 6, y=np.arange(N) % 6, cluster=CLASSES), 1, 1),
-    "a column per cluster": (pd.DataFrame(MEMBERS, ["oak", "elm", "ash"]).T.to_csv(index=False), 0, 1),
+    "a column per cluster": (
+        pd.DataFrame(dict(zip(["oak", "elm", "ash"], map(pd.Series, MEMBERS), strict=True))).to_csv(index=False),
+        0,
+        1,
+    ),
     "the same with no header": (pd.DataFrame(MEMBERS).T.to_csv(index=False, header=False), 0, 1),
     "a padded line per cluster": (pd.DataFrame(MEMBERS).to_csv(index=False, header=False), 1, 1),
     "another encoding": (table(id=IDS, cluster=np.array(["、", "。", "・"])[CLASSES]).encode("shift-jis"), 0, 1),
