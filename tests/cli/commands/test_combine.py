@@ -12,6 +12,7 @@ IDS = [f"obj-{n}" for n in range(N)]
 CLASSES = np.repeat([0, 1, 2], [30, 20, 10])
 COUNTS = np.random.default_rng(0).integers(10, 25, N)
 MEMBERS = [IDS[:30], IDS[30:50], IDS[50:]]
+PADDED = pd.DataFrame(list(map(pd.Series, MEMBERS)))
 LONG = pd.DataFrame({"p": IDS * 3, "q": np.repeat(list("xyz"), N), "label": np.tile(CLASSES, 3)})
 
 
@@ -38,12 +39,12 @@ DOUBTFUL = {
     "samples of patients": (table(sample=IDS, patient=np.arange(N) // 2, run=[1, 2] * 30, cluster=CLASSES), 1, 1),
     "a grid": (table(id=range(N), x=np.arange(N) // 6, y=np.arange(N) % 6, cluster=CLASSES), 1, 1),
     "a column per cluster": (
-        pd.DataFrame(dict(zip(["oak", "elm", "ash"], map(pd.Series, MEMBERS), strict=True))).to_csv(index=False),
+        PADDED.set_axis(["oak", "elm", "ash"]).T.to_csv(index=False),
         0,
         1,
     ),
-    "the same with no header": (pd.DataFrame(MEMBERS).T.to_csv(index=False, header=False), 0, 1),
-    "a padded line per cluster": (pd.DataFrame(MEMBERS).to_csv(index=False, header=False), 1, 1),
+    "the same with no header": (PADDED.T.to_csv(index=False, header=False), 0, 1),
+    "a padded line per cluster": (PADDED.to_csv(index=False, header=False), 1, 1),
     "another encoding": (table(id=IDS, cluster=np.array(["、", "。", "・"])[CLASSES]).encode("shift-jis"), 0, 1),
     "no byte-order mark": (table(id=IDS, cluster=CLASSES).encode("utf-16-le"), 0, 1),
 }
