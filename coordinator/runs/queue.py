@@ -30,6 +30,7 @@ from treevote.protocol.outcome import Outcome
 from treevote.runtime.host import Host
 from treevote.wire.endpoints import LinkServer
 
+_PAUSE_PER_MEMBER_S = 2e-5
 _MAX_WAITING_RUNS = 256
 
 log = logging.getLogger(__name__)
@@ -137,6 +138,8 @@ class RunQueue:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(self._settled_at if loop.time() < self._settled_at else None):
                     await self._roster.changed.wait()
+            # Each look goes over every member, so a large fleet is not looked at for each node that joins.
+            await asyncio.sleep(_PAUSE_PER_MEMBER_S * len(self._roster.members))
 
     def _missing(self, wait_for: int) -> str:
         online = [member for member in self._roster.online if member.is_answering]
