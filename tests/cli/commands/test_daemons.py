@@ -131,6 +131,7 @@ def test_status_shows_a_nodes_data_in_full_and_what_needs_attention(capsys):
     out = " ".join(capsys.readouterr().out.split())
     for words in (
         f"{data}; newest row 2020-01-02T00:00:00Z",
+        "ago; clock -90.0 s",
         "The clock of pi is 90.0 s behind",
         "pi does not vote live: it has no log.",
         "1970-01-01T00:00:00Z is cluster 2 (busy), from 3 voters",

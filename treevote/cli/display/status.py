@@ -67,7 +67,8 @@ def _about_data(node: NodeStatus) -> str:
         return node.data
     age_s = (datetime.now(UTC) - node.newest_row).total_seconds()
     age = f"{duration(age_s)} ago" if age_s >= 0 else f"{duration(-age_s)} from now"
-    return f"{node.data.rstrip('.')}; newest row {node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}"
+    clock = "" if node.clock_offset_s is None else f"; clock {node.clock_offset_s:+z,.1f} s"
+    return f"{node.data.rstrip('.')}; newest row {node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}{clock}"
 
 
 def _problems(node: NodeStatus) -> Iterator[str]:
