@@ -1,12 +1,14 @@
 """How the nodes of a panel are related to each other, before anything is solved."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.matching import chi_squared_terms
+from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.solver import tuning
 
 
@@ -39,14 +41,24 @@ class NodeSimilarity:
         """Each node's association with all the others, in standard errors above chance."""
         return self.excess.sum(axis=1) / np.sqrt(2 * np.maximum(self.freedom.sum(axis=1), 1))
 
+    @cached_property
     def related(self) -> Array:
         """Which nodes clearly have something in common with another node, or with all the others together."""
-        by_pair = self.excess / np.sqrt(2 * np.maximum(self.freedom, 1))
-        return np.maximum(by_pair.max(axis=1), self.strengths()) > tuning.RELATED
+        noise = np.sqrt(2 * self.freedom, dtype=np.float32)
+        # A chance likeness to one node is also one to that node's like, so such sums vary more than independent ones.
+        sizes = np.maximum(self.n_shared.diagonal(), 1)
+        echoes = np.clip(self.excess / np.maximum(self.most, 1), 0, 1) * self.n_shared**2 / np.outer(sizes, sizes)
+        with one_thread():
+            variances = (noise * (noise + noise @ echoes.astype(np.float32))).sum(axis=1)
+        by_pair, by_sum = (
+            self.excess / np.maximum(noise, 1),
+            self.excess.sum(axis=1) / np.sqrt(np.maximum(variances, 1)),
+        )
+        return np.maximum(by_pair.max(axis=1), by_sum) > tuning.RELATED
 
     def unrelated(self) -> Array:
         """Which nodes have nothing in common with the related ones, though they share objects enough to show it."""
-        related = self.related()
+        related = self.related
         among = np.ix_(related, related)
         usual = self.excess[among].sum() / max(self.most[among].sum(), 1)
         expected, noise = usual * (self.most @ related), np.sqrt(2 * np.maximum(self.freedom @ related, 1))
@@ -69,7 +81,7 @@ class NodeSimilarity:
             return np.eye(n_nodes)
         likeness = np.sqrt(np.clip(self.excess / np.maximum(self.most, 1), 0, 1))
         # A node's own copies would vouch for its errors.
-        as_witness = likeness * (likeness < tuning.COPY) * self.related()
+        as_witness = likeness * (likeness < tuning.COPY) * self.related
         witnesses = np.argsort(-self.n_shared * (as_witness > 0), axis=1, kind="stable")[:, : tuning.WITNESSES]
         p, q = (witnesses[:, each] for each in np.triu_indices(witnesses.shape[1], 1))
         own = np.arange(n_nodes)[:, None]

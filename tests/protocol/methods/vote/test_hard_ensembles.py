@@ -50,6 +50,15 @@ def test_outnumbered_good_nodes(n_random, their_k, give_k):
     assert result.odd == list(range(5, 5 + n_random))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chance_likeness_to_many_faultless_nodes_counts_once(seed):
+    random = np.random.default_rng(seed)
+    truth = np.arange(600) % 150
+    result = treevote.combine(np.r_[np.tile(truth, (32, 1)), random.integers(150, size=(32, 600))], 150)
+    assert cases.scored(result.labels, truth).error == 0
+    assert result.odd == list(range(32, 64))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_thin_stretches(seed):
