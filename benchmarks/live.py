@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -19,9 +20,9 @@ from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.windows import window_ids, window_numbers
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.files.tables.options import ReadOptions
 from treevote.local.live_demo import SCENES, Logger
 from treevote.progress import ignore
 from treevote.protocol.job import Options, Period
@@ -84,7 +85,9 @@ def replay(logs: list[Path], every_h: int, k: int = 4) -> None:
             contexts = []
             for view, own in zip(views, numbers, strict=True):
                 values, ids = view.values[own < stop], window_ids(own[own < stop], period.window_ms)
-                holding = holding_of(values, ids, view.columns, "auto", None, request.options.snapshot_request)
+                holding = holding_of(
+                    replace(view, values=values, ids=ids), "auto", None, request.options.snapshot_request
+                )
                 contexts.append(NodeContext(len(contexts), holding))
             options = msgspec.structs.replace(with_known_states(request, store.timeline).options, exact=True)
             outcome = run_in_process(run(Tree([log.name for log in logs]), options), contexts)

@@ -14,16 +14,16 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 import treevote
-from treevote.clustering_job import Held, NodeSettings
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.distances.truth import score
 from treevote.ensemble.ids import Ids
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_labels_for
 from treevote.files.inputs.features import Features, read_features
 from treevote.files.logs.classes import read_classes
 from treevote.files.logs.options import LogOptions, window_ms_of
-from treevote.files.tables.options import ReadOptions
+from treevote.jobs.in_process import Held, NodeSettings
 from treevote.protocol.job import Options, SnapshotRequest
 from treevote.simulation.fleet import run_simulated
 from treevote.views import holding_of

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from treevote.files.tables.options import ReadOptions
+from treevote.files.cells.options import ReadOptions
 from treevote.node.sources.label_file import LabelFile
 from treevote.protocol.job import SnapshotRequest
 

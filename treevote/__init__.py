@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from treevote.clustering import Clusters, cluster
+    from treevote.api.cluster import Clusters, cluster
+    from treevote.api.combine import Consensus, certify, combine
+    from treevote.api.estimator import EnsembleClustering
     from treevote.ensemble.certificates.certificate import Certificate
     from treevote.errors import InputError, RunError
-    from treevote.estimator import EnsembleClustering
-    from treevote.library import Consensus, certify, combine
     from treevote.node.api import Node
 
 __all__ = [
@@ -27,15 +27,15 @@ __all__ = [
 # Each name loads on first use, so that a daemon never pays for scikit-learn, nor a notebook for ZeroMQ.
 _HOMES = {
     "Certificate": "ensemble.certificates.certificate",
-    "Clusters": "clustering",
-    "Consensus": "library",
-    "EnsembleClustering": "estimator",
+    "Clusters": "api.cluster",
+    "Consensus": "api.combine",
+    "EnsembleClustering": "api.estimator",
     "InputError": "errors",
     "Node": "node.api",
     "RunError": "errors",
-    "certify": "library",
-    "cluster": "clustering",
-    "combine": "library",
+    "certify": "api.combine",
+    "cluster": "api.cluster",
+    "combine": "api.combine",
 }
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from treevote import trees
 from treevote.coordinator.roster import Member
 from treevote.progress import RoundBegan, Tell
+from treevote.protocol import tree_shape
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.query import Query
@@ -39,8 +39,8 @@ class Attempt:
         self.session = host.new_session()
         self.indices = {member.name: index for index, member in enumerate(members)}
         self.rounds = Counter[str]()  # by phase
-        self._children = trees.children(parents)
-        self._sizes = trees.subtree_sums(parents, [1] * len(members))
+        self._children = tree_shape.children(parents)
+        self._sizes = tree_shape.subtree_sums(parents, [1] * len(members))
         self._is_assigned = [False] * len(members)
         self._branches = [
             Branch(range(top, top + self._sizes[top]), Link(self.session, host.silence_s))

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
-from treevote import trees
 from treevote.choices import TREE_SHAPES, TreeShape
 from treevote.coordinator.topology.graph import Graph, Parents, Place
 from treevote.ensemble.randomness import random_bytes
 from treevote.errors import InputError
 from treevote.phrases import natural_order
+from treevote.protocol import tree_shape
 
 FAN_OUT = 8
 FIELD_SIDE = 50  # of the square on which Ding, Su and Xu scatter their nodes
@@ -75,7 +75,7 @@ class Plan(msgspec.Struct, frozen=True):
     @property
     def depth(self) -> int:
         """The most hops from the top node to any other."""
-        return max(trees.depths(self.parents), default=0)
+        return max(tree_shape.depths(self.parents), default=0)
 
     @property
     def edges(self) -> list[Edge]:
@@ -126,8 +126,8 @@ def plan(
     parents |= {node: way if way in parents else None for node, way in behind.items() if node in parents}
     parents = {node: None if (node, parent) in failed else parent for node, parent in parents.items()}
     # Gateways that have just moved can seem to come through each other.
-    parents |= dict.fromkeys(parents.keys() - trees.preorder(parents) if behind else ())
-    order = trees.preorder(parents)
+    parents |= dict.fromkeys(parents.keys() - tree_shape.preorder(parents) if behind else ())
+    order = tree_shape.preorder(parents)
     position = {node: at for at, node in enumerate(order)}
     return Plan(
         names=[nodes[node] for node in order],

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.cursor import NoTimeError, versions_of
-from treevote.files.tables.options import ReadOptions
 from treevote.phrases import quoted
 
 T = TypeVar("T")
@@ -72,8 +72,8 @@ def discreetly(work: Callable[[], T], path: Path, reading: ReadOptions) -> T:
 
 
 def header_of(path: Path, reading: ReadOptions) -> list[str]:
+    from treevote.files.cells.formats import read_table
     from treevote.files.logs.sample import sample_of
-    from treevote.files.tables.formats import read_table
 
     with suppress(InputError):
         sample = sample_of(path, reading)

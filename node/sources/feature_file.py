@@ -16,9 +16,9 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.cursor import Cursor, NoTimeError, is_pattern, versions_of
 from treevote.files.logs.options import LogOptions
-from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.child_process import in_child
 from treevote.node.sources.discretion import discreetly, titled
 from treevote.node.sources.followed_log import FollowedLog
@@ -27,6 +27,7 @@ from treevote.phrases import counted, listed
 from treevote.protocol.job import SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
+from treevote.views.features import Features
 from treevote.wire.threads import in_thread
 
 T = TypeVar("T")
@@ -43,9 +44,9 @@ class _Clusterer:
     n_clusters: int | None
     share_means: bool
 
-    def __call__(self, values: Array, ids: Ids | None, columns: Sequence[str], request: SnapshotRequest) -> Holding:
+    def __call__(self, features: Features, request: SnapshotRequest) -> Holding:
         try:
-            return holding_of(values, ids, columns, self.algorithm, self.n_clusters, request, self.share_means)
+            return holding_of(features, self.algorithm, self.n_clusters, request, self.share_means)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 
@@ -78,8 +79,9 @@ class FeatureFile:
         if request.period is not None:
             history = await self._followed.history(request.period.window_ms, retry=True)
             numbers, values, columns = history.within(request.period, self._path)
-            ids = window_ids(numbers, request.period.window_ms)
-            return await self._in_child(partial(self._cluster, values, ids, columns, request), "Clustering")
+            window_ms = request.period.window_ms
+            features = Features(values, window_ids(numbers, window_ms), columns, window_ms=window_ms)
+            return await self._in_child(partial(self._cluster, features, request), "Clustering")
         work = partial(_cluster_file, self._path, self._reading, self._log, self._cluster, request)
         cluster = partial(self._in_child, work, "Clustering")
         with suppress(NoTimeError):
@@ -96,7 +98,8 @@ class FeatureFile:
         history.cursor.refuse_doubt(self._path)
         stop = history.cursor.stop
         stop = first if stop is None else stop
-        return *history.windows(first, stop), stop
+        numbers, values, columns = history.windows(first, stop)
+        return numbers, values, [feature.name for feature in columns], stop
 
     async def check(self, fresh: bool = False) -> str:
         _give_back_memory()
@@ -137,10 +140,9 @@ class FeatureArray:
     newest_ms: int | None = None
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
-        values = np.asarray(self.features, np.float64)
-        columns = self.columns or [f"column {place}" for place in range(1, values.shape[1] + 1)]
+        features = Features.of_array(np.asarray(self.features, np.float64), self.ids, self.columns)
         settings = self.algorithm, self.n_clusters, request, self.share_means
-        return await in_thread(partial(holding_of, values, self.ids, columns, *settings))
+        return await in_thread(partial(holding_of, features, *settings))
 
     async def check(self, fresh: bool = False) -> str:
         return f"{len(self.features):,} objects, {counted(self.features.shape[1], 'feature')}"
@@ -177,7 +179,9 @@ def _survey_table(path: Path, reading: ReadOptions, log: LogOptions) -> tuple[st
 
     features = read_view(path, reading, log, None)
     ids = "no ids" if features.id_name is None else f"ids in {titled(features.id_name)}"
-    return f"{path.name}: {len(features.values):,} objects; {ids}; {_feature_words(features.used)}", features.notes
+    return f"{path.name}: {len(features.values):,} objects; {ids}; {_feature_words(features.used)}", list(
+        map(str, features.notes)
+    )
 
 
 def _cluster_file(
@@ -186,4 +190,4 @@ def _cluster_file(
     from treevote.files.logs.view import read_view
 
     features = read_view(path, reading, log, None, is_growing=any(map(is_held, list(versions_of(path))[-2:])))
-    return cluster(features.values, features.ids, features.columns, request)
+    return cluster(features, request)

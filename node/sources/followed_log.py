@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.cursor import Cursor, History, NoTimeError, Progress, Version, versions_of
 from treevote.files.logs.options import LogOptions
-from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.child_process import Child
 from treevote.node.sources.discretion import discreetly
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
-from treevote.files.tables.cells import is_fraction, label_of
-from treevote.files.tables.column_names import may_say_id, words
-from treevote.files.tables.options import ReadOptions
+from treevote.files.cells.cells import is_fraction, label_of
+from treevote.files.cells.column_names import may_say_id, words
+from treevote.files.cells.options import ReadOptions
 from treevote.node.sources.child_process import in_child
 from treevote.node.sources.discretion import discreetly, header_of
 from treevote.node.sources.source import sizes

@@ -18,8 +18,8 @@ from treevote.coordinator.client import ask, converse, list_runs
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError, RunError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_ensemble
-from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.label_file import LabelFile
 from treevote.node.sources.watched_file import Patience
 from treevote.progress import RoundBegan

@@ -1,8 +1,8 @@
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_ensemble
-from treevote.files.tables.options import ReadOptions
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from treevote.coordinator.client import ask, load_run
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.discretion import discreet, discreetly
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.node.sources.function import Function

@@ -8,6 +8,7 @@ from treevote.errors import InputError
 from treevote.protocol.job import SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
+from treevote.views.features import Features
 from treevote.views.k_means import k_means, nearest
 from treevote.views.scaling import Scaler, leading_axes
 from treevote.views.several import silhouette
@@ -16,7 +17,7 @@ POINTS, TRUTH = make_blobs(240, centers=[[0, 0, 0], [9, 0, 9], [0, 9, 9]], clust
 
 
 def held(values, algorithm, k, seed=0):
-    return holding_of(values, None, list(map(str, range(values.shape[1]))), algorithm, None, SnapshotRequest(k, seed))
+    return holding_of(Features.of_array(values), algorithm, None, SnapshotRequest(k, seed))
 
 
 @pytest.mark.parametrize("algorithm", Algorithm)

@@ -20,7 +20,6 @@ from treevote.errors import InputError
 
 if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Topology
-    from treevote.files.tables.options import ReadOptions
     from treevote.protocol.job import Options
 
 _STDOUT = Path("/dev/stdout")
@@ -36,7 +35,7 @@ def panel(title: str) -> Callable[..., Any]:
     return option
 
 
-_consensus, _results, _tree, _reading = map(panel, ("Consensus", "Results", "Tree", "Reading files"))
+_consensus, _results, _tree = map(panel, ("Consensus", "Results", "Tree"))
 
 
 def address_option(help: str) -> Any:
@@ -154,32 +153,6 @@ class TreeFlags:
             links=None if self.links is None else read_links(self.links),
             root=self.root,
         )
-
-
-@dataclass(frozen=True)
-class ReadingFlags:
-    id_column: Annotated[str | None, _reading("COLUMN", "The column of object ids, or none to go by row.")] = None
-    columns: Annotated[list[str] | None, _reading("A,B", "Use only these columns. * and ? match names.")] = None
-    missing: Annotated[list[str] | None, _reading("A,B", "The labels that mean no label, in place of NA and -1.")] = (
-        None
-    )
-    wide_by_cluster: Annotated[
-        bool, _reading(None, "Each column lists the members of one cluster.", "--wide-by-cluster")
-    ] = False
-    cluster_per_line: Annotated[
-        bool, _reading(None, "Each line lists the members of one cluster.", "--cluster-per-line")
-    ] = False
-    long: Annotated[str | None, _reading("A,B,C", "A row per vote: the columns of object, node and label.")] = None
-    header: Annotated[
-        bool | None, _reading(None, "Whether the first row names the columns.", "--header/--no-header")
-    ] = None
-    sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
-    encoding: Annotated[str | None, _reading("NAME", "The encoding of text files, such as shift-jis.")] = None
-
-    def build(self, truth: str | None = None) -> "ReadOptions":
-        from treevote.files.tables.options import ReadOptions
-
-        return ReadOptions(**vars(self), truth=truth)
 
 
 def prepare(

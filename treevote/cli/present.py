@@ -10,16 +10,17 @@ import numpy as np
 from treevote.choices import METHODS_WITH_ETA
 from treevote.cli.display.summary import show_summary
 from treevote.cli.display.terminal import print_json
-from treevote.cli.options import OutputFlags, ReadingFlags
+from treevote.cli.options import OutputFlags
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import LoadedEnsemble, file_and_column, read_ensemble, read_labels_for
 from treevote.files.inputs.label_file import Classes
 from treevote.files.logs.options import LogOptions
 from treevote.files.output import write_atomically, write_labels, write_memberships
-from treevote.files.tables.options import ReadOptions
 from treevote.phrases import counted
 from treevote.progress import Doing, Tell
 from treevote.protocol.job import Options

@@ -13,12 +13,12 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from treevote.atomic_write import atomic_write, draft_of
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError, RunError
-from treevote.files.tables.cells import guard
+from treevote.files.atomic_write import atomic_write, draft_of
+from treevote.files.cells.cells import guard
 from treevote.protocol.outcome import Outcome
 
 _NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".h5ad", ".bz2", ".xz", ".zip"}

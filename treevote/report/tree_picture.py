@@ -88,11 +88,11 @@ def draw_tree(
 
 def _depths_and_spans(parents: Sequence[int], relays: set[int]) -> tuple[Array, Array]:
     """Each node's depth, and the middle of its subtree's leaves, which are one unit wide each."""
-    from treevote import trees  # networkx is slow to load, and most reports have no tree
+    from treevote.protocol import tree_shape  # networkx is slow to load, and most reports have no tree
 
     rooted, is_leaf = [None, *parents[1:]], [int(node not in relays) for node in range(len(parents))]
     leaves_before = np.cumsum(is_leaf) - is_leaf
-    return np.array(trees.depths(rooted)), leaves_before + np.array(trees.subtree_sums(rooted, is_leaf)) / 2
+    return np.array(tree_shape.depths(rooted)), leaves_before + np.array(tree_shape.subtree_sums(rooted, is_leaf)) / 2
 
 
 def _fitted(points: Array, margin: int) -> Array:

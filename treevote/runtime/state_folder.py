@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from treevote.atomic_write import atomic_write
 from treevote.errors import InputError, RunError
+from treevote.files.atomic_write import atomic_write
 
 BEAT_S = 10.0
 

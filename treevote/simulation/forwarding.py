@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from treevote.coordinator.topology.plan import Plan
 from treevote.ensemble.holdings import Holding
 from treevote.protocol.outcome import LinkTraffic, Traffic
-from treevote.trees import subtree_sums
+from treevote.protocol.tree_shape import subtree_sums
 from treevote.wire.packing import pack
 
 _PHASE = "forward"

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.windows import window_ids
 from treevote.protocol.job import SnapshotRequest
+from treevote.views.features import Features
 from treevote.views.holding import holding_of
 
 N_STATES = 3
@@ -53,7 +54,8 @@ class MadeLog:
         window_ms = request.period.window_ms
         stop = self._first_open(window_ms)
         numbers, values = self.values(range(stop - _LEARNT_WINDOWS, stop))
-        return holding_of(values, window_ids(numbers, window_ms), COLUMNS, "kmeans", None, request)
+        features = Features.of_array(values, window_ids(numbers, window_ms), COLUMNS)
+        return holding_of(replace(features, window_ms=window_ms), "kmeans", None, request)
 
     async def check(self, fresh: bool = False) -> str:
         self.newest_ms = int(1000 * (self.now_s() - self.lag_s))

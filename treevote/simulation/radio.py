@@ -7,10 +7,10 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from treevote import trees
 from treevote.coordinator.topology.plan import Plan, Topology, hearing
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
+from treevote.protocol import tree_shape
 from treevote.protocol.outcome import Traffic
 from treevote.simulation.schedule import broadcast_slots, convergecast_slots
 from treevote.simulation.upkeep import Exchange
@@ -103,7 +103,7 @@ class RadioNetwork:
         heard = hearing(topology, tree)
         # Where not all nodes hear each other, a control link goes hop by hop along the tree.
         alone = [1] * len(tree.names)
-        self._n_carried = np.array(alone if heard is None else trees.subtree_sums(tree.parents, alone))
+        self._n_carried = np.array(alone if heard is None else tree_shape.subtree_sums(tree.parents, alone))
         self._up_slots = convergecast_slots(tree.parents, heard)
         self._down_slots = broadcast_slots(self._up_slots)
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treevote import trees
 from treevote.coordinator.topology.graph import Graph
+from treevote.protocol import tree_shape
 
 
 def convergecast_slots(parents: Sequence[int | None], hearing: Graph | None) -> list[int]:
@@ -17,7 +17,7 @@ def convergecast_slots(parents: Sequence[int | None], hearing: Graph | None) -> 
 
     Nodes are in preorder. Without `hearing`, every node hears every other. A top node sends alone.
     """
-    heights = trees.heights(parents)
+    heights = tree_shape.heights(parents)
     everyone = (1 << len(parents)) - 1
     heard = [everyone if hearing is None else _as_bits(hearing, node) for node in range(len(parents))]
     slots = [0] * len(parents)

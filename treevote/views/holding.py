@@ -14,6 +14,7 @@ from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS
 from treevote.views.clusterers import Algorithm, cluster_view
+from treevote.views.features import Features
 from treevote.views.view import View
 
 MAX_CLUSTERINGS = 5
@@ -53,24 +54,22 @@ class ViewHolding(Holding):
 
 
 def holding_of(
-    values: Array,
-    ids: Ids | None,
-    columns: Sequence[str],
+    features: Features,
     algorithm: Algorithm | str,
     n_clusters: int | None,
     request: Request,
     share_means: bool = False,
 ) -> Holding:
-    """Cluster `values`, shape (n_objects, n_features), where NaN is an empty cell.
+    """A node's clusterings of its features.
 
     `n_clusters` is the node's own choice, which comes before the run's `k`. No error repeats a measurement.
     """
-    values, n_clusters = np.asarray(values, np.float64), n_clusters or request.k
+    values, n_clusters = np.asarray(features.values, np.float64), n_clusters or request.k
     check_enough(values, n_clusters)
     with one_thread():
-        view, objects = View.of(values, columns, request.seed, share_means)
+        view, objects = View.of(values, features.names, request.seed, share_means)
         found = cluster_view(view, values, objects, Algorithm(algorithm), n_clusters, request.seed)
-    return hold(view, objects, found, len(values), ids)
+    return hold(view, objects, found, len(values), features.ids)
 
 
 def check_enough(values: Array, n_clusters: int | None) -> None:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from treevote import limits
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_holding, read_labels_for, read_numbering
-from treevote.files.tables.options import ReadOptions
 from treevote.simulation.synthetic import benchmark_ensemble
 
 ABC = "id,cluster\na,1\nb,1\nc,2\n"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.features import read_features
-from treevote.files.tables.options import ReadOptions
 
 VALUES = [[1.5, 1200.0], [np.nan, 7.0], [-0.125, 9.0]]
 

@@ -1,8 +1,8 @@
 import pytest
 
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.files.tables.options import ReadOptions
 from treevote.protocol.job import Period
 
 

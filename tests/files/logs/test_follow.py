@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs import follow
 from treevote.files.logs.cursor import History
 from treevote.files.logs.options import LogOptions
-from treevote.files.tables.options import ReadOptions
 
 START, HEADER, BERLIN = datetime(2026, 10, 25, 1, 30), b"time,a,b\n", LogOptions(timezone="Europe/Berlin")
 

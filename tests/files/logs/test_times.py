@@ -21,7 +21,7 @@ def written(header, spell, times=TIMES):
 
 def assert_minutes(features):
     assert features.ids.texts() == MINUTES
-    assert features.columns == ["temp", "temp (spread)"]
+    assert features.names == ["temp", "temp (spread)"]
     np.testing.assert_allclose(features.values, [[mean, np.std([0, 1, 2])] for mean in (1.5, 4.5, 7.5, 10.5)])
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.typed import table_of
 from treevote.files.logs.classes import read_classes
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view, view_of_table
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.typed import table_of
 from treevote.protocol.job import Period
 
 UTC = LogOptions(timezone="UTC")

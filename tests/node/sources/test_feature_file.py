@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.files.tables.options import ReadOptions
 from treevote.node.sources.child_process import Child
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.protocol.job import Period, SnapshotRequest
@@ -56,7 +56,7 @@ async def test_a_log_is_followed_as_it_is_written(logger, tmp_path, calls):
         await source.snapshot(request),
         read_view(tmp_path / "log.csv", ReadOptions(), LogOptions(), MINUTE),
     )
-    expected = holding_of(features.values, features.ids, features.columns, "auto", None, request)
+    expected = holding_of(features, "auto", None, request)
     assert holding.ids.texts() == expected.ids.texts()
     assert (
         holding.clustering.labels.tolist()
@@ -67,7 +67,7 @@ async def test_a_log_is_followed_as_it_is_written(logger, tmp_path, calls):
 
     first, n_calls = START_S // 60 + 37, len(calls)
     numbers, values, columns, stop = await source.windows(60_000, first)
-    assert (numbers.tolist(), columns, stop) == ([first, first + 1], features.columns, first + 2)
+    assert (numbers.tolist(), columns, stop) == ([first, first + 1], features.names, first + 2)
     np.testing.assert_array_equal(values, features.values[37:])
     assert len(calls) == n_calls
 

@@ -9,7 +9,7 @@ from treevote.protocol.job import Options
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.roll_call import call_roll
 from treevote.protocol.tree import Tree, run_in_process
-from treevote.trees import subtree_sums
+from treevote.protocol.tree_shape import subtree_sums
 from treevote.wire.codec import encode, wrap
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from treevote.cli.commands.combine import run_by_round
-from treevote.cli.options import Files, Json, MethodFlags, ReadingFlags
+from treevote.cli.options import Files, Json, MethodFlags
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.errors import InputError
 from treevote.phrases import counted
 

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treevote.cli.options import ConsensusFlags, OutputFlags, ReadingFlags, panel, prepare
+from treevote.cli.options import ConsensusFlags, OutputFlags, panel, prepare
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
 from treevote.phrases import counted, quoted
 
 if TYPE_CHECKING:
-    from treevote.clustering_job import Held, NodeSettings
     from treevote.ensemble.clustering import Clustering
     from treevote.ensemble.holdings import Holding
     from treevote.ensemble.ids import Ids
     from treevote.files.inputs.ensemble import LoadedEnsemble
-    from treevote.files.inputs.features import Features
+    from treevote.jobs.in_process import Held, NodeSettings
     from treevote.progress import Tell
     from treevote.protocol.job import Options
+    from treevote.views.features import Features
 
 _measurements = panel("Measurements")
 
@@ -56,7 +57,7 @@ class ViewFiles:
         return msgspec.structs.replace(options, period=self.windows.build(self.view.timezone))
 
     def settings(self) -> "NodeSettings":
-        from treevote.clustering_job import NodeSettings
+        from treevote.jobs.in_process import NodeSettings
 
         return NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
 
@@ -78,7 +79,7 @@ class ViewFiles:
     def hold(self, is_features: bool, options: "Options", tell: "Tell") -> tuple["Held", "LoadedEnsemble"]:
         """What each node of a fleet on this machine holds, be the files views or labels."""
         from treevote.cli.present import read_files
-        from treevote.clustering_job import Held
+        from treevote.jobs.in_process import Held
         from treevote.progress import Doing
 
         if not self.are_meant(is_features):
@@ -94,9 +95,9 @@ class ViewFiles:
         """The voters' first clusterings, and what to say of the files."""
         import numpy as np
 
-        from treevote.clustering_job import all_ids, positions_of
         from treevote.ensemble.holdings import Ensemble
         from treevote.files.inputs.ensemble import LoadedEnsemble, abridged
+        from treevote.jobs.in_process import all_ids, positions_of
 
         voting = [view for name, view in views.items() if name in holdings or len(views) == 1]
         ids, order = all_ids(voting), None
@@ -115,7 +116,7 @@ class ViewFiles:
         description = f"Read {objects} with {features}, in {counted(len(views), 'view')}."
         if len(views) == 1 < len(holdings):
             description = f"Read {objects} with {features}, and clustered {len(holdings):,} resamples of them."
-        notes = abridged([note for view in views.values() for note in view.notes])
+        notes = abridged([str(note) for view in views.values() for note in view.notes])
         truth = self._column_of_truth(views, ids, n_objects, options)
         return LoadedEnsemble(Ensemble(list(holdings), clusterings, ids), order, truth, description, notes)
 
@@ -174,7 +175,7 @@ def cluster(
     """
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
-    from treevote.clustering_job import cluster_views
+    from treevote.jobs.in_process import cluster_views
     from treevote.progress import Doing, RoundBegan
 
     given = ViewFiles(files, reading, view, windows, share_means, output.truth)

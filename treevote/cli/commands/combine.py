@@ -3,7 +3,8 @@
 import itertools
 from typing import TYPE_CHECKING
 
-from treevote.cli.options import ConsensusFlags, Files, OutputFlags, ReadingFlags, prepare
+from treevote.cli.options import ConsensusFlags, Files, OutputFlags, prepare
+from treevote.cli.reading_flags import ReadingFlags
 
 if TYPE_CHECKING:
     from treevote.ensemble.holdings import Ensemble

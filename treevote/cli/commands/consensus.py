@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
-from treevote.cli.options import ConsensusFlags, Files, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
+from treevote.cli.options import ConsensusFlags, Files, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
 

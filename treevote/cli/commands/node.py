@@ -8,7 +8,8 @@ import typer
 
 from treevote.choices import NODE_PORT
 from treevote.cli.logs import LogFormat, Logs, start_logging
-from treevote.cli.options import OwnState, ReadingFlags, address_option
+from treevote.cli.options import OwnState, address_option
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags
 from treevote.errors import InputError
 

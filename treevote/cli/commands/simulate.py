@@ -9,7 +9,8 @@ import typer
 
 from treevote.choices import RADIO_NAMES
 from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
-from treevote.cli.options import ConsensusFlags, OutputFlags, ReadingFlags, TreeFlags, panel, prepare
+from treevote.cli.options import ConsensusFlags, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
 from treevote.phrases import counted, duration, listed
@@ -121,8 +122,8 @@ def simulate(
     from treevote.cli.display.comparison import compare, show_comparison
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
-    from treevote.clustering_job import Held
     from treevote.coordinator.topology.plan import plan
+    from treevote.jobs.in_process import Held
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
     from treevote.simulation import upkeep

@@ -8,9 +8,9 @@ import numpy as np
 
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.distances.truth import score
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import MISSING_MARKS, label_of, outline
-from treevote.files.tables.table import WHAT_A_TABLE_IS, Column, Table, titles
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import MISSING_MARKS, label_of, outline
+from treevote.files.cells.table import WHAT_A_TABLE_IS, Column, Table, titles
 from treevote.phrases import quoted
 
 # Two columns describe the same groups if their adjusted Rand index, on this many rows, reaches this much.

@@ -12,16 +12,16 @@ from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
+from treevote.files.cells.cells import MISSING_MARKS, label_of
+from treevote.files.cells.column_names import says_reference
+from treevote.files.cells.formats import bare_name, read_table
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table
 from treevote.files.inputs import column_roles
 from treevote.files.inputs.joining import LEAST_OVERLAP, Joined, example, fitted, join, moved
 from treevote.files.inputs.label_file import LabelTable, read_label_table
 from treevote.files.inputs.node_names import node_names
 from treevote.files.inputs.objects import objects_of
-from treevote.files.tables.cells import MISSING_MARKS, label_of
-from treevote.files.tables.column_names import says_reference
-from treevote.files.tables.formats import bare_name, read_table
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
 from treevote.protocol.job import Numbering

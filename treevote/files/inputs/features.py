@@ -1,39 +1,25 @@
 """A table of measurements, one row per object, for a node to cluster. No message repeats a measurement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import is_number
+from treevote.files.cells.formats import is_array, read_array, read_table
+from treevote.files.cells.numbers import read_numbers
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table, titles
 from treevote.files.inputs.column_roles import named_id_column
 from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.logs import roles, sentinels
 from treevote.files.logs.numbers import says_failure
 from treevote.files.logs.time_columns import time_columns
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import is_number
-from treevote.files.tables.formats import is_array, read_array, read_table
-from treevote.files.tables.numbers import read_numbers
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table, titles
 from treevote.phrases import counted
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """`values` has shape (n_objects, n_features), in the order of `ids`, with NaN for an empty cell."""
-
-    values: Array
-    ids: Ids | None
-    notes: list[str]
-    columns: list[str]  # a name for each column of `values`
-    used: list[str]  # the file's columns, or a long log's sensors, that those come from
-    id_name: str | None = None
-    order: Array | None = None  # positions in `ids`, in the order of the rows
+from treevote.views.features import Feature, Features
 
 
 def read_features(path: Path, reading: ReadOptions) -> Features:
@@ -62,12 +48,12 @@ def features_of(table: Table, reading: ReadOptions) -> Features:
     if ids is not None:
         table, [ids, *columns] = without_empty_rows(table, [ids, *columns])
     table, values = _measurements(table, columns, reading)
-    names = list(map(_name, columns))
+    features = [Feature(name, name) for name in map(_name, columns)]
     if ids is None:
-        return Features(values, None, list(table.notes), names, names)
+        return Features(values, None, features, list(table.notes))
     objects = objects_of(table, ids)
     values = objects.gather(values, "measurement")
-    return Features(values, objects.ids, list(table.notes), names, names, _name(ids), np.argsort(objects.rows))
+    return Features(values, objects.ids, features, list(table.notes), _name(ids), np.argsort(objects.rows))
 
 
 def _name(column: Column) -> str:
@@ -119,6 +105,4 @@ def _of_array(path: Path) -> Features:
     array = read_array(path)
     if array.dtype.kind in "SU" or np.isinf(array).any():
         raise InputError(f"{path}: it holds text or infinite numbers, and not measurements.")
-    values = array.reshape(len(array), -1).astype(np.float64)
-    names = [f"column {place}" for place in range(1, values.shape[1] + 1)]
-    return Features(values, None, [], names, names)
+    return Features.of_array(array.reshape(len(array), -1).astype(np.float64))

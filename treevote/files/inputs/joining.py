@@ -11,8 +11,8 @@ from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.respelling import check_spelling
 from treevote.errors import InputError
+from treevote.files.cells.column_names import is_familiar
 from treevote.files.inputs.label_file import Classes, LabelTable
-from treevote.files.tables.column_names import is_familiar
 from treevote.phrases import quoted
 
 # Files that share less than this part of the smaller one's ids are about different things, or spell ids differently.

@@ -10,14 +10,14 @@ from treevote.ensemble.clustering import Array, Clustering, canonical, rename
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import missing_by_default, to_clustering
 from treevote.errors import InputError
+from treevote.files.cells.cells import SPREADSHEET_ERRORS, is_number, label_of
+from treevote.files.cells.formats import is_array, read_array, read_table
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table, titles
+from treevote.files.cells.typed import column_of
 from treevote.files.inputs import column_roles, long_table
 from treevote.files.inputs.objects import ObjectRows, objects_of, without_empty_rows
 from treevote.files.inputs.orientation import CORNER, is_transposed
-from treevote.files.tables.cells import SPREADSHEET_ERRORS, is_number, label_of
-from treevote.files.tables.formats import is_array, read_array, read_table
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table, titles
-from treevote.files.tables.typed import column_of
 from treevote.limits import check_size
 from treevote.phrases import quoted
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import label_of
+from treevote.files.cells.table import Column, Table, titles
+from treevote.files.cells.typed import coded_column
 from treevote.files.inputs import column_roles
 from treevote.files.inputs.objects import objects_of, without_empty_rows
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import label_of
-from treevote.files.tables.table import Column, Table, titles
-from treevote.files.tables.typed import coded_column
 from treevote.limits import check_memory, check_size
 
 # Unnamed columns are taken for objects and nodes only if there are this many times as many of the one as of the other.

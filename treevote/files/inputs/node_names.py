@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from treevote.files.cells.formats import bare_name
 from treevote.files.inputs.label_file import LabelTable
-from treevote.files.tables.formats import bare_name
 
 
 def node_names(files: Sequence[LabelTable]) -> list[str]:

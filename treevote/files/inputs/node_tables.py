@@ -7,12 +7,12 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import outline
-from treevote.files.tables.formats import read_table
-from treevote.files.tables.numbers import read_numbers
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table, titles
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import outline
+from treevote.files.cells.formats import read_table
+from treevote.files.cells.numbers import read_numbers
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table, titles
 from treevote.phrases import quoted
 
 _NODE = {"node", "name", "id", "host", "sensor", "mote", "mac", "clustering", "file"}

@@ -7,8 +7,8 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
-from treevote.files.tables.cells import SPREADSHEET_ERRORS
-from treevote.files.tables.table import Column, Table
+from treevote.files.cells.cells import SPREADSHEET_ERRORS
+from treevote.files.cells.table import Column, Table
 from treevote.phrases import quoted
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from treevote.ensemble.clustering import Array
-from treevote.files.tables.typed import numbers_of
+from treevote.files.cells.typed import numbers_of
 
 Texts = Any  # a pyarrow array of strings
 

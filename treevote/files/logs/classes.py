@@ -10,6 +10,9 @@ from treevote.ensemble.clustering import canonical
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import MISSING_MARKS, label_of
+from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.label_file import Classes
 from treevote.files.logs.arrow import factorized
 from treevote.files.logs.cursor import Cursor
@@ -17,9 +20,6 @@ from treevote.files.logs.follow import all_cells, locate
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.series import Series
 from treevote.files.logs.times import NO_TIME, read_times
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import MISSING_MARKS, label_of
-from treevote.files.tables.options import ReadOptions
 from treevote.phrases import listed, quoted
 
 

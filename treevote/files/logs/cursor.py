@@ -18,6 +18,7 @@ from treevote.files.logs.layout import Dialect, Layout
 from treevote.files.logs.series import Series
 from treevote.phrases import quoted
 from treevote.protocol.job import Period
+from treevote.views.features import Feature, Figure
 
 Key = tuple[str, ...]  # a series is known by the names of its features
 
@@ -129,7 +130,7 @@ class History:
             for kept, more in zip(self._closed.setdefault(key, (bytearray(), bytearray())), arrays, strict=True):
                 kept.extend(np.asarray(more).tobytes())
 
-    def windows(self, first: int, stop: int) -> tuple[Array, Array, list[str]]:
+    def windows(self, first: int, stop: int) -> tuple[Array, Array, list[Feature]]:
         """The numbers of the windows in this range that have a reading, their figures, and the names of those."""
         features = self.cursor.features
         pieces = [piece for series in self.cursor.series.values() for piece in self._pieces(series, first, stop)]
@@ -142,11 +143,15 @@ class History:
                 if name in places:
                     has_value = ~np.isnan(column[:, 0])
                     values[rows[has_value], places[name]] = column[has_value]
-        columns = [each for name in features for each in (name, f"{name} (spread)")]
+        columns = [
+            each
+            for name in features
+            for each in (Feature(name, name), Feature(f"{name} (spread)", name, Figure.SPREAD))
+        ]
         kept = ~np.isnan(values).all(axis=(1, 2))
         return numbers[kept], values.reshape(len(numbers), len(columns))[kept], columns
 
-    def within(self, period: Period, path: Path) -> tuple[Array, Array, list[str]]:
+    def within(self, period: Period, path: Path) -> tuple[Array, Array, list[Feature]]:
         """The closed windows that lie wholly in `period`, of which there must be some."""
         self.cursor.refuse_doubt(path)
         first = -(2**62) if period.since_ms is None else -(-period.since_ms // period.window_ms)

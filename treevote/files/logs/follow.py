@@ -10,6 +10,9 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
+from treevote.files.cells.formats import is_array, read_table
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Table
 from treevote.files.logs.cursor import Cursor, Key, NoTimeError, Place, Progress, Version, is_pattern, versions_of
 from treevote.files.logs.layout import Layout
 from treevote.files.logs.lines import Cells, cells_in
@@ -27,9 +30,6 @@ from treevote.files.logs.sample import (
 )
 from treevote.files.logs.time_columns import cells_of, written_in
 from treevote.files.logs.times import NO_TIME
-from treevote.files.tables.formats import is_array, read_table
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Table
 from treevote.limits import check_memory
 
 _BLOCK_BYTES = 1 << 20

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from treevote.ensemble.clustering import Array
+from treevote.files.cells.dialect import SPACES, split
 from treevote.files.logs.arrow import Texts, taken
 from treevote.files.logs.layout import Dialect
-from treevote.files.tables.dialect import SPACES, split
 
 # What a power cut leaves, with the stump of a line before it.
 _UP_TO_NULS = re.compile(rb"^.*\0", re.MULTILINE)

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from treevote.ensemble.clustering import Array
+from treevote.files.cells.cells import MISSING_MARKS, SPREADSHEET_ERRORS, is_number, plain
+from treevote.files.cells.typed import numbers_of
 from treevote.files.logs.arrow import Texts, mapped
-from treevote.files.tables.cells import MISSING_MARKS, SPREADSHEET_ERRORS, is_number, plain
-from treevote.files.tables.typed import numbers_of
 
 _FAILURE_WORDS = {"unavailable", "unknown", "none", "null", "nil", "err", "error", "fail", "failed", "timeout", "ovf"}
 _FAILURE_WORDS |= {"inf", "-inf", *map(str.casefold, MISSING_MARKS | SPREADSHEET_ERRORS)}

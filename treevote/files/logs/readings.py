@@ -6,6 +6,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.arrow import factorized
 from treevote.files.logs.cursor import Cursor
 from treevote.files.logs.damage import Fault
@@ -14,7 +15,6 @@ from treevote.files.logs.lines import Cells
 from treevote.files.logs.numbers import numbers_in
 from treevote.files.logs.series import Rows, Series
 from treevote.files.logs.times import NO_TIME, joined, read_times
-from treevote.files.tables.options import ReadOptions
 
 MAX_SENSORS = 1_000
 

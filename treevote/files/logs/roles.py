@@ -9,6 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.files.cells import column_names
+from treevote.files.cells.column_names import words
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.layout import Layout, Spelling
 from treevote.files.logs.numbers import decimal_mark, is_reading, numbers_in, says_failure
 from treevote.files.logs.options import LogOptions
@@ -23,10 +27,6 @@ from treevote.files.logs.time_columns import (
     written_in,
 )
 from treevote.files.logs.times import NO_TIME
-from treevote.files.tables import column_names
-from treevote.files.tables.column_names import words
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table, titles
 
 _ID_WORDS = {"id", "ids", "uuid", "uid", "barcode", "barcodes", "cellid", "rowname", "rownames"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "index", "idx"}

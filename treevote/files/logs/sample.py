@@ -17,14 +17,14 @@ from typing import IO, Any
 import numpy as np
 
 from treevote.errors import InputError
+from treevote.files.cells.cells import is_number
+from treevote.files.cells.decoding import as_utf8
+from treevote.files.cells.dialect import SPACES, split
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table
 from treevote.files.logs.layout import SETTLING_ROWS, Dialect
 from treevote.files.logs.lines import as_text
 from treevote.files.logs.time_columns import is_clock, is_date, says_time
-from treevote.files.tables.cells import is_number
-from treevote.files.tables.decoding import as_utf8
-from treevote.files.tables.dialect import SPACES, split
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Column, Table
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_TEXT = (

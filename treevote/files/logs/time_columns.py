@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.files.cells.column_names import words
+from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.arrow import Texts, texts_of
 from treevote.files.logs.layout import Spelling
 from treevote.files.logs.numbers import decimal_mark, numbers_in, says_failure
 from treevote.files.logs.options import UNITS_US, LogOptions
 from treevote.files.logs.times import CLOCK, ISO_DATE, NO_TIME, as_written
-from treevote.files.tables.column_names import words
-from treevote.files.tables.table import Column, Table, titles
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(

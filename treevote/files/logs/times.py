@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.windows import FIRST_MS, LAST_MS
 from treevote.errors import InputError
+from treevote.files.cells.typed import numbers_of
 from treevote.files.logs.arrow import Texts, mapped, texts_of
 from treevote.files.logs.layout import Spelling
 from treevote.files.logs.numbers import numbers_in
 from treevote.files.logs.options import UNITS_US, zone_of
-from treevote.files.tables.typed import numbers_of
 
 NO_TIME = np.iinfo(np.int64).min
 ISO_DATE = "%Y-%m-%d"

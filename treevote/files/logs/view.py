@@ -9,7 +9,9 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
-from treevote.files.inputs.features import Features, features_of, read_features
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Table
+from treevote.files.inputs.features import features_of, read_features
 from treevote.files.logs.arrow import taken
 from treevote.files.logs.cursor import Cursor, History, NoTimeError, Progress, is_pattern, versions_of
 from treevote.files.logs.damage import Fault
@@ -21,11 +23,10 @@ from treevote.files.logs.readings import readings_in
 from treevote.files.logs.roles import find_layout
 from treevote.files.logs.sample import sample_of_table, table_of_rows
 from treevote.files.logs.times import joined, read_times
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import Table
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
 from treevote.protocol.job import Period
+from treevote.views.features import Feature, Features
 
 
 def read_view(
@@ -77,7 +78,7 @@ def _of_windows(path: Path, history: History, period: Period) -> Features:
     cursor.damage.refuse_if_mostly_unreadable(path)
     numbers, values, columns = history.within(period, path)
     ids = window_ids(numbers, period.window_ms)
-    return Features(values, ids, _notes(path, cursor), columns, cursor.features, cursor.layout.time_name)
+    return Features(values, ids, columns, _notes(path, cursor), cursor.layout.time_name, window_ms=period.window_ms)
 
 
 def _of_rows(path: Path, batches: Iterable[tuple[Layout, Cells]], reading: ReadOptions, cursor: Cursor) -> Features:
@@ -109,9 +110,8 @@ def _of_rows(path: Path, batches: Iterable[tuple[Layout, Cells]], reading: ReadO
             if name in features:
                 values[at, features.index(name)] = column
     ids, order = Ids.sort(list(objects))
-    return Features(
-        values[order], ids, _notes(path, cursor), features, features, cursor.layout.time_name, np.argsort(order)
-    )
+    levels = [Feature(name, name) for name in features]
+    return Features(values[order], ids, levels, _notes(path, cursor), cursor.layout.time_name, np.argsort(order))
 
 
 def _time_texts(cells: Cells, layout: Layout, rows: Array, times: Array) -> Iterator[str]:

@@ -19,6 +19,7 @@ from treevote.simulation.faults import Crash, Script
 from treevote.simulation.fleet import Fleet, run_simulated
 from treevote.simulation.network import Network, Weather
 from treevote.views import holding_of
+from treevote.views.features import Features
 
 pytestmark = pytest.mark.slow
 
@@ -26,9 +27,7 @@ pytestmark = pytest.mark.slow
 def holdings_of(views, options, algorithm="auto", ids=None, share_means=False):
     return {
         f"n{node}": holding_of(
-            view,
-            ids and ids[node],
-            list(map(str, range(view.shape[1]))),
+            Features.of_array(view, ids and ids[node], list(map(str, range(view.shape[1])))),
             algorithm,
             None,
             options.snapshot_request,

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.files.tables.cells import MISSING_MARKS, is_number, plain
-from treevote.files.tables.table import Column, Table
+from treevote.files.cells.cells import MISSING_MARKS, is_number, plain
+from treevote.files.cells.table import Column, Table
 
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {

@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from treevote.errors import InputError
-from treevote.files.tables.table import Column, Table
-from treevote.files.tables.typed import coded_column, factorize, text_of
+from treevote.files.cells.table import Column, Table
+from treevote.files.cells.typed import coded_column, factorize, text_of
 from treevote.limits import check_size
 
 

@@ -15,11 +15,11 @@ from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import to_clustering
 from treevote.ensemble.respelling import check_spelling
 from treevote.errors import InputError
+from treevote.files.cells import column_names
+from treevote.files.cells.table import Column, Table
+from treevote.files.cells.typed import IN_MEMORY, column_of, factorize, is_arrow, is_frame, text_of
 from treevote.files.inputs import long_table
 from treevote.files.inputs.ensemble import read_numbering
-from treevote.files.tables import column_names
-from treevote.files.tables.table import Column, Table
-from treevote.files.tables.typed import IN_MEMORY, column_of, factorize, is_arrow, is_frame, text_of
 from treevote.limits import check_size
 from treevote.protocol.job import Numbering
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from treevote.files.tables.cells import MISSING_MARKS, label_of
+from treevote.files.cells.cells import MISSING_MARKS, label_of
 
 
 @dataclass(frozen=True, kw_only=True)

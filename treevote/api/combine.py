@@ -12,7 +12,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from treevote.containers import read_clusterings, sorted_ids
+from treevote.api.containers import read_clusterings, sorted_ids
 from treevote.ensemble.certificates import certificate
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array

@@ -9,8 +9,8 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.files.tables.dialect import SPACES
-from treevote.files.tables.typed import numbers_of
+from treevote.files.cells.dialect import SPACES
+from treevote.files.cells.typed import numbers_of
 
 # A column's codes, and its distinct cells as the file spells them.
 Cells = tuple[Array, list[str]]

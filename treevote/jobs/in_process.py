@@ -12,7 +12,6 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
-from treevote.files.inputs.features import Features
 from treevote.limits import check_memory, check_size
 from treevote.phrases import listed, quoted
 from treevote.protocol.job import Evidence, Options
@@ -21,6 +20,7 @@ from treevote.protocol.run import check_options, run_holdings
 from treevote.protocol.steps.learn import learn_alone
 from treevote.views import one_table
 from treevote.views.clusterers import Algorithm
+from treevote.views.features import Features
 from treevote.views.holding import ViewHolding, check_enough, hold, holding_of
 from treevote.views.model import Model
 from treevote.views.view import View
@@ -60,7 +60,7 @@ class Held:
                 on_view(name)
             own = settings.algorithm, settings.n_clusters, options.snapshot_request, settings.share_means
             try:
-                holdings[name] = holding_of(view.values, view.ids, view.columns, *own)
+                holdings[name] = holding_of(view, *own)
             except InputError as error:
                 abstaining.append(Exclusion(name, str(error)))
         if not holdings:
@@ -142,7 +142,7 @@ def _resampled(
     with one_thread():
         try:
             check_enough(table.values, given)
-            view, objects = one_table.view_alone(table.values, table.columns, given, options.seed, settings.share_means)
+            view, objects = one_table.view_alone(table.values, table.names, given, options.seed, settings.share_means)
         except InputError as error:
             raise InputError(f"View {quoted(name)}: {error}") from None
         choice = one_table.choose(view, given, random)

@@ -14,7 +14,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError
-from treevote.files.tables.cells import MISSING_MARKS, is_fraction, is_number, unguard
+from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, unguard
 from treevote.phrases import listed, quoted
 
 # Enough distinct cells to tell what kind a column is.

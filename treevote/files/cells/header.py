@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import MISSING_MARKS, is_fraction, is_number, outline
-from treevote.files.tables.table import FEW_ROWS, Column, Table
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
+from treevote.files.cells.table import FEW_ROWS, Column, Table
 from treevote.phrases import quoted
 
 _MOST_ROWS_ABOVE = 25

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from treevote.errors import InputError
-from treevote.files.tables.table import Table
-from treevote.files.tables.typed import column_of
+from treevote.files.cells.table import Table
+from treevote.files.cells.typed import column_of
 from treevote.limits import check_memory
 from treevote.phrases import listed, quoted
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.files.tables.dialect import HEAD_LINES, SPACES, arrange, first_records, split
-from treevote.files.tables.splitting import Cells, split_cells
-from treevote.files.tables.table import WHAT_A_TABLE_IS, Column, Table
+from treevote.files.cells.dialect import HEAD_LINES, SPACES, arrange, first_records, split
+from treevote.files.cells.splitting import Cells, split_cells
+from treevote.files.cells.table import WHAT_A_TABLE_IS, Column, Table
 from treevote.limits import MAX_NODES, MAX_OBJECTS, check_memory, check_size
 
 _MAX_COLUMNS = MAX_NODES + 100  # room for ids and remarks

@@ -11,9 +11,9 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
+from treevote.api.combine import combine
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.library import combine
 
 _DEFAULT_RUNS = 10
 _DEFAULT_CLUSTERS = 8

@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError
-from treevote.files.tables.table import Column, Table
+from treevote.files.cells.table import Column, Table
 
 IN_MEMORY = Path("The table")
 

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from treevote.files.tables.cells import MISSING_MARKS, is_number
-from treevote.files.tables.column_names import may_say_id
-from treevote.files.tables.table import seldom_repeat
+from treevote.files.cells.cells import MISSING_MARKS, is_number
+from treevote.files.cells.column_names import may_say_id
+from treevote.files.cells.table import seldom_repeat
 
 SPACES = " "
 HEAD_LINES = 200

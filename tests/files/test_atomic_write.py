@@ -1,6 +1,6 @@
 import stat
 
-from treevote.atomic_write import atomic_write
+from treevote.files.atomic_write import atomic_write
 
 
 def test_a_secret_is_never_readable_by_others(tmp_path):

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from treevote.clustering_job import NodeSettings, all_ids, cluster_views, positions_of
-from treevote.containers import sorted_ids
+from treevote.api.combine import Consensus, weights_of, whole
+from treevote.api.containers import sorted_ids
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
-from treevote.files.inputs.features import Features
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.typed import is_frame, table_of
 from treevote.files.logs.options import LogOptions, window_ms_of
 from treevote.files.logs.view import read_view, view_of_table
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.typed import is_frame, table_of
-from treevote.library import Consensus, weights_of, whole
+from treevote.jobs.in_process import NodeSettings, all_ids, cluster_views, positions_of
 from treevote.phrases import listed, quoted
 from treevote.protocol.job import Options, Period
 from treevote.protocol.steps.roll_call import integer_weights
 from treevote.views.clusterers import Algorithm
+from treevote.views.features import Features
 from treevote.views.model import UNFAMILIAR_SHARE, Model
 
 
@@ -119,7 +119,7 @@ def cluster(
     outcome = clustered.outcome
     voting = [view for name, view in read.items() if len(read) == 1 or name in clustered.holdings]
     rows = _rows(voting, outcome.ids)
-    notes = [note for view in read.values() for note in view.notes]
+    notes = [str(note) for view in read.values() for note in view.notes]
     notes += [
         f"View {keys[each.name]!r} does not vote: {each.reason}" for each in outcome.excluded if each.name in keys
     ]
@@ -175,20 +175,21 @@ def _read(key: Hashable, table: Any, log: LogOptions, period: Period | None, mod
             f"View {key!r} has shape {values.shape}, not a row for each object and a column for each feature."
         )
     values = values.reshape(len(values), -1)
-    columns = [f"column {place}" for place in range(1, values.shape[1] + 1)]
-    if model is not None and len(model.columns) != len(columns):
-        raise InputError(f"View {key!r} was learnt with {len(model.columns):,} columns, and now has {len(columns):,}.")
-    return Features(values, None, [], model.columns if model else columns, columns)
+    if model is not None and len(model.columns) != values.shape[1]:
+        raise InputError(
+            f"View {key!r} was learnt with {len(model.columns):,} columns, and now has {values.shape[1]:,}."
+        )
+    return Features.of_array(values, None, model.columns if model else None)
 
 
 def _in_columns(key: Hashable, view: Features, columns: Sequence[str]) -> Array:
-    if view.columns == columns:
+    if view.names == columns:
         return view.values
-    if lacking := [name for name in columns if name not in view.columns]:
+    if lacking := [name for name in columns if name not in view.names]:
         raise InputError(
             f"View {key!r} was learnt with column {listed(list(map(quoted, lacking)))}, which it now lacks."
         )
-    return view.values[:, [view.columns.index(name) for name in columns]]
+    return view.values[:, [view.names.index(name) for name in columns]]
 
 
 def _rows(views: Sequence[Features], ids: Ids | None) -> Array:

@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from treevote.errors import InputError
-from treevote.files.tables import splitting
-from treevote.files.tables.formats import read_table
-from treevote.files.tables.options import ReadOptions
+from treevote.files.cells import splitting
+from treevote.files.cells.formats import read_table
+from treevote.files.cells.options import ReadOptions
 
 CLEAN = "id,cluster\ncafé,1\nb,1\n007,2\n7,3\nNA,2\n"
 GROUPS = [["007 NA", "7", "b café"]]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from treevote.files.tables import column_names
-from treevote.files.tables.cells import MISSING_MARKS, is_number
-from treevote.files.tables.header import find_header
-from treevote.files.tables.table import Table
+from treevote.files.cells import column_names
+from treevote.files.cells.cells import MISSING_MARKS, is_number
+from treevote.files.cells.header import find_header
+from treevote.files.cells.table import Table
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 

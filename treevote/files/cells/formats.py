@@ -15,15 +15,15 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.files.tables import cluster_lines
-from treevote.files.tables.decoding import as_utf8
-from treevote.files.tables.delimited import read_delimited
-from treevote.files.tables.h5ad import read_obs
-from treevote.files.tables.margins import trimmed
-from treevote.files.tables.options import ReadOptions
-from treevote.files.tables.table import WHAT_A_TABLE_IS, Table
-from treevote.files.tables.typed import table_of
-from treevote.files.tables.workbook import read_sheet
+from treevote.files.cells import cluster_lines
+from treevote.files.cells.decoding import as_utf8
+from treevote.files.cells.delimited import read_delimited
+from treevote.files.cells.h5ad import read_obs
+from treevote.files.cells.margins import trimmed
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import WHAT_A_TABLE_IS, Table
+from treevote.files.cells.typed import table_of
+from treevote.files.cells.workbook import read_sheet
 from treevote.limits import check_memory, check_size
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from treevote.errors import InputError
-from treevote.files.tables.cells import MISSING_MARKS, is_fraction, outline
-from treevote.files.tables.column_names import is_familiar
-from treevote.files.tables.dialect import HEAD_LINES, SPACES, split
-from treevote.files.tables.table import FEW_ROWS, Table
-from treevote.files.tables.typed import column_of
+from treevote.files.cells.cells import MISSING_MARKS, is_fraction, outline
+from treevote.files.cells.column_names import is_familiar
+from treevote.files.cells.dialect import HEAD_LINES, SPACES, split
+from treevote.files.cells.table import FEW_ROWS, Table
+from treevote.files.cells.typed import column_of
 
 _HEAD_BYTES = 1 << 20
 
