@@ -17,3 +17,11 @@ def test_counted_rows_link_as_scipy_links_their_copies(k):
 
 def test_ties_still_give_exactly_k_clusters():
     assert len(set(average_link(np.full((20, 20), 0.1, np.float32), np.arange(1, 21), 6))) == 6
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ties_that_rounding_made_asymmetric_link_as_exact_ones_do(seed):
+    generator = np.random.default_rng(seed)
+    groups = generator.permutation(np.arange(40) % 4)
+    similarity = np.where(groups[:, None] == groups, 0.7, 0.1) + generator.normal(0, 1e-7, (40, 40))
+    assert adjusted_rand_score(groups, average_link(similarity.astype(np.float32), np.ones(40), 4)) == 1

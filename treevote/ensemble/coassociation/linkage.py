@@ -16,10 +16,11 @@ def average_link(similarity: Array, counts: Array, k: int) -> Array:
     for step in range(n_rows - 1):
         # Follow nearest neighbours until two are each other's: no later merge can come between those.
         chain = chain or [int(gone.argmax())]
-        while True:
+        for _ in range(n_rows):
             row = similarity[chain[-1]] + gone
             nearest = int(row.argmax())
-            if len(chain) > 1 and row[chain[-2]] >= row[nearest]:
+            # Rounding can make the matrix asymmetric, and then near ties may lead back to any row of the chain.
+            if len(chain) > 1 and (row[chain[-2]] >= row[nearest] or nearest in chain):
                 break
             chain.append(nearest)
         kept, joined = merges[step] = sorted((chain.pop(), chain.pop()))
