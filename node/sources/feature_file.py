@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -89,17 +89,19 @@ class FeatureFile:
                 return await cluster()
         return await (cluster() if is_pattern(self._path) else self._holding.get(cluster, request, retry=True))
 
-    async def windows(self, window_ms: int, first: int) -> tuple[Array, Array, list[str], int]:
-        """The closed windows from number `first` on that have a reading, their figures, and the names of those.
+    def attach(self, folder: Path, clock: Callable[[], float]) -> None:
+        """Keep what was read in this folder, and tell the time of day by this clock."""
 
-        Last comes the number of the first window that is still open.
-        """
+    async def windows(self, window_ms: int, first: int, recipe: bytes | None = None) -> Any:
+        """The closed windows from number `first` on that have a reading, and the number of the first open one."""
         history = await self._followed.history_when_due(window_ms)
         history.cursor.refuse_doubt(self._path)
         stop = history.cursor.stop
         stop = first if stop is None else stop
         numbers, values, columns = history.windows(first, stop)
-        return numbers, values, [feature.name for feature in columns], stop
+        if recipe is None:
+            return numbers, values, [feature.name for feature in columns], stop
+        return Features(values, window_ids(numbers, window_ms), columns, window_ms=window_ms), stop
 
     async def check(self, fresh: bool = False) -> str:
         _give_back_memory()

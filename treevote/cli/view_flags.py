@@ -1,6 +1,6 @@
 """The options of the commands that take measurements, and the values that they turn into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated
 
 from treevote.cli.options import panel
@@ -32,6 +32,14 @@ class ViewFlags:
     timezone: Annotated[
         str | None, _measurements("ZONE", "The zone of times that name none. By default, this machine's.")
     ] = None
+    rate: Annotated[float | None, _measurements("HZ", "The rows of a file with no time come at this rate.")] = None
+    sensor_column: Annotated[
+        str | None, _measurements("A,B", "The columns that say whose reading a row holds, or none.")
+    ] = None
+    kind: Annotated[
+        list[str] | None,
+        _measurements("COLUMN=KIND", "Take a column for a level, held, total, angle or category, or ignore it."),
+    ] = None
 
     @property
     def given(self) -> list[str]:
@@ -49,7 +57,7 @@ class ViewFlags:
             ) from None
 
     def build_log(self) -> LogOptions:
-        return LogOptions(time_column=self.time_column, time_format=self.time_format, timezone=self.timezone)
+        return LogOptions(**{each.name: getattr(self, each.name) for each in fields(LogOptions)})
 
 
 @dataclass(frozen=True)

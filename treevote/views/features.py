@@ -1,7 +1,7 @@
 """One node's measurements of the objects: what reading ends in, and clustering starts from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
@@ -23,10 +23,27 @@ class Figure(StrEnum):
     WORD = "word"  # from 0 to 1: the share of a window's rows that have one shape
 
 
+class Kind(StrEnum):
+    """What a column is taken for."""
+
+    LEVEL = "level"
+    HELD = "held"  # written only when it changes
+    TOTAL = "total"  # a meter
+    ANGLE = "angle"
+    CATEGORY = "category"
+    IGNORE = "ignore"
+
+
 class Feature(msgspec.Struct, frozen=True, array_like=True):
     name: str  # unique in its view, and the same whenever the same log is read
     column: str  # the file's column, or a long log's sensor, that it comes from
     figure: Figure = Figure.LEVEL
+    alias: str = ""  # where `name` holds a cell's text, such as a category, the name with a number in its place
+
+    @property
+    def public_name(self) -> str:
+        """The only name that may leave the node."""
+        return self.alias or self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +58,7 @@ class Features:
     order: Array | None = None  # positions in `ids`, in the order of the rows
     window_ms: int | None = None  # if the objects are windows, which then stand in order of time
     recipe: bytes = b""  # how the rows became these features. Only the reader looks inside it
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by column, for those that are no plain level
 
     @classmethod
     def of_array(cls, values: Array, ids: Ids | None = None, names: Sequence[str] | None = None) -> Self:

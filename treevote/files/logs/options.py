@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
@@ -25,6 +26,9 @@ class LogOptions:
     time_column: str | None = None  # several, parted by commas, are read as one; "none" says that it is no log
     time_format: str | None = None  # as for strptime, or the unit of a number
     timezone: str | None = None  # by default, the machine's
+    rate: float | None = None  # rows a second, in a file with no time
+    sensor_column: str | None = None  # several, parted by commas; "none" says that there is one sensor
+    kind: Mapping[str, str] | Sequence[str] | None = None  # by column or pattern, or as entries of COLUMN=KIND
 
     def __post_init__(self) -> None:
         zone_of(self.timezone)

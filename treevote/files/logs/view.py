@@ -30,9 +30,17 @@ from treevote.views.features import Feature, Features
 
 
 def read_view(
-    path: Path, reading: ReadOptions, log: LogOptions, period: Period | None, *, is_growing: bool = False
+    path: Path | Table,
+    reading: ReadOptions,
+    log: LogOptions,
+    period: Period | None,
+    recipe: bytes = b"",
+    *,
+    is_growing: bool = False,
 ) -> Features:
     """`path` may be a pattern. Unless the file `is_growing`, a last line with no end is a row like any other."""
+    if isinstance(path, Table):
+        return view_of_table(path, reading, log, period)
     if period is not None:
         history = History(period.window_ms)
         while True:
