@@ -1,136 +1,25 @@
 """`combine` and `certify` for Python programs: users' containers in, plain arrays out."""
 
-import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from html import escape
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from treevote.api.containers import read_clusterings, sorted_ids
+from treevote.api.containers import read_clusterings
+from treevote.api.results import Consensus
 from treevote.ensemble.certificates import certificate
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.weights import check_unlisted
-from treevote.errors import InputError
-from treevote.files.output import check_writable, write_atomically
-from treevote.phrases import counted
+from treevote.errors import InputError, worded_for_python
 from treevote.protocol.job import Options
-from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import run_ensemble
 
-_ROWS_SHOWN = 12
 
-
-@dataclass(frozen=True, eq=False)
-class Consensus:
-    """The result of `combine`. Its arrays have one row per object, in the order of the input."""
-
-    labels: Array  # clusters from 0, largest first, unless aligned; -1 where no clustering labelled the object
-    k: int
-    objective: float  # the weighted sum of the clusterings' distances to `labels`
-    ids: Any = field(repr=False)  # the pandas index or the list of ids that the rows follow, or None
-    agreement: dict[Hashable, float | None] = field(repr=False)  # by each voter's key or position
-    odd: list[Hashable]  # the clusterings that do not agree with the rest
-    evidence: dict[int, float] = field(repr=False)  # when k was chosen: the mean agreement for the numbers around it
-    notes: list[str]
-    _outcome: Outcome = field(repr=False)
-    _rows: Array | slice = field(repr=False)
-
-    @classmethod
-    def of(
-        cls, outcome: Outcome, keys: Mapping[str, Hashable], ids: Any, rows: Array | slice, **own_fields: Any
-    ) -> Self:
-        """`keys` are the user's for each node's name. Row `i` of the input is object `rows[i]` of the outcome."""
-        return cls(
-            labels=outcome.labels[rows].astype(np.int64),
-            k=len(outcome.clusters),
-            objective=outcome.objective or 0,
-            ids=ids,
-            agreement={keys[node.name]: node.agreement for node in outcome.nodes},
-            odd=[keys[node.name] for node in outcome.nodes if node.odd],
-            evidence={each.k: each.agreement for each in outcome.evidence},
-            notes=outcome.notes,
-            _outcome=outcome,
-            _rows=rows,
-            **own_fields,
-        )
-
-    @property
-    def clusters(self) -> list[int]:
-        """The cluster numbers in use, ascending: one for each column of `memberships`."""
-        return self._outcome.clusters
-
-    @property
-    def names(self) -> dict[int, str]:
-        """By cluster number, the names that `align_to` carried along."""
-        return self._outcome.names
-
-    @cached_property
-    def confidence(self) -> Array:
-        """The share of the votes that went to each object's cluster; NaN where it has none."""
-        return self._outcome.confidence()[self._rows]
-
-    @cached_property
-    def memberships(self) -> Array:
-        """Each object's share of the votes for each cluster, shape (n_objects, k)."""
-        return self._outcome.memberships()[self._rows]
-
-    def to_frame(self) -> Any:
-        """A pandas DataFrame of what `--out` writes, with the ids as its index. An object with no cluster has -1."""
-        try:
-            import pandas as pd
-        except ImportError:
-            raise ImportError("to_frame() needs pandas. Install it, or use .ids, .labels and .confidence.") from None
-        columns: dict[str, Any] = {"cluster": self.labels, "confidence": self.confidence}
-        if self.names:
-            columns["name"] = list(map(self.names.get, self.labels.tolist()))
-        frame = pd.DataFrame(columns, self.ids)
-        return frame.rename_axis("id") if frame.index.names == [None] else frame
-
-    def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the page that explains the result. Without `force`, it replaces only an earlier output of treevote."""
-        from treevote.report.findings import Findings
-        from treevote.report.page import render_report
-
-        try:
-            check_writable([Path(path)], [], force=force)
-        except InputError as error:
-            raise InputError(str(error).replace("--force", "force=True")) from None
-        outcome = self._outcome
-        if outcome.ids is None and self.ids is not None and (ids := sorted_ids(self.ids)):
-            outcome = msgspec.structs.replace(outcome, ids=ids[0])
-        write_atomically(Path(path), render_report(Findings(outcome, description=self._headline())))
-
-    def _repr_html_(self) -> str:
-        """What a notebook shows: the largest clusters, and the notes."""
-        places = np.searchsorted(self.clusters, self.labels[self.labels >= 0])
-        sizes = np.bincount(places, minlength=self.k)
-        sums = np.bincount(places, self.confidence[self.labels >= 0], self.k)
-        rows = [
-            f"<tr><td>{self.clusters[place]} {escape(self.names.get(self.clusters[place], ''))}</td>"
-            f"<td>{sizes[place]:,}</td><td>{sums[place] / max(sizes[place], 1):.0%}</td></tr>"
-            for place in np.argsort(-sizes, kind="stable")[:_ROWS_SHOWN].tolist()
-        ]
-        if self.k > _ROWS_SHOWN:
-            rows.append(f'<tr><td colspan="3">and {self.k - _ROWS_SHOWN:,} more</td></tr>')
-        return (
-            f"<div><p><b>{self._headline()}</b></p><table><thead><tr><th>Cluster</th><th>Objects</th>"
-            f"<th>Mean confidence</th></tr></thead><tbody>{''.join(rows)}</tbody></table>"
-            f"{''.join(f'<p>{escape(note)}</p>' for note in self.notes)}</div>"
-        )
-
-    def _headline(self) -> str:
-        clusters, objects = counted(self.k, "cluster"), counted(len(self.labels), "object")
-        return f"{clusters} of {objects}, from {counted(len(self.agreement), 'clustering')}."
-
-
+@worded_for_python()
 def combine(
     clusterings: Any,
     k: int | None = None,
@@ -180,6 +69,7 @@ def combine(
     return Consensus.of(outcome, dict(zip(names, given.keys, strict=True)), given.ids, rows)
 
 
+@worded_for_python()
 def certify(
     clusterings: Any,
     consensus: Any,
