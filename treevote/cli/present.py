@@ -17,12 +17,13 @@ from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.inputs.ensemble import LoadedEnsemble, file_and_column, read_ensemble, read_labels_for
+from treevote.files.inputs.ensemble import file_and_column, read_ensemble, read_labels_for
 from treevote.files.inputs.label_file import Classes
 from treevote.files.logs.options import LogOptions
 from treevote.files.output import write_atomically, write_labels, write_memberships
 from treevote.phrases import counted
 from treevote.progress import Doing, Tell
+from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
@@ -32,15 +33,13 @@ if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Topology
 
 
-def load(
-    files: Sequence[Path], reading: ReadingFlags, output: OutputFlags, options: Options, tell: Tell
-) -> LoadedEnsemble:
+def load(files: Sequence[Path], reading: ReadingFlags, output: OutputFlags, options: Options, tell: Tell) -> Inputs:
     return read_files(files, reading.build(output.truth), options, tell)
 
 
-def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, tell: Tell) -> LoadedEnsemble:
+def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, tell: Tell) -> Inputs:
     tell(Doing(f"Reading {files[0] if len(files) == 1 else counted(len(files), 'file')}"))
-    loaded = read_ensemble(files, reading)
+    loaded = Inputs(**vars(read_ensemble(files, reading)))
     check_options(options, loaded.ensemble.names)
     return loaded
 
@@ -48,13 +47,12 @@ def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, te
 def present(
     outcome: Outcome,
     output: OutputFlags,
-    loaded: LoadedEnsemble | None = None,
+    loaded: Inputs | None = None,
     topology: "Topology | None" = None,
     radio: RadioFindings | None = None,
     comparison: Comparison | None = None,
     *,
     log: LogOptions | None = None,
-    voter: str = "clustering",
     more_json: Mapping[str, Any] | None = None,
 ) -> None:
     """`loaded` is None where the nodes keep their labels to themselves."""
@@ -67,11 +65,11 @@ def present(
 
     truth = loaded.truth if loaded else None
     if truth is None and output.truth is not None:
-        truth = _truth(output.truth, outcome, log or LogOptions(), order if voter == "resample" else None)
+        truth = _truth(output.truth, outcome, log or LogOptions(), order if loaded and len(loaded.views) == 1 else None)
     findings = Findings(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
-        remarks=[*(loaded.notes if loaded else ()), *_unused(outcome.options)],
+        remarks=[*map(str, loaded.notes if loaded else ()), *_unused(outcome.options)],
         truth=score(consensus_of(outcome), truth) if truth else None,
         classes=(truth, truth.names) if isinstance(truth, Classes) else None,
         node_truth=_node_scores(loaded.ensemble, truth) if loaded and truth else {},
@@ -79,7 +77,7 @@ def present(
         places=_places(topology, outcome) if topology else {},
         radio=radio,
         comparison=comparison,
-        voter=voter,
+        holdings=loaded.view_holdings if loaded else {},
     )
     if output.report:
         from treevote.report.page import render_report

@@ -16,7 +16,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
-from treevote.errors import InputError, RunError
+from treevote.errors import InputError, Option, RunError
 from treevote.files.atomic_write import atomic_write, draft_of
 from treevote.files.cells.cells import guard
 from treevote.protocol.outcome import Outcome
@@ -53,8 +53,10 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
                 raise InputError(f"{path}: it is read-only.")
             if not force and path.exists() and not _is_replaceable(path):
                 raise InputError(
-                    f"{path} exists and is no earlier output of treevote, so writing it would lose what it holds. "
-                    "Choose another path, or pass --force to replace it."
+                    "{path} exists and is no earlier output of treevote, so writing it would lose what it holds. "
+                    "Choose another path, or pass {force} to replace it.",
+                    path=path,
+                    force=Option("force", True),
                 )
             probe = draft_of(path.resolve())
             probe.touch(exist_ok=False)

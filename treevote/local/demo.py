@@ -9,8 +9,8 @@ import numpy as np
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.randomness import sample
-from treevote.files.inputs.ensemble import LoadedEnsemble
 from treevote.node.sources.feature_file import FeatureArray
+from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import SnapshotRequest
 
 N_DIGITS = 10
@@ -43,15 +43,13 @@ class Digits:
             pixels = sample(seed, f"pixels/{name}", images.shape[1], _N_PIXELS)
             self.sources[name] = _Pixels(images[:, pixels], copy=folder / f"{name}.npy")
 
-    def as_clustered(self, names: Sequence[str]) -> LoadedEnsemble:
+    def as_clustered(self, names: Sequence[str]) -> Inputs:
         """What these nodes made of their pixels in the last run."""
-        return LoadedEnsemble(
+        return Inputs(
             ensemble=Ensemble(names, [canonical(np.load(self.sources[name].copy)) for name in names]),
-            first_order=None,
             truth=self.truth,
             description=(
                 f"{_N_NODES} node processes each clustered {self.truth.n_objects:,} handwritten digits, "
                 f"seeing only {_N_PIXELS} random pixels of the 64."
             ),
-            notes=[],
         )

@@ -11,6 +11,7 @@ import numpy as np
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.truth import TruthScore
+from treevote.ensemble.holdings import Holding
 from treevote.phrases import counted, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
 
@@ -54,11 +55,14 @@ class Findings:
     places: Mapping[str, Sequence[float]] = field(default_factory=dict)
     radio: RadioFindings | None = None
     comparison: Comparison | None = None
-    voter: str = "clustering"  # what votes, where there is no fleet
+    holdings: Mapping[str, Holding] = field(default_factory=dict)  # of the views, where they are in this process
 
     @property
     def noun(self) -> str:
-        return "node" if self.outcome.traffic else self.voter
+        """What votes."""
+        if self.outcome.traffic:
+            return "node"
+        return "view" if self.holdings else "clustering"
 
     @property
     def concerns(self) -> list[str]:

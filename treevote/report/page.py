@@ -17,6 +17,7 @@ from treevote.report.cluster_tables import class_table, means_rows, relations
 from treevote.report.examples import most_doubtful, most_typical
 from treevote.report.findings import Findings, gap, percent, size
 from treevote.report.rendering import N_COLOURS, render
+from treevote.report.scatter import scatter
 from treevote.report.timeline import TimeChart, draw_timeline
 from treevote.report.tree_picture import draw_tree
 
@@ -43,6 +44,7 @@ def _parts(findings: Findings) -> dict[str, Any]:
         "id_at": str if outcome.ids is None else outcome.ids.at,
         "colours": dict(zip(outcome.clusters, colours, strict=True)),
         "chart": _over_time(outcome, confidence),
+        "scatter": scatter(outcome, findings.holdings.values()),
         "relations": relations(outcome),
         "classes": findings.classes and class_table(outcome, *findings.classes),
         "means": means_rows(outcome),

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from treevote.ensemble.clustering import Clustering
     from treevote.ensemble.holdings import Holding
     from treevote.ensemble.ids import Ids
-    from treevote.files.inputs.ensemble import LoadedEnsemble
-    from treevote.jobs.in_process import Held, NodeSettings
+    from treevote.jobs.in_process import NodeSettings
     from treevote.progress import Tell
+    from treevote.protocol.inputs import Inputs
     from treevote.protocol.job import Options
     from treevote.views.features import Features
 
@@ -76,28 +76,28 @@ class ViewFiles:
             views[name] = read_view(path, reading, self.view.build_log(), options.period)
         return views
 
-    def hold(self, is_features: bool, options: "Options", tell: "Tell") -> tuple["Held", "LoadedEnsemble"]:
+    def load(self, is_features: bool, options: "Options", tell: "Tell") -> "Inputs":
         """What each node of a fleet on this machine holds, be the files views or labels."""
         from treevote.cli.present import read_files
         from treevote.jobs.in_process import Held
         from treevote.progress import Doing
 
         if not self.are_meant(is_features):
-            loaded = read_files(self.files, self.reading.build(self.truth), options, tell)
-            return Held(loaded.ensemble.holdings(), []), loaded
+            return read_files(self.files, self.reading.build(self.truth), options, tell)
         settings, views = self.settings(), self.read(options, tell)
         held = Held.of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
-        return held, self.loaded(views, held.holdings, options)
+        return replace(self.loaded(views, held.holdings, options), abstaining=held.abstaining)
 
     def loaded(
         self, views: Mapping[str, "Features"], holdings: Mapping[str, "Holding"], options: "Options"
-    ) -> "LoadedEnsemble":
+    ) -> "Inputs":
         """The voters' first clusterings, and what to say of the files."""
         import numpy as np
 
         from treevote.ensemble.holdings import Ensemble
-        from treevote.files.inputs.ensemble import LoadedEnsemble, abridged
+        from treevote.files.inputs.ensemble import abridged
         from treevote.jobs.in_process import all_ids, positions_of
+        from treevote.protocol.inputs import Inputs
 
         voting = [view for name, view in views.items() if name in holdings or len(views) == 1]
         ids, order = all_ids(voting), None
@@ -118,7 +118,7 @@ class ViewFiles:
             description = f"Read {objects} with {features}, and clustered {len(holdings):,} resamples of them."
         notes = abridged([str(note) for view in views.values() for note in view.notes])
         truth = self._column_of_truth(views, ids, n_objects, options)
-        return LoadedEnsemble(Ensemble(list(holdings), clusterings, ids), order, truth, description, notes)
+        return Inputs(Ensemble(list(holdings), clusterings, ids), order, truth, description, notes, views, holdings)
 
     def _column_of_truth(
         self, views: Mapping[str, "Features"], ids: "Ids | None", n_objects: int, options: "Options"
@@ -197,5 +197,4 @@ def cluster(
         "stability": clustered.outcome.stability(),
     }
 
-    voter = "view" if len(views) > 1 else "resample"
-    present(clustered.outcome, output, loaded, log=view.build_log(), voter=voter, more_json=about)
+    present(clustered.outcome, output, loaded, log=view.build_log(), more_json=about)

@@ -82,7 +82,7 @@ def local(
     options = given.with_period(prepare(consensus, output, tree, files))
     topology = tree.build()
     with progress() as tell:
-        held, loaded = given.hold(features, options, tell)
-        sources = {name: Fixed(holding) for name, holding in held.holdings.items()}
-        outcome = held.noted_in(run_local(sources, held.options_for(options), topology, tell))
+        loaded = given.load(features, options, tell)
+        sources = {name: Fixed(holding) for name, holding in loaded.holdings.items()}
+        outcome = loaded.noted_in(run_local(sources, loaded.for_voters(options), topology, tell))
     present(outcome, output, loaded, topology, log=view.build_log())

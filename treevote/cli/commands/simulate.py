@@ -17,8 +17,8 @@ from treevote.phrases import counted, duration, listed
 
 if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Plan, Topology
-    from treevote.files.inputs.ensemble import LoadedEnsemble
     from treevote.progress import Tell
+    from treevote.protocol.inputs import Inputs
     from treevote.protocol.job import Options
     from treevote.report import findings
     from treevote.simulation.radio import BatteryLife, Radio, RadioCost
@@ -51,10 +51,10 @@ class SyntheticFlags:
         elif output.truth is not None:
             raise InputError("--synthetic scores against its own truth. Leave out --truth.")
 
-    def build(self, options: "Options", topology: "Topology", tell: "Tell") -> "LoadedEnsemble":
+    def build(self, options: "Options", topology: "Topology", tell: "Tell") -> "Inputs":
         """The nodes take the names of the layout or the links, in their order."""
-        from treevote.files.inputs.ensemble import LoadedEnsemble
         from treevote.progress import Doing
+        from treevote.protocol.inputs import Inputs
         from treevote.protocol.run import check_options
         from treevote.report.findings import percent
         from treevote.simulation.synthetic import benchmark_ensemble
@@ -71,7 +71,7 @@ class SyntheticFlags:
         check_options(options, ensemble.names)
         made = f"Made {counted(n_nodes, 'clustering')} of {counted(n_objects, 'object')}"
         description = f"{made}, from a truth with {k} clusters and {percent(noise)} noise."
-        return LoadedEnsemble(ensemble=ensemble, first_order=None, truth=truth, description=description, notes=[])
+        return Inputs(ensemble, truth=truth, description=description)
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,6 @@ def simulate(
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
     from treevote.coordinator.topology.plan import plan
-    from treevote.jobs.in_process import Held
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
     from treevote.simulation import upkeep
@@ -142,19 +141,15 @@ def simulate(
     if made.synthetic:
         options = msgspec.structs.replace(options, k=options.k or _K)
     with progress() as tell:
-        if made.synthetic:
-            loaded = made.build(options, topology, tell)
-            held = Held(loaded.ensemble.holdings(), [])
-        else:
-            held, loaded = given.hold(features, options, tell)
-        holdings = held.holdings
+        loaded = made.build(options, topology, tell) if made.synthetic else given.load(features, options, tell)
+        holdings = loaded.holdings
         planned = plan(topology, holdings, options.seed)
 
         def run(options: Options) -> Outcome:
             prefix = f"{options.method}: " if planning.compare else ""
             return run_simulated(holdings, options, topology, lambda news: tell(f"{prefix}{news}"))
 
-        outcome = held.noted_in(run(held.options_for(options)))
+        outcome = loaded.noted_in(run(loaded.for_voters(options)))
         network = RadioNetwork(radio, topology, planned)
         comparison = None
         if planning.compare:
@@ -196,7 +191,7 @@ def _told(name: str, radio: "Radio", cost: "RadioCost", life: "BatteryLife", tre
     )
 
 
-def _about_empty_places(topology: "Topology", loaded: "LoadedEnsemble") -> list[str]:
+def _about_empty_places(topology: "Topology", loaded: "Inputs") -> list[str]:
     standing = set(loaded.ensemble.names)
     absent = [name for name in topology.named_nodes if name not in standing]
     return [f"No node stands at {listed(absent)}, so nothing is relayed there."] if absent else []

@@ -28,7 +28,7 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
     if findings.concerns:
         show(*(text(concern, "bold yellow") for concern in findings.concerns), "")
     show(_clusters(findings), "")
-    if findings.voter != "resample":  # no user knows one resample from another
+    if len(outcome.nodes) > 1:
         show(_nodes(findings), "")
     facts = [*findings.facts(), *(findings.radio.figures if findings.radio else ())]
     if outcome.certificate:
