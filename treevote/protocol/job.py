@@ -45,7 +45,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     metric: str = "matching"  # what `median` minimises and a certificate bounds
     eta: float = 0.1
     dimensions: int | None = None
-    align_to: Numbering | None = None
+    align_to: Numbering | None = None  # unless the user gave it, its named states also guide the run
+    examples: Numbering | None = None  # objects whose state is known; each of its clusters has a name
     deliver: bool = False
     certify: bool = False
     exact: bool = False  # score nodes on every object, not a sample: free where there are no links

@@ -12,6 +12,7 @@ from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.limits import check_memory
 from treevote.protocol.job import Evidence, Options
+from treevote.views.decision import Rule
 
 
 class NodeScore(msgspec.Struct, frozen=True, eq=False):
@@ -107,6 +108,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     pair_shares: list[list[float]] | None = None  # the co-association, where the method measured it
     structure: bool | None = None  # whether the measurements are more clustered than noise, where that was tested
     means: list[Means] = []
+    rule: Rule | None = None  # how new objects are decided, if the run left models
 
     @property
     def sizes(self) -> list[int]:

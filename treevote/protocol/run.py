@@ -13,6 +13,7 @@ from treevote.ensemble.clustering import Array, Clustering, rename
 from treevote.ensemble.distances.metrics import metric_named
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.voting.tally import SparseTally
+from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS, check_size
 from treevote.phrases import listed
@@ -29,6 +30,7 @@ from treevote.protocol.steps.numbering import about_changes, earlier_numbers, nu
 from treevote.protocol.steps.roll_call import call_roll
 from treevote.protocol.steps.score import Deliver, score_nodes
 from treevote.protocol.tree import Tree, run_in_process
+from treevote.views.decision import Rule
 from treevote.views.model import Model
 
 
@@ -92,8 +94,12 @@ async def run(tree: Tree, options: Options) -> Outcome:
     odd = about_odd_nodes([node.name for node in nodes if node.odd])
     numbered = np.array([-1, *clusters], np.int32)[consensus.labels]
     changes = [] if earlier is None else about_changes(numbered, earlier, names)
+    rule = None
+    if weights_by_name := {voter.name: voter.weight for voter in job.voters if voter.has_view}:
+        windows = window_numbers(roll.ids, options.period.window_ms)[labelled] if roll.ids and options.period else None
+        rule = Rule.of(clusters, weights_by_name, options.min_nodes, windows, numbered)
     return Outcome(
-        options=msgspec.structs.replace(options, align_to=None),
+        options=msgspec.structs.replace(options, align_to=None, examples=None),
         ids=roll.ids,
         labels=_among_all(numbered, labelled, -1),
         clusters=clusters,
@@ -112,6 +118,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         pair_shares=None if shares is None else shares[np.ix_(columns, columns)].round(4).tolist(),
         structure=verdict.structure,
         means=means,
+        rule=rule,
     )
 
 

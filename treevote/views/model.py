@@ -2,17 +2,21 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.voting.tally import blocks
+from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
 from treevote.limits import BLOCK_CELLS
+from treevote.views.decision import COSTS_PER_NAT, MAX_COST, Seen
 from treevote.views.discriminant import Discriminant, calibration, surprises
+from treevote.views.features import Features
 from treevote.views.k_means import k_means, nearest
 from treevote.views.scaling import Projection, Scaler
 from treevote.views.several import evenly
@@ -21,9 +25,6 @@ from treevote.views.view import View
 # An object is unfamiliar to a fleet if it is to this share of its voters. A new state need not show in every sensor,
 # but one broken sensor of many should not blind the rest.
 UNFAMILIAR_SHARE = 1 / 3
-COSTS_PER_NAT = 8
-# However sure one node is, it cannot overrule many that are fairly sure.
-MAX_COST = 12 * COSTS_PER_NAT
 # A cluster need not be round, so it is modelled in up to this many parts, with this many objects for each.
 _PARTS_PER_CLUSTER = 6
 _OBJECTS_PER_PART = 25
@@ -55,11 +56,26 @@ class Model:
     projection: Projection
     discriminant: Discriminant  # of the parts
     parts: Parts
+    recipe: bytes = b""  # how the reader made the features that it learnt from
+
+    @classmethod
+    def of_timeline(cls, features: Features, numbers: Array, states: Array, clusters: Sequence[int]) -> Self:
+        """The model of a log whose windows of these ascending `numbers` had these states, where among `clusters`."""
+        assert features.ids is not None and features.window_ms  # noqa: PT018
+        with one_thread():
+            view, objects = View.of(features.values, features.names, 0)
+        own, is_known = window_numbers(features.ids, features.window_ms)[objects], np.isin(states, clusters)
+        _, rows, places = np.intersect1d(own, numbers[is_known], return_indices=True)
+        if len(rows) < 2:
+            raise InputError("Its log has too few of the timeline's windows to learn from.")
+        labels = np.searchsorted(clusters, states[is_known][places]) + 1
+        return replace(cls.learn(view, rows, labels, len(clusters)), recipe=features.recipe)
 
     @classmethod
     def learn(cls, view: View, rows: Array, labels: Array, n_clusters: int) -> Self:
         """The model in which these rows of the view have these labels, from 1."""
         points, labels = view.points[rows].astype(np.float64), labels.astype(np.intp)
+        names = [getattr(each, "name", each) for each in view.columns]
         with one_thread():
             part_of, clusters = _divide(points @ Discriminant.fit(points, labels, n_clusters).whitening, labels)
             discriminant = Discriminant.fit(points, part_of + 1, len(clusters))
@@ -68,12 +84,30 @@ class Model:
             reaches = np.full(len(clusters), np.sqrt(points.shape[1]) + 3)
             np.maximum.at(reaches, part_of, np.sqrt(own))
             parts = Parts(clusters, reaches)
-            model = cls(view.columns, n_clusters, 1, view.scaler, view.projection, discriminant, parts)
+            model = cls(names, n_clusters, 1, view.scaler, view.projection, discriminant, parts)
             some = evenly(np.arange(len(points)), max(BLOCK_CELLS // len(clusters), 1))
             nats = model._surprises(discriminant.distances(points[some], part_of[some] + 1))
-        return replace(model, factor=max(calibration(nats, labels[some]), _LEAST_FACTOR))
+        factor = max(calibration(nats, labels[some]), _LEAST_FACTOR)
+        return replace(model, factor=factor, recipe=getattr(view, "recipe", b""))
 
-    def rate(self, values: Array) -> tuple[Array, Array]:
+    def rate(self, features: Any) -> Any:
+        """Each object's rating, uint8 of shape (n_objects, 1 + n_clusters): a `Seen`, then each cluster's cost.
+
+        Columns are matched by name, since a log may gain, lose or reorder them. One that is gone reads as empty.
+        """
+        if not isinstance(features, Features):
+            return self._rate_values(features)
+        places = {name: place for place, name in enumerate(features.names)}
+        if len(features.values) and not places.keys() & set(self.columns):
+            raise InputError("It has none of the columns that it learnt from.")
+        padded = np.column_stack([features.values, np.full(len(features.values), np.nan)])
+        values = padded[:, [places.get(name, -1) for name in self.columns]]
+        costs, unfamiliar = self._rate_values(values)
+        is_empty = np.isnan(values[:, ~np.isnan(self.scaler.median)]).all(axis=1)
+        seen = np.where(is_empty, Seen.NOTHING, np.where(unfamiliar, Seen.UNFAMILIAR, Seen.FAMILIAR))
+        return np.column_stack([seen, costs]).astype(np.uint8)
+
+    def _rate_values(self, values: Array) -> tuple[Array, Array]:
         """Each row's cost in each cluster, and whether it is unlike anything learnt.
 
         `values` has shape (n_objects, len(columns)), with NaN for an empty cell. The costs, uint8 of shape
@@ -120,6 +154,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         arrays = {f"{field}.{name}": value for field in _FIELDS for name, value in vars(getattr(self, field)).items()}
+        arrays["recipe"] = np.frombuffer(self.recipe, np.uint8)
         file = io.BytesIO()
         np.savez(file, columns=np.array(self.columns, str), n_clusters=self.n_clusters, factor=self.factor, **arrays)
         return file.getvalue()
@@ -132,6 +167,7 @@ class Model:
                     field: kind(**{name: file[f"{field}.{name}"] for name in kind.__annotations__})
                     for field, kind in _FIELDS.items()
                 }
+                fields["recipe"] = file["recipe"].tobytes() if "recipe" in file else b""
                 return cls(file["columns"].tolist(), int(file["n_clusters"]), float(file["factor"]), **fields)
         except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile):
             raise InputError("The stored model is damaged. Start another run to learn a new one.") from None
