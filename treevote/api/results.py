@@ -13,7 +13,7 @@ import numpy as np
 
 from treevote.api.containers import sorted_ids
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
+from treevote.errors import worded_for_python
 from treevote.files.output import check_writable, write_atomically
 from treevote.phrases import counted
 from treevote.protocol.outcome import Outcome
@@ -87,15 +87,13 @@ class Consensus:
         frame = pd.DataFrame(columns, self.ids)
         return frame.rename_axis("id") if frame.index.names == [None] else frame
 
+    @worded_for_python()
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the page that explains the result. Without `force`, it replaces only an earlier output of treevote."""
         from treevote.report.findings import Findings
         from treevote.report.page import render_report
 
-        try:
-            check_writable([Path(path)], [], force=force)
-        except InputError as error:
-            raise InputError(str(error).replace("--force", "force=True")) from None
+        check_writable([Path(path)], [], force=force)
         outcome = self._outcome
         if outcome.ids is None and self.ids is not None and (ids := sorted_ids(self.ids)):
             outcome = msgspec.structs.replace(outcome, ids=ids[0])
