@@ -96,3 +96,13 @@ def first_appearances(codes: Array, missing: int | None) -> Array:
     if missing is not None and missing < len(first):
         first[missing] = len(codes)
     return first.argsort()[: np.count_nonzero(first < len(codes))]
+
+
+def with_every_cluster(labels: Array, known: Array, k: int) -> Array:
+    """The labels, where each of the `k` clusters that has no object takes back those that `known` gives it."""
+    # A cluster that has taken its objects back keeps them, but may have emptied another.
+    for _ in range(k):
+        if not len(empty := np.flatnonzero(np.bincount(labels, minlength=k + 1)[1:] == 0)):
+            break
+        labels = np.where(np.isin(known, empty + 1), known, labels)
+    return labels

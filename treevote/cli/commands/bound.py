@@ -8,7 +8,7 @@ import typer
 from treevote.cli.commands.combine import run_by_round
 from treevote.cli.options import Files, Json, MethodFlags
 from treevote.cli.reading_flags import ReadingFlags
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.phrases import counted
 
 ConsensusOption = Annotated[
@@ -36,9 +36,14 @@ def bound(
     from treevote.report.findings import gap, number
 
     if consensus == "":
-        raise InputError("--consensus is empty. Give a file or a column.")
+        raise InputError("{option} is empty. Give a file or a column.", option=Option("consensus"))
     if consensus and (method.k is not None or method.method != MethodFlags.method):
-        raise InputError("--consensus is judged as it is. Leave out --k and --method, which are for finding one.")
+        raise InputError(
+            "{consensus} is judged as it is. Leave out {k} and {method}, which are for finding one.",
+            consensus=Option("consensus"),
+            k=Option("k"),
+            method=Option("method"),
+        )
     options = method.build()
     with progress() as tell:
         # Like a truth, the consensus is a clustering of the same objects that does not vote.
@@ -57,7 +62,7 @@ def bound(
         ("Objective", f"{number(certificate.objective)} (the sum of {certificate.metric} distances to the nodes)"),
         ("Lower bound", number(certificate.lower_bound)),
         ("Gap", gap(certificate)),
-        *(("Note", note) for note in loaded.notes),
+        *(("Note", str(note)) for note in loaded.notes),
     ]
     show(loaded.description, "")
     show_labelled([(text(label, "bold"), text(value)) for label, value in facts])

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -6,8 +8,10 @@ from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.voting import tally
+from treevote.ensemble.voting.ballot import Ballot
 from treevote.protocol.job import Options
 from treevote.protocol.methods.vote import ballots
+from treevote.protocol.methods.vote.waves import Standing
 from treevote.protocol.run import run_ensemble
 from treevote.simulation.fleet import run_simulated
 
@@ -85,3 +89,12 @@ def test_neither_the_tree_nor_the_way_that_labels_travel_changes_the_result(monk
         np.testing.assert_array_equal(outcome.confidence(), expected.confidence())
         scores.append([node.agreement for node in outcome.nodes])
     assert scores[0] == scores[1] == scores[2] == pytest.approx([node.agreement for node in expected.nodes], abs=0.08)
+
+
+def test_a_wave_counts_each_nodes_vote_and_scores_by_its_weight():
+    scores = np.array([[0, 0], [15, 5], [5, 15]], np.uint8)
+    voters = [SimpleNamespace(weight=weight) for weight in (1, 1, 3)]
+    standing = Standing(2, 1, SimpleNamespace(weights=[1, 1, 3]), None)
+    standing.add(list(np.array([[1], [1], [2]], np.uint8)), [Ballot(np.arange(3), scores)] * 3, voters)
+    assert (standing.votes.ravel().tolist(), standing.scores.ravel().tolist()) == ([2, 3], [45, 55])
+    assert [each.tolist() for each in standing.leaders()] == [[1], [10]]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.clustering import MISSING, Array, with_every_cluster
 from treevote.ensemble.matching import cross_count
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.sample import LabelSample
@@ -39,7 +39,10 @@ async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> Ve
         else:
             break
         verdict = await count_votes(tree, survey, solved)
-    return replace(verdict, labels=_with_every_cluster(verdict.labels, survey, solved.solution))
+    known = np.zeros(job.n_objects, verdict.labels.dtype)
+    known[survey.objects.among(job.n_objects)] = solved.solution
+    # The largest cluster takes the objects that got no vote.
+    return replace(verdict, labels=with_every_cluster(np.maximum(verdict.labels, 1), known, k))
 
 
 def _doubtful(survey: Survey, tally: SparseTally, weak: Array) -> Array:
@@ -74,13 +77,3 @@ def _completed(held: Array, other: Array) -> Array:
     """`held`, with each object that it lacks put where most of that object's cluster in `other` is."""
     table = cross_count(other, int(other.max()), held, int(held.max()))
     return np.where(held == MISSING, np.r_[MISSING, table.argmax(axis=1) + 1][other], held)
-
-
-def _with_every_cluster(counted: Array, survey: Survey, solution: Array) -> Array:
-    """The count's labels. A cluster that won no object keeps its sampled ones, and the largest takes the unvoted."""
-    labels = np.maximum(counted, 1)
-    objects = survey.objects.among(len(labels))
-    while len(empty := np.flatnonzero(np.bincount(labels, minlength=solution.max() + 1)[1:] == 0)):
-        members = np.isin(solution, empty + 1)
-        labels[objects[members]] = solution[members]
-    return labels
