@@ -20,14 +20,16 @@ from treevote.ensemble.distances.truth import score
 from treevote.ensemble.ids import Ids
 from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_labels_for
-from treevote.files.inputs.features import Features, read_features
+from treevote.files.inputs.features import read_features
 from treevote.files.logs.classes import read_classes
 from treevote.files.logs.options import LogOptions, window_ms_of
 from treevote.jobs.in_process import Held, NodeSettings
+from treevote.numerics.arrays import unit_rows
 from treevote.protocol.job import Options, SnapshotRequest
 from treevote.simulation.fleet import run_simulated
 from treevote.views import holding_of
-from treevote.views.spectral import spectral_embedding, unit_rows
+from treevote.views.features import Features
+from treevote.views.spectral import spectral_embedding
 from treevote.views.view import View
 
 PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "logs", "scale")
@@ -47,7 +49,7 @@ def nmi(labels: Array, truth: Clustering) -> float:
 
 
 def _points(values: Array) -> tuple[Array, Array]:
-    view, objects = View.of(values, [""] * values.shape[1], 0)
+    view, objects = View.of(Features.of_array(values), 0)
     return view.points, objects
 
 

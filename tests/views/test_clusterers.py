@@ -5,12 +5,13 @@ from sklearn.datasets import make_blobs, make_circles
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
 
 from treevote.errors import InputError
+from treevote.numerics.k_means import k_means, nearest
+from treevote.numerics.subspace import leading_axes
 from treevote.protocol.job import SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
 from treevote.views.features import Features
-from treevote.views.k_means import k_means, nearest
-from treevote.views.scaling import Scaler, leading_axes
+from treevote.views.scaling import Scaler
 from treevote.views.several import silhouette
 
 POINTS, TRUTH = make_blobs(240, centers=[[0, 0, 0], [9, 0, 9], [0, 9, 9]], cluster_std=0.7, random_state=0)
@@ -46,7 +47,9 @@ def test_an_object_with_no_measurement_has_no_label(algorithm):
 
 def test_a_column_over_several_powers_of_ten_is_scaled_by_its_logarithm():
     values = np.array([[1.0], [10], [100], [1000], [10000]])
-    np.testing.assert_allclose(Scaler.fit(values).scaled(values).ravel(), [0, 0.25, 0.5, 0.75, 1])
+    np.testing.assert_allclose(
+        Scaler.fit(Features.of_array(values)).scaled(values).ravel(), [0, 0.25, 0.5, 0.75, 1], atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(

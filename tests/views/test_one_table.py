@@ -3,13 +3,14 @@ import pytest
 
 from benchmarks.one_table import separated_blobs
 from treevote.ensemble.clustering import Clustering
+from treevote.views.features import Features
 from treevote.views.one_table import choose, has_structure, pair_shares, view_alone
 
 pytestmark = pytest.mark.slow
 
 
 def view_of(values):
-    return view_alone(values, list(map(str, range(values.shape[1]))), None, 0)[0]
+    return view_alone(Features.of_array(values), None, 0)[0]
 
 
 @pytest.mark.parametrize(("k", "n_features"), [(2, 20), (5, 2), (10, 5), (13, 5), (5, 60)])

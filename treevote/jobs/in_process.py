@@ -142,7 +142,7 @@ def _resampled(
     with one_thread():
         try:
             check_enough(table.values, given)
-            view, objects = one_table.view_alone(table.values, table.names, given, options.seed, settings.share_means)
+            view, objects = one_table.view_alone(table, given, options.seed, settings.share_means)
         except InputError as error:
             raise InputError(f"View {quoted(name)}: {error}") from None
         choice = one_table.choose(view, given, random)

@@ -10,9 +10,9 @@ from treevote.ensemble.clustering import MISSING, Array, canonical
 from treevote.ensemble.matching import cross_count
 from treevote.ensemble.solver.sample import LabelSample, by_size
 from treevote.ensemble.solver.solve import solve
-from treevote.views.k_means import k_means, nearest
-from treevote.views.scaling import leading_axes
-from treevote.views.spectral import unit_rows
+from treevote.numerics.arrays import unit_rows
+from treevote.numerics.k_means import k_means, nearest
+from treevote.numerics.subspace import leading_axes
 
 # The embedding's axes are weighted by these powers of their singular values. No one power suits all data.
 _POWERS = (1.5, 1, 2)

@@ -67,7 +67,7 @@ def holding_of(
     values, n_clusters = np.asarray(features.values, np.float64), n_clusters or request.k
     check_enough(values, n_clusters)
     with one_thread():
-        view, objects = View.of(values, features.names, request.seed, share_means)
+        view, objects = View.of(features, request.seed, share_means)
         found = cluster_view(view, values, objects, Algorithm(algorithm), n_clusters, request.seed)
     return hold(view, objects, found, len(values), features.ids)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import cross_count
+from treevote.numerics.arrays import cluster_means, evenly
+from treevote.numerics.k_means import k_means, nearest
+from treevote.numerics.subspace import leading_axes
 from treevote.views.clusterers import Algorithm, fit_one
-from treevote.views.discriminant import cluster_means
-from treevote.views.k_means import k_means, nearest
-from treevote.views.scaling import leading_axes
-from treevote.views.several import evenly
+from treevote.views.features import Features
 from treevote.views.view import View
 
 RESAMPLES = 50
@@ -108,18 +108,16 @@ def pair_shares(clusterings: Sequence[Clustering], labels: Array, k: int) -> Arr
     return np.where(seen > 0, joined / np.maximum(seen, 1), np.eye(k))
 
 
-def view_alone(
-    values: Array, columns: Sequence[str], k: int | None, seed: int, keep_values: bool = False
-) -> tuple[View, Array]:
+def view_alone(features: Features, k: int | None, seed: int, keep_values: bool = False) -> tuple[View, Array]:
     """As `View.of`, but in the table's own units if its columns could share them, and more clusters stand apart so.
 
     Giving each column the same range stretches one that holds only noise, until it hides clusters that lie in a row.
     """
-    scaled = View.of(values, columns, seed, keep_values)
+    scaled = View.of(features, seed, keep_values)
     one_scale = scaled[0].scaler.on_one_scale()
     if one_scale is None:
         return scaled
-    unscaled = View.of(values, columns, seed, keep_values, one_scale)
+    unscaled = View.of(features, seed, keep_values, one_scale)
 
     def most_apart(view: View) -> int:
         points, random = evenly(view.points, _GAP_OBJECTS), np.random.default_rng(seed % 2**64)

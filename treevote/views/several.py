@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
-from treevote.views.discriminant import squared_distances
-from treevote.views.k_means import k_means, nearest
-from treevote.views.spectral import spectral_embedding, unit_rows
+from treevote.numerics.arrays import Array, squared_distances, unit_rows
+from treevote.numerics.arrays import evenly as evenly
+from treevote.numerics.k_means import k_means, nearest
+from treevote.views.spectral import spectral_embedding
 
 # With more clusters than this, a node holds one clustering.
 MOST_CLUSTERS = 256
@@ -75,8 +75,3 @@ def silhouette(distances: Array, codes: Array) -> float:
     sums[own] = np.inf
     between = (sums / sizes).min(axis=1)
     return float(np.mean((sizes[codes] > 1) * (between - within) / np.maximum(np.maximum(between, within), 1e-12)))
-
-
-def evenly(rows: Array, most: int) -> Array:
-    """At most `most` of the rows, evenly spaced."""
-    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
-from treevote.ensemble.voting.tally import blocks
-from treevote.views.discriminant import squared_distances
+from treevote.numerics.arrays import Array, blocks, squared_distances
+from treevote.numerics.subspace import leading_vectors
 
 _NEIGHBOURS = 10
 # Each degree is padded by this share of the mean, so that small stray pieces do not take the leading vectors.
 _PADDING = 0.1
 _SPARE_VECTORS = 10
 _MOST_FILTERS = 20
-# The vectors have settled when a filter raises their values by less than this.
-_SETTLED = 1e-5
 _DEGREE = 12
 
 
@@ -28,21 +25,8 @@ def spectral_embedding(points: Array, n_vectors: int, random: np.random.Generato
     scale = 1 / np.sqrt(degrees + _PADDING * degrees.mean())
     graph = csr_array(graph * scale[:, None] * scale)
 
-    # A block of vectors under a Chebyshev filter: ARPACK misses repeated eigenvalues, which separate groups give.
-    vectors, cut = random.standard_normal((n_points, min(n_vectors + _SPARE_VECTORS, n_points))), 0.0
-    reached = -np.inf
-    for _ in range(_MOST_FILTERS):
-        centre, radius = (cut - 1) / 2, (cut + 1) / 2
-        earlier, vectors = vectors, (graph @ vectors - centre * vectors) / radius
-        for _ in range(_DEGREE - 1):
-            earlier, vectors = vectors, 2 * (graph @ vectors - centre * vectors) / radius - earlier
-        basis = np.linalg.qr(vectors)[0]
-        values, rotation = np.linalg.eigh(basis.T @ (graph @ basis))
-        vectors, cut = basis @ rotation[:, ::-1], max(values[0], 0)
-        before, reached = reached, values[-n_vectors:].mean()
-        if reached - before < _SETTLED:
-            break
-    return vectors[:, :n_vectors]
+    start = random.standard_normal((n_points, min(n_vectors + _SPARE_VECTORS, n_points)))
+    return leading_vectors(graph.dot, start, n_vectors, _MOST_FILTERS, _DEGREE, floor=-1)[0]
 
 
 def neighbours(points: Array, count: int) -> Array:
@@ -53,7 +37,3 @@ def neighbours(points: Array, count: int) -> Array:
         distances[np.arange(len(distances)), np.arange(block.start, block.stop)] = np.inf
         found[block] = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return found
-
-
-def unit_rows(matrix: Array) -> Array:
-    return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
 from treevote.ensemble.randomness import random_bytes
-from treevote.ensemble.voting.tally import blocks
+from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
+from treevote.numerics.arrays import Array, blocks, evenly
+from treevote.views.features import Feature, Features
 from treevote.views.scaling import Projection, Scaler
-from treevote.views.several import evenly
 
 _DIMENSIONS = 20
 _PROJECTION_CELLS = 10_000_000
@@ -21,20 +21,28 @@ _PROJECTION_CELLS = 10_000_000
 class View:
     """Its rows are the objects that have some value, in an order that depends on their values alone."""
 
-    columns: list[str]
+    features: Sequence[Feature]
     scaler: Scaler
     projection: Projection
     points: Array  # (n_rows, n_dimensions), float32
     values: Array | None  # the measurements of those rows, kept only to share their means
+    window_ms: int | None = None
+    numbers: Array | None = None  # each row's window number, if the objects are windows
+    recipe: bytes = b""
+
+    @property
+    def columns(self) -> list[str]:
+        return [feature.name for feature in self.features]
 
     @classmethod
     def of(
-        cls, values: Array, columns: Sequence[str], seed: int, keep_values: bool = False, scaler: Scaler | None = None
+        cls, features: Features, seed: int, keep_values: bool = False, scaler: Scaler | None = None
     ) -> tuple[Self, Array]:
-        """The view, and the object that each of its rows is. NaN in `values` is an empty cell."""
+        """The view, and the object that each of its rows is."""
+        values = np.asarray(features.values, np.float64)
         if np.isinf(values).any():
             raise InputError("Some measurements are infinite. Leave those cells empty.")
-        scaler = scaler or Scaler.fit(values)
+        scaler = scaler or Scaler.fit(features)
         objects = _shuffled(values, seed)
         sample = evenly(objects, max(_PROJECTION_CELLS // max(values.shape[1], 500), 1_000))
         # The extremes are added, since a column that is nearly constant may be so throughout a sample.
@@ -45,7 +53,11 @@ class View:
         points = np.empty((len(objects), projection.axes.shape[1]), np.float32)
         for block in blocks(len(objects), values.shape[1]):
             points[block] = projection.of(scaler.scaled(values[objects[block]]))
-        return cls(list(columns), scaler, projection, points, values[objects] if keep_values else None), objects
+        kept, numbers = values[objects] if keep_values else None, None
+        if features.window_ms is not None and features.ids is not None:
+            numbers = window_numbers(features.ids, features.window_ms)[objects]
+        view = cls(features.columns, scaler, projection, points, kept, features.window_ms, numbers, features.recipe)
+        return view, objects
 
 
 def _shuffled(values: Array, seed: int) -> Array:

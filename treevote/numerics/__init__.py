@@ -1,0 +1,1 @@
+"""Numerical routines on plain arrays, in NumPy: importing scikit-learn would double a node's memory."""
