@@ -5,6 +5,7 @@ from sklearn.datasets import make_circles
 from treevote.ensemble.clustering import MISSING
 from treevote.errors import InputError
 from treevote.views.discriminant import Discriminant
+from treevote.views.features import Features
 from treevote.views.model import Model
 from treevote.views.view import View
 
@@ -16,7 +17,7 @@ def states(truth, seed):
 
 
 def learnt(values, truth, n_clusters=3):
-    view, objects = View.of(values, list("xyz")[: values.shape[1]], 0)
+    view, objects = View.of(Features.of_array(values, None, list("xyz")[: values.shape[1]]), 0)
     return Model.learn(view, np.arange(len(objects)), truth[objects] + 1, n_clusters)
 
 

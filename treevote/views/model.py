@@ -63,7 +63,7 @@ class Model:
         """The model of a log whose windows of these ascending `numbers` had these states, where among `clusters`."""
         assert features.ids is not None and features.window_ms  # noqa: PT018
         with one_thread():
-            view, objects = View.of(features.values, features.names, 0)
+            view, objects = View.of(features, 0)
         own, is_known = window_numbers(features.ids, features.window_ms)[objects], np.isin(states, clusters)
         _, rows, places = np.intersect1d(own, numbers[is_known], return_indices=True)
         if len(rows) < 2:
