@@ -1,6 +1,7 @@
 """What an operator asks a coordinator for, and is told about it."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
@@ -9,7 +10,7 @@ from treevote.coordinator.roster import Member
 from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options
-from treevote.protocol.timeline import Window
+from treevote.protocol.timeline import Example, Window
 from treevote.wire.messages import Data
 
 
@@ -20,6 +21,37 @@ class RunRequest(msgspec.Struct, frozen=True, eq=False):
     min_nodes: int | None = None  # by default, a majority of the enrolled nodes, other than relays
     timeout_s: float | None = None  # for all of it: waiting, queueing and running
     live: bool = False  # go on labelling new windows with what the run learns
+    examples: list[Example] = []  # for this run alone, beside those that are stored
+
+
+class Cause(StrEnum):
+    """Why a node casts no useful vote, or why windows get no state. The values are labels of a metric."""
+
+    OFFLINE = "offline"
+    NO_MODEL = "no_model"
+    CLOCK = "clock"
+    LOG = "log"  # the node says what is wrong with its log
+    SILENT = "silent"  # it has had no reading in the latest windows
+    UNFAMILIAR = "unfamiliar"  # it alone finds the latest windows unlike anything learnt
+    TOO_FEW_VOTERS = "too_few_voters"
+    COORDINATOR_CLOCK = "coordinator_clock"
+    COORDINATOR_DISK = "coordinator_disk"
+
+
+class Stall(msgspec.Struct, frozen=True):
+    cause: Cause
+    node: str | None  # None for the last three causes, which are the whole fleet's
+    words: str  # whole sentences, with the node's name and the way out
+
+
+class Why(msgspec.Struct, frozen=True):
+    """How the nodes voted on one live window. Where it has no cluster, every node that chose one is `against`."""
+
+    window: Window
+    agreed: list[str]
+    against: dict[str, int]  # with the cluster that each chose
+    unfamiliar: list[str]
+    absent: list[str]
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -43,6 +75,7 @@ class LiveStatus(msgspec.Struct, frozen=True):
     current: Window | None
     unfamiliar_share: float  # of the latest windows
     should_learn_again: bool
+    earlier_run: int | None = None  # that was live before, if it is still stored
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -52,6 +85,8 @@ class Status(msgspec.Struct, frozen=True):
     n_waiting: int  # runs that were asked for and have not begun
     runs: list[RunRecord]  # the latest few, newest first
     live: LiveStatus | None = None
+    stalls: list[Stall] = []
+    held_back: RunRecord | None = None  # the latest run that was meant to take over, if it did not. See its `error`
 
 
 def describe(member: Member, parent: str | None, gateway: str | None) -> NodeStatus:
