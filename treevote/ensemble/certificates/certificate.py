@@ -10,6 +10,7 @@ import numpy as np
 
 from treevote.ensemble.certificates.bounds import ROUNDING, linear_program_bound, minority_bound, variance_bound
 from treevote.ensemble.certificates.custom_distance import CustomDistance, own_distances
+from treevote.ensemble.certificates.triangles import MAX_PATTERNS, relax
 from treevote.ensemble.clustering import MISSING, Array, Clustering, canonical
 from treevote.ensemble.coassociation.patterns import Patterns
 from treevote.ensemble.distances.metrics import metric_named
@@ -17,7 +18,7 @@ from treevote.ensemble.distances.pairwise import distance_matrix, distances_to
 from treevote.errors import InputError
 from treevote.phrases import counted
 
-Proof = Literal["linear program", "variance", "minority votes"]
+Proof = Literal["linear program", "variance", "minority votes", "triangle cuts"]
 _LINEAR_PROGRAM: Proof = "linear program"
 
 # A smaller gap than this is the room that the bounds leave for rounding.
@@ -159,7 +160,9 @@ def _best_bound(
         if work <= MAX_PAIR_WORK:
             # Pair by pair, the linear program can never beat this.
             parts = _parts(patterns, consensus, voters) if work > QUICK_WORK else None
-            return minority_bound(patterns, weights, parts, _ALLOWANCE * objective), "minority votes", 1
+            votes = minority_bound(patterns, weights, parts, _ALLOWANCE * objective)
+            cuts = relax(patterns, weights, objective).bound if len(patterns) <= MAX_PATTERNS else votes
+            return (cuts, "triangle cuts", 1) if cuts > votes else (votes, "minority votes", 1)
 
     program = variance = Fraction(0)
     n_groups = _n_groups(

@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from treevote.ensemble.certificates.triangles import MAX_PATTERNS, relax
 from treevote.ensemble.clustering import Clustering, canonical
+from treevote.ensemble.coassociation.patterns import Patterns
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.median.search import find_median
 from treevote.ensemble.voting.tally import tally_toward
@@ -22,10 +24,18 @@ from treevote.protocol.tree import Tree, run_in_process
 
 
 async def median(tree: Tree, job: Job) -> Verdict:
-    """Never worse than `vote` or `geometric` with as many clusters, since it starts from them among others."""
+    """Never worse than `vote` or `geometric` with as many clusters, since it starts from them among others.
+
+    Under `mirkin`, a clustering that the linear program proves best is the result, unless another `k` is asked for.
+    """
     clusterings = await gather(tree, job)
     k, metric = job.options.k, job.options.metric
-    verdicts = []
+    weights, relaxed, verdicts = np.array(job.weights), [], []
+    if metric == "mirkin" and len(patterns := Patterns.of(clusterings)) <= MAX_PATTERNS:
+        relaxation = relax(patterns, weights)
+        relaxed = [best := patterns.clustering(relaxation.clusters)]
+        if relaxation.is_best and k in (None, best.n_clusters):
+            return Verdict(best.labels, tally_toward(best, clusterings, job.weights))
     if k is None:
         verdicts.append(_rehearse(vote, tree, job, clusterings, None))
         k = canonical(verdicts[0].labels).n_clusters
@@ -34,7 +44,7 @@ async def median(tree: Tree, job: Job) -> Verdict:
         with suppress(InputError):
             verdicts.append(_rehearse(method, tree, job, clusterings, its_k))
     rivals = [canonical(verdict.labels) for verdict in verdicts]
-    consensus = find_median(clusterings, np.array(job.weights), k, metric, rivals, job.options.seed)
+    consensus = find_median(clusterings, weights, k, metric, rivals + relaxed, job.options.seed)
 
     evidence, notes = (verdicts[0].evidence, list(verdicts[0].notes)) if verdicts else ((), [])
     if rivals and _largest_share(consensus) > 0.9 > 1.2 * _largest_share(rivals[0]):
