@@ -1,17 +1,16 @@
 """The options that turn the outlets on, checked before the coordinator starts."""
 
 import re
-import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult
 
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
+from treevote.runtime.broker import Broker, split_url
 from treevote.wire.address import LOOPBACK, Address
 
 HTTP_PORT = 7480
 
-_BROKER_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _WEB_PORTS = {"http": 80, "https": 443}
 # Home Assistant allows no other characters in the ids that are made from it.
 _PREFIX = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
@@ -21,25 +20,6 @@ _PREFIX = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
 class Site:
     listen: Address
     url: SplitResult | None = None  # where browsers find it, spelt as they spell an origin
-
-
-@dataclass(frozen=True)
-class Broker:
-    address: Address
-    prefix: str = "treevote"
-    user: str | None = None
-    password_file: Path | None = None
-    tls: ssl.SSLContext | None = None
-
-    def password(self) -> str | None:
-        """Read anew for each connection. An empty file means that there is none."""
-        if self.password_file is None:
-            return None
-        try:
-            return self.password_file.read_text("utf-8-sig").rstrip("\r\n") or None
-        except (OSError, UnicodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise InputError(f"Cannot read --mqtt-password-file {self.password_file}: {cause}.") from None
 
 
 @dataclass(frozen=True)
@@ -57,7 +37,11 @@ class OutletSettings:
         mqtt_ca_file: Path | None = None,
     ) -> "OutletSettings":
         if http_url and not http:
-            raise InputError("--http-url says where the page of --http is found. Add --http, such as --http 7480.")
+            raise InputError(
+                "{url} says where the page is found. Add {http}.",
+                url=Option("http_url"),
+                http=Option("http", str(HTTP_PORT)),
+            )
         return cls(
             _site(http, http_url) if http else None, _broker(mqtt, mqtt_password_file, mqtt_ca_file) if mqtt else None
         )
@@ -68,41 +52,19 @@ def _site(http: str, http_url: str | None) -> Site:
     listen = Address.parse(f"{LOOPBACK}:{http.removeprefix(':')}" if is_port else http, HTTP_PORT)
     if not http_url:
         return Site(listen)
-    url = _split(http_url, _WEB_PORTS)
+    url = split_url(http_url, _WEB_PORTS)
     if url is None or url.username is not None:
-        raise InputError("--http-url must be an address such as https://treevote.example.org/.")
+        raise InputError("{url} must be an address such as https://treevote.example.org/.", url=Option("http_url"))
     netloc = url.netloc.lower().removesuffix(f":{_WEB_PORTS[url.scheme]}")
     return Site(listen, url._replace(netloc=netloc, path=url.path.rstrip("/") + "/"))
 
 
 def _broker(text: str, password_file: Path | None, ca_file: Path | None) -> Broker:
-    """No message quotes the URL, which may hold a password."""
-    url = _split(text, _BROKER_PORTS)
-    if url is None:
-        raise InputError("--mqtt must be mqtt://[USER@]HOST[:PORT][/PREFIX], or the same with mqtts:// for TLS.")
-    if url.password is not None:
-        raise InputError("Other users can see a password in --mqtt. Put it in a file, and give --mqtt-password-file.")
-    prefix = url.path.strip("/") or Broker.prefix
+    """The broker's topic is the prefix of those that are published."""
+    broker = Broker.parse(text, Option("mqtt"), password_file, ca_file)
+    prefix = broker.topic.strip("/") or "treevote"
     if not _PREFIX.fullmatch(prefix):
-        raise InputError("The topics' prefix in --mqtt may have only letters, digits, -, _ and /.")
-    if ca_file and url.scheme != "mqtts":
-        raise InputError("--mqtt-ca-file is for TLS. Start --mqtt with mqtts://.")
-    try:
-        tls = ssl.create_default_context(cafile=ca_file) if url.scheme == "mqtts" else None
-    except OSError as error:
-        cause = "it holds no certificate in PEM form" if isinstance(error, ssl.SSLError) else error.strerror
-        raise InputError(f"Cannot use --mqtt-ca-file {ca_file}: {cause}.") from None
-    address = Address(str(url.hostname), url.port or _BROKER_PORTS[url.scheme])
-    broker = Broker(address, prefix, unquote(url.username or "") or None, password_file, tls)
-    if broker.password() and not broker.user:
-        raise InputError("A password needs a user's name, as in --mqtt mqtt://USER@HOST.")
-    return broker
-
-
-def _split(text: str, ports: dict[str, int]) -> SplitResult | None:
-    try:
-        url = urlsplit(text)
-        is_valid = url.scheme in ports and url.hostname and url.hostname.encode("idna") and url.port != 0
-    except ValueError:
-        return None
-    return url if is_valid and not (url.query or url.fragment) else None
+        raise InputError(
+            "The topics' prefix in {option} may have only letters, digits, -, _ and /.", option=Option("mqtt")
+        )
+    return replace(broker, topic=prefix)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.runtime.state_folder import write_secret
 
 ADDRESS_FILE = "page.url"
@@ -45,7 +45,11 @@ def page_address(state: Path) -> str:
     try:
         address, token = ((state / name).read_text().strip() for name in (ADDRESS_FILE, Role.OPERATOR.value))
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"No coordinator serves a page from {state}. Start it with --http 7480.") from None
+        raise InputError(
+            "No coordinator serves a page from {state}. Start it with {option}.",
+            state=state,
+            option=Option("http", "7480"),
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Run as the user that owns it.") from None
     return f"{address}#token={token}"

@@ -66,7 +66,7 @@ class FleetMetrics(Collector):
         yield _family("unfamiliar_ratio", "The share of the latest windows that are unfamiliar.", live.unfamiliar_share)
         yield _family("should_learn_again", "1 if too many windows are unfamiliar.", live.should_learn_again)
         if window := live.current:
-            state = GaugeMetricFamily("treevote_state", "1 for the current state.", labels=["cluster", "name"])
+            state = GaugeMetricFamily("treevote_state", "1 for the current state.", labels=["number", "name"])
             for number, name in self.states.items():
                 state.add_metric([str(number), name or ""], number == window.cluster)
             yield state

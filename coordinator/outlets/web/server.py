@@ -19,7 +19,7 @@ from treevote.coordinator.outlets.web.page import SCRIPT_DIGEST, sign_in_page
 from treevote.coordinator.outlets.web.routes import Routes
 from treevote.coordinator.outlets.web.watch import Watch
 from treevote.coordinator.service import OperatorService
-from treevote.errors import InputError, RunError
+from treevote.errors import InputError, Option, RunError
 from treevote.runtime.state_folder import write_secret
 from treevote.wire.address import Address
 
@@ -67,7 +67,12 @@ async def serve_site(service: OperatorService, state: Path, site: Site) -> Async
             await web.TCPSite(runner, site.listen.host, site.listen.port).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise InputError(f"Cannot serve the page on {site.listen}: {cause}. Choose another with --http.") from None
+            raise InputError(
+                "Cannot serve the page on {address}: {cause}. Choose another with {option}.",
+                address=site.listen,
+                cause=cause,
+                option=Option("http"),
+            ) from None
         host = socket.gethostname() if site.listen.is_everywhere else site.listen.host
         address = site.url.geturl() if site.url else f"http://{Address(host, runner.addresses[0][1])}/"
         write_secret(state / ADDRESS_FILE, address)

@@ -73,6 +73,26 @@ class Mosquitto:
             yield client.messages
 
 
+def tls_listener(broker, folder):
+    """Mosquitto's settings for TLS on port 18831 and the user "me" with the password "right", and its authority's file.
+
+    As in mosquitto-tls(7), the authority lists no key usage.
+    """
+    new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    (folder / "names").write_text(f"subjectAltName=IP:{broker.host}")
+    for command in (
+        f"openssl req -x509 {new_key} -subj /CN=authority -extensions v3_ca -keyout ca.key -out ca.crt",
+        f"openssl req {new_key} -subj /CN=broker -keyout server.key -out server.csr",
+        "openssl x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -extfile names -out server.crt",
+        "mosquitto_passwd -b -c users me right",
+    ):
+        name, *arguments = command.split()
+        subprocess.run([program(name), *arguments], cwd=folder, check=True, capture_output=True)
+    files = {"certfile": "server.crt", "keyfile": "server.key", "password_file": "users"}
+    lines = [f"listener 18831 {broker.host}", *(f"{setting} {folder / name}" for setting, name in files.items())]
+    return lines, folder / "ca.crt"
+
+
 class Tab:
     """One page of Chromium, driven through its DevTools protocol."""
 

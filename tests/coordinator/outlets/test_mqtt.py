@@ -3,20 +3,24 @@ import gc
 import json
 import re
 import signal
-import subprocess
+from contextlib import suppress
+from types import SimpleNamespace
 
 import jinja2
 import pytest
 from msgspec.structs import replace
 
 from tests.coordinator.outlets.hub import WINDOW_MS, open_hub
-from tests.coordinator.outlets.peers import Mosquitto, program, until
+from tests.coordinator.outlets.peers import Mosquitto, tls_listener, until
 from tests.fleets import made_ensemble, sources_of
+from treevote.coordinator.client import ask
 from treevote.coordinator.events import WindowDecided
+from treevote.coordinator.outlets import freshness
 from treevote.coordinator.outlets.mqtt import MAX_QUEUED, publishing
 from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.protocol.job import Options
 from treevote.protocol.timeline import UNFAMILIAR
+from treevote.wire.messages import StopLive
 
 pytestmark = pytest.mark.slow
 
@@ -72,8 +76,8 @@ async def test_a_frozen_broker_holds_up_no_run_and_the_queue_stays_bounded(broke
         open_hub(tmp_path, sources_of(made_ensemble(3))) as hub,
         publishing(hub.service, hub.state, settings) as publisher,
     ):
-        await hub.learn()
         await becomes(broker, b"online")
+        await hub.learn()
         process.send_signal(signal.SIGSTOP)
         current = await hub.decide(2)
         for age in range(1, 3 * MAX_QUEUED):
@@ -125,23 +129,81 @@ async def test_home_assistant_is_told_of_sensors_whose_templates_read_the_state(
 # paho leaves the socket of a failed handshake to the garbage collector.
 @pytest.mark.filterwarnings("ignore:unclosed <ssl.SSLSocket:ResourceWarning")
 async def test_over_tls_the_certificate_and_the_password_must_both_be_right(broker, tmp_path, caplog):
-    key, certificate, users, secret = (tmp_path / name for name in ("key", "certificate", "users", "secret"))
-    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
-    names = ["-subj", "/CN=broker", "-addext", f"subjectAltName=IP:{broker.host}"]
-    for command in (
-        [program("openssl"), "req", "-x509", *new_key, *names, "-out", certificate],
-        [program("mosquitto_passwd"), "-b", "-c", users, "me", "right"],
-    ):
-        await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
-    secret.write_text("wrong\n")
-    lines = [f"listener 18831 {broker.host}", f"certfile {certificate}", f"keyfile {key}", f"password_file {users}"]
+    lines, authority = tls_listener(broker, tmp_path)
+    (secret := tmp_path / "secret").write_text("wrong\n")
     options = {"mqtt": f"mqtts://me@{broker.host}:18831", "mqtt_password_file": secret}
 
     async with broker.serving(*lines):
         async with open_hub(tmp_path, **options):
             await until(lambda: asyncio.sleep(0, "certificate verify failed" in caplog.text))
-        async with open_hub(tmp_path, **options, mqtt_ca_file=certificate):
+        async with open_hub(tmp_path, **options, mqtt_ca_file=authority):
             await until(lambda: asyncio.sleep(0, "Not authorized" in caplog.text))
             secret.write_text("right\n")
             await becomes(broker, b"online")
     gc.collect()
+
+
+async def test_a_state_is_unavailable_after_three_silent_windows_and_once_labelling_stops(
+    broker, tmp_path, monkeypatch
+):
+    now = SimpleNamespace(s=0.0)
+    monkeypatch.setattr(freshness, "time", SimpleNamespace(time=freshness.time.time, monotonic=lambda: now.s))
+    async with (
+        broker.serving(),
+        broker.subscribed("treevote/availability") as messages,
+        open_hub(tmp_path, mqtt=broker.url) as hub,
+    ):
+        assert (await anext(messages)).payload == b"online"
+        await hub.learn()  # its last window is an hour old
+        assert (await anext(messages)).payload == b"offline"
+        await hub.decide(1)
+        assert (await anext(messages)).payload == b"online"
+        async with broker.subscribed("treevote/state") as states:
+            await anext(states)
+            now.s += 3 * WINDOW_MS / 1000 - 0.05
+            await hub.service.name(1, "a new name is no new window")
+            await anext(states)
+        assert not len(messages)
+        now.s += 0.05
+        assert (await anext(messages)).payload == b"offline"
+        await hub.decide(2)
+        assert (await anext(messages)).payload == b"online"
+        await ask(hub.state, StopLive(), bool)
+        assert (await anext(messages)).payload == b"offline"
+
+
+async def test_two_fleets_with_the_same_host_and_state_path_do_not_evict_each_other(broker, tmp_path, monkeypatch):
+    identifiers = []
+    for name in ("one", "other", "one"):
+        async with open_hub(tmp_path / name) as hub:
+            (tmp_path / "state").unlink(missing_ok=True)
+            (tmp_path / "state").symlink_to(hub.state)
+            settings = OutletSettings.parse(mqtt=broker.url).broker
+            async with publishing(hub.service, tmp_path / "state", settings) as publisher:
+                identifiers.append(publisher.identifier)
+    assert identifiers[0] == identifiers[2] != identifiers[1]
+
+
+async def test_a_broker_that_hangs_up_on_home_assistants_topics_still_gets_every_state(broker, tmp_path):
+    denied = asyncio.Event()
+
+    async def pipe(reader, writer):
+        with suppress(ConnectionError):
+            while (data := await reader.read(65536)) and b"homeassistant/" not in data:
+                writer.write(data)
+            if data:
+                denied.set()
+        writer.close()
+
+    async def strict(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection(broker.host, broker.port)
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    async with broker.serving(), await asyncio.start_server(strict, "127.0.0.1", 0) as front:
+        url = f"mqtt://127.0.0.1:{front.sockets[0].getsockname()[1]}"
+        async with open_hub(tmp_path, mqtt=url) as hub, broker.subscribed("treevote/state") as states:
+            await denied.wait()
+            await hub.learn()
+            assert await heard(states) == (await hub.service.current()).summary()
+            for code in (1, 2):
+                assert (await hub.decide(code)).summary() == await heard(states)

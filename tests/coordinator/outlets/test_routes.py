@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 from urllib.parse import urlsplit
 
@@ -66,9 +67,19 @@ async def test_the_metrics_follow_the_current_state(tmp_path):
         await hub.service.name(1, 'a "b" \\')
         metrics = await scraped(hub)
         states = {key[1:]: value for key, value in metrics.items() if key[0] == "treevote_state"}
-        assert states == {("0", ""): 0, ("1", 'a "b" \\'): 1, ("2", ""): 0}
+        assert states == {("", "0"): 0, ('a "b" \\', "1"): 1, ("", "2"): 0}
         assert (metrics["treevote_state_confidence_ratio",], metrics["treevote_unfamiliar_ratio",]) == (0.6, 0.5)
         assert (metrics["treevote_windows_total",], metrics["treevote_unfamiliar_windows_total",]) == (3, 1)
+
+
+async def test_a_node_that_is_out_of_touch_is_down_and_no_label_is_one_that_prometheus_targets_have(tmp_path):
+    async with open_hub(tmp_path, sources_of(made_ensemble(2)), http="0") as hub:
+        await hub.learn()
+        await hub.fleet.stop("b")
+        await hub.fleet.until(lambda roster: roster.n_online == 1)
+        metrics = await scraped(hub)
+        assert (metrics["treevote_node_up", "a"], metrics["treevote_node_up", "b"]) == (1, 0)
+        assert not re.search(r"[{,](cluster|job|instance)=", await (await hub.ask("GET", "metrics")).text())
 
 
 async def test_the_timeline_is_served_whole_or_between_two_times(tmp_path):

@@ -18,7 +18,7 @@ def test_a_port_alone_means_loopback(given, address):
 def test_a_brokers_url_gives_its_user_port_and_prefix(tmp_path):
     (tmp_path / "secret").write_bytes(b" pass word \r\n")
     broker = OutletSettings.parse(mqtt="mqtts://me%40home@hub/site/a/", mqtt_password_file=tmp_path / "secret").broker
-    assert (str(broker.address), broker.prefix, broker.user) == ("hub:8883", "site/a", "me@home")
+    assert (str(broker.address), broker.topic, broker.user) == ("hub:8883", "site/a", "me@home")
     assert (broker.password(), broker.tls.check_hostname) == (" pass word ", True)
 
 

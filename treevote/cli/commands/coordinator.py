@@ -6,14 +6,16 @@ from typing import Annotated
 import typer
 
 from treevote.choices import COORDINATOR_PORT
+from treevote.cli.broker_flags import BrokerFlags, broker_option
 from treevote.cli.logs import LogFormat, Logs, start_logging
 from treevote.cli.options import CoordinatorState, Json, OwnState, address_option, panel
 from treevote.errors import RunError
 
-_outlets = panel("Outlets")
+_page = panel("The page")
 
 
 def coordinator(
+    *,
     state: OwnState,
     listen: Annotated[str, address_option("Where to listen.")] = f"0.0.0.0:{COORDINATOR_PORT}",
     advertise: Annotated[
@@ -23,14 +25,13 @@ def coordinator(
         Path | None, typer.Option(metavar="PATH", help="Also keep the join token here, outside the state folder.")
     ] = None,
     http: Annotated[
-        str | None, _outlets("[HOST:]PORT", "Serve the page, its API and /metrics. A port alone means loopback.")
+        str | None, _page("[HOST:]PORT", "Serve the page, its API and /metrics. A port alone means loopback.")
     ] = None,
-    http_url: Annotated[str | None, _outlets("URL", "Where browsers find the page, if behind a proxy.")] = None,
+    http_url: Annotated[str | None, _page("URL", "Where browsers find the page, if behind a proxy.")] = None,
     mqtt: Annotated[
-        str | None, _outlets("URL", "Publish each window to mqtt[s]://[USER@]HOST[:PORT][/PREFIX].")
+        str | None, broker_option("URL", "Publish each window to mqtt[s]://[USER@]HOST[:PORT][/PREFIX].")
     ] = None,
-    mqtt_password_file: Annotated[Path | None, _outlets("PATH", "A file with the broker's password.")] = None,
-    mqtt_ca_file: Annotated[Path | None, _outlets("PATH", "Trust this authority's certificate for the broker.")] = None,
+    broker: BrokerFlags,
     log_format: Logs = LogFormat.PLAIN,
 ) -> None:
     """Run the coordinator. It writes the token that nodes join with to DIR/join.token."""
@@ -41,7 +42,7 @@ def coordinator(
 
     start_logging(log_format)
     advertised = Address.parse(advertise, ANY_PORT) if advertise else None
-    outlets = OutletSettings.parse(http, http_url, mqtt, mqtt_password_file, mqtt_ca_file)
+    outlets = OutletSettings.parse(http, http_url, mqtt, broker.mqtt_password_file, broker.mqtt_ca_file)
     run_until_stopped(serve(state, Address.parse(listen, COORDINATOR_PORT), advertised, token_copy, outlets))
 
 

@@ -1,17 +1,22 @@
 """The node daemon."""
 
 import socket
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from treevote.choices import NODE_PORT
+from treevote.cli.broker_flags import BrokerFlags
 from treevote.cli.logs import LogFormat, Logs, start_logging
 from treevote.cli.options import OwnState, address_option
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
+from treevote.files.logs.options import moment_ms_of
+
+_KEEP = "90d"
 
 
 def node(
@@ -26,7 +31,15 @@ def node(
     ] = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Vote with the clustering in this file.")] = None,
     features: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Cluster this table, and vote with that.")
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="Cluster this table or log, and vote with that. Or record and cluster "
+            "mqtt[s]://[USER@]HOST[:PORT]/TOPIC, a serial port, or - for standard input.",
+        ),
+    ] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="AGE", help=f"How long such a record is kept. By default, {_KEEP}.")
     ] = None,
     relay: Annotated[bool, typer.Option("--relay", help="Have no data, and only relay for other nodes.")] = False,
     share_means: Annotated[
@@ -46,6 +59,7 @@ def node(
         address_option("Pass on, from here, the connections of nodes that have no route to the coordinator."),
     ] = None,
     log_format: Logs = LogFormat.PLAIN,
+    broker: BrokerFlags,
     view: ViewFlags,
     reading: ReadingFlags,
 ) -> None:
@@ -53,7 +67,10 @@ def node(
     from treevote.node.api import Node
     from treevote.node.sources.feature_file import FeatureFile
     from treevote.node.sources.label_file import LabelFile
+    from treevote.node.sources.record import Record
+    from treevote.node.sources.recorded import Recorded, feed_of
     from treevote.node.sources.source import NoData, Source
+    from treevote.runtime.signals import run_until_stopped
 
     if bool(labels) + bool(features) + relay != 1:
         raise InputError("Give the node one of --labels FILE, --features FILE and --relay.")
@@ -62,20 +79,26 @@ def node(
         raise InputError(
             f"--algorithm, --clusters, --share-means and the options for times are for --features. {other}."
         )
+    record = Record(state / "record", _seconds_of(keep or _KEEP))
+    feed = feed_of(features, record, broker.mqtt_password_file, broker.mqtt_ca_file) if features else None
+    if keep and not feed:
+        raise InputError(
+            "{keep} is for the record of a broker or a pipe. A log is its logger's to keep.", keep=Option("keep")
+        )
     source: Source = NoData()
     if labels:
         source = LabelFile(labels, reading.build())
     elif features:
-        source = FeatureFile(
-            features,
-            reading.build(),
-            view.build_algorithm(),
-            view.clusters,
-            log=view.build_log(),
-            share_means=share_means,
-        )
+        settings: dict[str, Any] = {
+            "reading": reading.build(),
+            "algorithm": view.build_algorithm(),
+            "n_clusters": view.clusters,
+            "log": view.build_log(),
+            "share_means": share_means,
+        }
+        source = Recorded(feed, record, **settings) if feed else FeatureFile(Path(features), **settings)
     start_logging(log_format)
-    Node(
+    serving = Node(
         source,
         name=socket.gethostname() if name is None else name,
         state=state,
@@ -84,4 +107,12 @@ def node(
         advertise=advertise,
         coordinator=coordinator,
         gateway=gateway,
-    ).run()
+    ).serve()
+    run_until_stopped(source.serve_beside(serving) if isinstance(source, Recorded) else serving)
+
+
+def _seconds_of(keep: str) -> int:
+    age_s = round(time.time() - moment_ms_of(keep, "--keep") / 1000)
+    if age_s < 1:
+        raise InputError("{keep} would keep nothing. Give an age such as 12h or 90d.", keep=Option("keep", keep))
+    return age_s

@@ -1,0 +1,35 @@
+"""Whether the newest decided window may still be called the current state. Every outlet goes by this rule."""
+
+import time
+
+from treevote.coordinator.events import Event, WindowDecided
+from treevote.coordinator.service import OperatorService
+
+_SILENT_WINDOWS, _LEAST_S = 3, 5.0  # both must have passed
+
+
+class Freshness:
+    """A window that is voted on live counts from its arrival, whatever its logs' clock says. Others, from their end."""
+
+    def __init__(self, service: OperatorService) -> None:
+        self._live = service.live
+        self._start_ms = self._live.current.start_ms if self._live.current else None
+        self._arrived_at: float | None = None
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, WindowDecided) and event.is_current and event.window.start_ms != self._start_ms:
+            plan, self._start_ms = self._live.plan, event.window.start_ms
+            self._arrived_at = time.monotonic() if plan and self._start_ms >= plan.first * plan.window_ms else None
+
+    def silent_s(self) -> float:
+        """How long it is since the last window."""
+        if self._arrived_at is not None:
+            return time.monotonic() - self._arrived_at
+        window = self._live.current
+        return abs(time.time() - (window.start_ms + window.length_ms) / 1000) if window else 0.0
+
+    def left_s(self) -> float:
+        """How much longer the state stays current if no window comes. It is 0 for one that is not current."""
+        if not (self._live.plan and self._live.current):
+            return 0.0
+        return max(max(_SILENT_WINDOWS * self._live.plan.window_ms / 1000, _LEAST_S) - self.silent_s(), 0.0)

@@ -1,0 +1,98 @@
+"""Recording the readings that devices publish to an MQTT broker, as lines of a topic and its payload."""
+
+import asyncio
+import logging
+import re
+import secrets
+
+import aiomqtt
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from treevote.errors import InputError, Message, Option, Public
+from treevote.node.sources.record import Record
+from treevote.runtime.broker import Broker, stay_connected, until_lost
+
+MAX_PACKET_BYTES = 1_000_000  # a broker that speaks MQTT 5 does not even send a larger one
+MAX_TOPICS = 10_000
+
+# Commands, logs and descriptions of devices, as zigbee2mqtt, Tasmota, ESPHome and Home Assistant name them.
+_NO_READING = re.compile(
+    r"(^|/)(bridge|cmnd|discovery|discover)(/|$)|/(set|get)(/[^/]*)?$"
+    r"|/(command|config|debug|availability|LWT|INFO\d|RESULT|STATUS\d*|LOGGING|UPGRADE)$"
+)
+_PRESENCE = re.compile(r"(.+?)/(availability|LWT|status|bridge/state)")
+_ONLINE_OR_OFFLINE = re.compile(rb'(?:\{\s*"state":\s*")?(on|off)line(?:"\s*\})?', re.IGNORECASE)
+# A fleet that read its own state would vote for whatever it said last.
+_OWN_STATE = re.compile(rb'\{"id":"[^"]*","cluster":')
+_UNSUPPORTED_VERSION = 132
+
+log = logging.getLogger(__name__)
+
+
+class BrokerFeed:
+    def __init__(self, broker: Broker, record: Record) -> None:
+        try:
+            aiomqtt.Wildcard(broker.topic)
+        except ValueError:
+            raise InputError(
+                "{option} needs a topic after the broker, as in mqtt://HOST/zigbee2mqtt/#. "
+                "A + stands for one whole level, and a last # for all the rest.",
+                option=Option("features"),
+            ) from None
+        self._broker, self._record = broker, record
+        self.title = f"{broker.topic} at {broker.address}"
+        self.problem: Message | None = None
+        self._topics: set[str] = set()  # those whose last message was a reading
+        self._has_mqtt_5 = True
+
+    async def serve(self) -> None:
+        await stay_connected(self._client, self._session, self._fail)
+
+    def take(self, topic: str, payload: bytes, is_retained: bool) -> None:
+        """A retained message is of unknown age, and is left out. A device that goes offline ends its readings."""
+        if (device := _PRESENCE.fullmatch(topic)) and (presence := _ONLINE_OR_OFFLINE.fullmatch(payload)):
+            if presence[1].lower() == b"off":
+                for ended in sorted(each for each in self._topics if f"{each}/".startswith(f"{device[1]}/")):
+                    self._topics.remove(ended)
+                    self._record.add(b"unavailable", ended)
+        elif payload and not (is_retained or _NO_READING.search(topic) or _OWN_STATE.match(payload)):
+            if len(self._topics) < MAX_TOPICS:
+                self._topics.add(topic)
+            self._record.add(payload, topic)
+
+    def _client(self) -> aiomqtt.Client:
+        take = self.take
+
+        class Inbox(asyncio.Queue[aiomqtt.Message]):
+            """It takes each message as it is read. The library's own queue falls behind in a burst, and drops some."""
+
+            def put_nowait(self, item: aiomqtt.Message) -> None:
+                take(item.topic.value, item.payload, item.retain)
+
+        # The session is a clean one: messages that the broker kept for an absent node would be dated too late.
+        settings = {"identifier": f"treevote{secrets.token_hex(7)}", "queue_type": Inbox}
+        if not self._has_mqtt_5:
+            return self._broker.client(**settings)
+        limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        limits.MaximumPacketSize = MAX_PACKET_BYTES
+        return self._broker.client(**settings, protocol=aiomqtt.ProtocolVersion.V5, properties=limits)
+
+    async def _session(self, client: aiomqtt.Client) -> None:
+        (answer,) = await client.subscribe(self._broker.topic)
+        if getattr(answer, "is_failure", False):
+            raise aiomqtt.MqttError(f"the subscription was refused ({answer})")
+        self.problem = None
+        log.info("Recording %s.", self.title)
+        await until_lost(client)
+
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, aiomqtt.MqttCodeError) and error.rc == _UNSUPPORTED_VERSION and self._has_mqtt_5:
+            self._has_mqtt_5 = False
+            return
+        problem = Message(
+            "it cannot record {title}: {cause}", title=Public(self.title), cause=Public(str(error).rstrip("."))
+        )
+        if str(problem) != str(self.problem):
+            log.warning("Nothing is recorded: %s. Retrying.", problem)
+        self.problem = problem
