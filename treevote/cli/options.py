@@ -60,6 +60,9 @@ OwnState = Annotated[
 CoordinatorState = Annotated[
     Path, typer.Option(metavar="DIR", envvar="TREEVOTE_STATE", help="The coordinator's state folder.")
 ]
+Examples = Annotated[
+    str | None, _consensus("FILE", "Objects whose state is known: a file as for --truth, or rows of start,end,name.")
+]
 Force = Annotated[bool, _results(None, "Replace a file even if treevote did not write it.", "--force")]
 Json = Annotated[bool, _results(None, "Print one JSON object, and nothing else.", "--json")]
 

@@ -20,14 +20,14 @@ from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import file_and_column, read_ensemble, read_labels_for
 from treevote.files.inputs.label_file import Classes
 from treevote.files.logs.options import LogOptions
-from treevote.files.output import write_atomically, write_labels, write_memberships
+from treevote.files.output import write_atomically, write_labels, write_memberships, write_timeline
 from treevote.phrases import counted
 from treevote.progress import Doing, Tell
 from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
-from treevote.report.findings import Comparison, Findings, RadioFindings
+from treevote.report.findings import Comparison, Findings, RadioFindings, Replay
 
 if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Topology
@@ -53,12 +53,15 @@ def present(
     comparison: Comparison | None = None,
     *,
     log: LogOptions | None = None,
+    replay: Replay | None = None,
     more_json: Mapping[str, Any] | None = None,
 ) -> None:
     """`loaded` is None where the nodes keep their labels to themselves."""
     # These come first, so that a truth which turns out not to fit costs no result.
     order = loaded.first_order if loaded else None
-    if output.out:
+    if output.out and replay:
+        write_timeline(output.out, replay.timeline)
+    elif output.out:
         write_labels(output.out, outcome, order)
     if output.memberships:
         write_memberships(output.memberships, outcome, order)
@@ -77,6 +80,7 @@ def present(
         places=_places(topology, outcome) if topology else {},
         radio=radio,
         comparison=comparison,
+        replay=replay,
         holdings=loaded.view_holdings if loaded else {},
     )
     if output.report:

@@ -20,6 +20,7 @@ from treevote.errors import InputError, Option, RunError
 from treevote.files.atomic_write import atomic_write, draft_of
 from treevote.files.cells.cells import guard
 from treevote.protocol.outcome import Outcome
+from treevote.protocol.timeline import Timeline
 
 _NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".h5ad", ".bz2", ".xz", ".zip"}
 _BLOCK_CELLS = 500_000
@@ -94,6 +95,12 @@ def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
 def write_labels(path: Path, outcome: Outcome, order: Array | None = None) -> None:
     """`id,cluster,confidence`, and `name` once a cluster has one. `order` lists the objects' positions, by row."""
     _write_clusters(path, outcome.ids, outcome.labels, order, outcome.confidence(), outcome.names)
+
+
+def write_timeline(path: Path, timeline: Timeline) -> None:
+    """`id,cluster,name,confidence,voters`. An unfamiliar window has no cluster, and says so in place of a name."""
+    rows = ([each.id, each.cluster, each.title, each.confidence, each.voters] for each in timeline)
+    write_rows(path, ["id", "cluster", "name", "confidence", "voters"], rows)
 
 
 def write_consensus(path: Path, ids: Ids | None, labels: Array) -> None:

@@ -14,6 +14,8 @@ from treevote.ensemble.distances.truth import TruthScore
 from treevote.ensemble.holdings import Holding
 from treevote.phrases import counted, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
+from treevote.protocol.timeline import Timeline
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 _MAJORITY = 0.5
 
@@ -37,6 +39,34 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Replay:
+    """With `--learn-until`: the learnt windows, and then those that were labelled as a live fleet would."""
+
+    timeline: Timeline
+    n_learnt: int
+    truth: TruthScore | None = None  # of the later windows that have a state
+    right: float | None = None  # the share of all later windows whose state was mostly of their class while learning
+
+    def summary(self) -> dict[str, Any]:
+        """The `later` object of `--json`."""
+        states = self.timeline.clusters[self.n_learnt :]
+        return {
+            "windows": len(states),
+            "unfamiliar": int((states == UNFAMILIAR).sum()),
+            "undecided": int((states == UNDECIDED).sum()),
+            "truth": self.truth and self.truth.summary() | {"right": self.right},
+        }
+
+    def facts(self) -> list[tuple[str, str]]:
+        counts = self.summary()
+        without = f"{counts['unfamiliar']:,} unfamiliar, {counts['undecided']:,} with too few voters"
+        facts = [("Later", f"{counted(counts['windows'], 'window')} labelled as if live: {without}")]
+        if truth := self.truth:
+            facts.append(("Later truth", f"{percent(self.right)} right, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}"))
+        return facts
+
+
+@dataclass(frozen=True)
 class ClusterSize:
     number: int
     size: int
@@ -55,6 +85,7 @@ class Findings:
     places: Mapping[str, Sequence[float]] = field(default_factory=dict)
     radio: RadioFindings | None = None
     comparison: Comparison | None = None
+    replay: Replay | None = None
     holdings: Mapping[str, Holding] = field(default_factory=dict)  # of the views, where they are in this process
 
     @property
@@ -137,6 +168,8 @@ class Findings:
             some = f", on the {counted(truth.n_objects, 'object')} that it shares with the consensus"
             scope = some if truth.n_objects < len(outcome.labels) - n_unlabelled else ""
             facts.append(("Truth", f"error {percent(truth.error)}, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}{scope}"))
+        if self.replay:
+            facts += self.replay.facts()
         if outcome.objective is not None:
             facts.append(
                 ("Objective", f"{number(outcome.objective)} (the sum of matching distances to the {self.noun}s)")
@@ -155,6 +188,7 @@ class Findings:
             "node_truth": {name: score.summary() for name, score in self.node_truth.items()} or None,
             "radio": self.radio and self.radio.summary,
             "compare": self.comparison and self.comparison.summary,
+            "later": self.replay and self.replay.summary(),
             "weights": self.weights or None,
             "concerns": self.concerns,
             "read": self.description,

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from treevote.choices import METHODS_WITH_ETA
-from treevote.ensemble.clustering import Array
-from treevote.ensemble.windows import window_numbers
 from treevote.phrases import listed
-from treevote.protocol.outcome import Outcome
+from treevote.protocol.handover import timeline_of
 from treevote.protocol.timeline import Timeline
 from treevote.report.charts import confidence_bins, evidence_curve, heatmap, ranking
 from treevote.report.cluster_tables import class_table, means_rows, relations
@@ -43,7 +41,7 @@ def _parts(findings: Findings) -> dict[str, Any]:
         "outcome": outcome,
         "id_at": str if outcome.ids is None else outcome.ids.at,
         "colours": dict(zip(outcome.clusters, colours, strict=True)),
-        "chart": _over_time(outcome, confidence),
+        "chart": _over_time(findings),
         "scatter": scatter(outcome, findings.holdings.values()),
         "relations": relations(outcome),
         "classes": findings.classes and class_table(outcome, *findings.classes),
@@ -61,14 +59,10 @@ def _parts(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _over_time(outcome: Outcome, confidence: Array) -> TimeChart | None:
-    period = outcome.options.period
-    if period is None or outcome.ids is None:
+def _over_time(findings: Findings) -> TimeChart | None:
+    if findings.outcome.voters is None:
         return None
-    starts_ms = window_numbers(outcome.ids, period.window_ms) * period.window_ms
-    lengths_ms = np.full(len(starts_ms), period.window_ms)
-    voters = np.full(len(starts_ms), len(outcome.nodes)) if outcome.voters is None else outcome.voters
-    return draw_timeline(Timeline(starts_ms, lengths_ms, outcome.labels, confidence, voters, outcome.names))
+    return draw_timeline((findings.replay.timeline if findings.replay else timeline_of(findings.outcome)).merged())
 
 
 def _tiles(findings: Findings) -> list[tuple[str, str, str]]:

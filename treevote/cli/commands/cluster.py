@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treevote.cli.options import ConsensusFlags, OutputFlags, panel, prepare
+from treevote.cli.options import ConsensusFlags, Examples, OutputFlags, panel, prepare
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
-from treevote.phrases import counted, quoted
+from treevote.phrases import quoted
 
 if TYPE_CHECKING:
     from treevote.ensemble.clustering import Clustering
     from treevote.ensemble.holdings import Holding
     from treevote.ensemble.ids import Ids
     from treevote.jobs.in_process import NodeSettings
+    from treevote.jobs.views import Sources
     from treevote.progress import Tell
     from treevote.protocol.inputs import Inputs
-    from treevote.protocol.job import Options
+    from treevote.protocol.job import Options, Period
     from treevote.views.features import Features
 
-_measurements = panel("Measurements")
+_measurements, _windows = map(panel, ("Measurements", "Windows of time"))
 
 IsFeatures = Annotated[bool, _measurements(None, "Each file is one node's measurements, as for cluster.", "--features")]
 ShareMeans = Annotated[bool, _measurements(None, "Show each cluster's mean of each column.", "--share-means")]
@@ -61,20 +62,19 @@ class ViewFiles:
 
         return NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
 
-    def read(self, options: "Options", tell: "Tell") -> dict[str, "Features"]:
+    def sources(self, tell: "Tell") -> "Sources":
         from treevote.files.inputs.ensemble import truth_column
         from treevote.files.inputs.node_names import file_names
-        from treevote.files.logs.view import read_view
+        from treevote.jobs.views import Sources
         from treevote.progress import Doing
 
-        views: dict[str, Features] = {}
+        paths: dict[str, Path] = {}
         for path, name in zip(self.files, file_names(self.files), strict=True):
-            if name in views:
+            if name in paths:
                 raise InputError(f"{path} is given twice. To make a view count for more, use --weights.")
-            tell(Doing(f"Reading {path}"))
-            reading = self.reading.build(truth_column(self.truth, path))
-            views[name] = read_view(path, reading, self.view.build_log(), options.period)
-        return views
+            paths[name] = path
+        readings = {name: self.reading.build(truth_column(self.truth, path)) for name, path in paths.items()}
+        return Sources(paths, readings, self.view.build_log(), lambda name: tell(Doing(f"Reading {paths[name]}")))
 
     def load(self, is_features: bool, options: "Options", tell: "Tell") -> "Inputs":
         """What each node of a fleet on this machine holds, be the files views or labels."""
@@ -84,41 +84,37 @@ class ViewFiles:
 
         if not self.are_meant(is_features):
             return read_files(self.files, self.reading.build(self.truth), options, tell)
-        settings, views = self.settings(), self.read(options, tell)
+        settings, views = self.settings(), self.sources(tell).read(options.period)
         held = Held.of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
         return replace(self.loaded(views, held.holdings, options), abstaining=held.abstaining)
 
     def loaded(
         self, views: Mapping[str, "Features"], holdings: Mapping[str, "Holding"], options: "Options"
     ) -> "Inputs":
-        """The voters' first clusterings, and what to say of the files."""
+        from treevote.jobs.views import inputs_of
+
+        inputs = inputs_of(views, holdings)
+        ensemble = inputs.ensemble
+        return replace(inputs, truth=self._column_of_truth(views, ensemble.ids, ensemble.n_objects, options))
+
+    def taught(self, options: "Options", examples: str | None, views: Mapping[str, "Features"]) -> "Options":
+        import msgspec
         import numpy as np
 
-        from treevote.ensemble.holdings import Ensemble
-        from treevote.files.inputs.ensemble import abridged
-        from treevote.jobs.in_process import all_ids, positions_of
-        from treevote.protocol.inputs import Inputs
+        from treevote.files.inputs.ensemble import file_and_column, read_labels_for
+        from treevote.files.logs.classes import read_classes
+        from treevote.jobs.views import all_ids
+        from treevote.protocol.job import Numbering
 
-        voting = [view for name, view in views.items() if name in holdings or len(views) == 1]
-        ids, order = all_ids(voting), None
-        n_objects = len(voting[0].values) if ids is None else len(ids)
-        clusterings = [
-            each.clustering
-            if ids is None or each.ids is None or len(each.ids) == n_objects
-            else each.clustering.spread(each.ids.positions_in(ids), n_objects)
-            for each in holdings.values()
-        ]
-        if ids is not None and options.period is None:
-            first = positions_of(voting[0], ids)
-            order = np.concatenate([first, np.delete(np.arange(n_objects), first)])
-        objects = counted(n_objects, "object" if options.period is None else "window")
-        features = counted(sum(len(view.used) for view in views.values()), "feature")
-        description = f"Read {objects} with {features}, in {counted(len(views), 'view')}."
-        if len(views) == 1 < len(holdings):
-            description = f"Read {objects} with {features}, and clustered {len(holdings):,} resamples of them."
-        notes = abridged([str(note) for view in views.values() for note in view.notes])
-        truth = self._column_of_truth(views, ids, n_objects, options)
-        return Inputs(Ensemble(list(holdings), clusterings, ids), order, truth, description, notes, views, holdings)
+        if examples is None:
+            return options
+        ids = all_ids(list(views.values()))
+        if options.period and ids:
+            known = read_classes(*file_and_column(examples), ids, options.period.window_ms, self.view.build_log())
+        else:
+            known = read_labels_for(examples, ids, len(ids or next(iter(views.values())).values))  # type: ignore[assignment]
+        numbering = Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))
+        return msgspec.structs.replace(options, examples=numbering)
 
     def _column_of_truth(
         self, views: Mapping[str, "Features"], ids: "Ids | None", n_objects: int, options: "Options"
@@ -165,6 +161,11 @@ def cluster(
     windows: WindowFlags,
     reading: ReadingFlags,
     share_means: ShareMeans = False,
+    examples: Examples = None,
+    learn_until: Annotated[
+        str | None,
+        _windows("TIME", "Learn on the windows before this, and label the later ones as a live fleet would."),
+    ] = None,
 ) -> None:
     """Cluster measurements, in one process. Each file is one view of the objects.
 
@@ -173,16 +174,25 @@ def cluster(
 
     Example: treevote cluster room/*.csv --window 5min --k 4 --report states.html
     """
+    import msgspec
+
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
     from treevote.jobs.in_process import cluster_views
+    from treevote.jobs.replay import replay
     from treevote.progress import Doing, RoundBegan
+    from treevote.report.findings import Replay
 
     given = ViewFiles(files, reading, view, windows, share_means, output.truth)
     options, settings = given.with_period(prepare(consensus, output, files=files)), given.settings()
-    rounds = itertools.count(1)
+    whole_period = options.period
+    if learn_until is not None:
+        options = msgspec.structs.replace(options, period=_learning_period(whole_period, learn_until, view.timezone))
+    rounds, replayed = itertools.count(1), None
     with progress() as tell:
-        views = given.read(options, tell)
+        sources = given.sources(tell)
+        views = sources.read(options.period)
+        options = given.taught(options, examples, views)
         clustered = cluster_views(
             views,
             settings,
@@ -191,10 +201,25 @@ def cluster(
             lambda phase: tell(RoundBegan(next(rounds), phase)),
         )
         loaded = given.loaded(views, clustered.holdings, options)
+        if whole_period and learn_until is not None:
+            replayed = Replay(*replay(clustered.outcome, clustered.models, sources, whole_period.until_ms))
     about: dict[str, Any] = {
         "views": [{"name": name, "ids": each.id_name, "features": each.used} for name, each in views.items()],
         "structure": clustered.outcome.structure,
         "stability": clustered.outcome.stability(),
     }
 
-    present(clustered.outcome, output, loaded, log=view.build_log(), more_json=about)
+    present(clustered.outcome, output, loaded, log=view.build_log(), replay=replayed, more_json=about)
+
+
+def _learning_period(period: "Period | None", learn_until: str, timezone: str | None) -> "Period":
+    import msgspec
+
+    from treevote.files.logs.options import moment_ms_of
+
+    if period is None:
+        raise InputError("--learn-until chooses among windows of time. Add --window, such as --window 5min.")
+    until_ms = moment_ms_of(learn_until, "--learn-until", timezone)
+    if (period.since_ms is not None and until_ms <= period.since_ms) or until_ms >= (period.until_ms or until_ms + 1):
+        raise InputError("--learn-until must lie between --since and --until.")
+    return msgspec.structs.replace(period, until_ms=until_ms)
