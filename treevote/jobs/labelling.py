@@ -20,7 +20,9 @@ class Labelled(Decided):
     ids: Ids | None
 
 
-def label(models: Mapping[str, Model], rule: Rule, views: Mapping[str, Features]) -> Labelled:
+def label(
+    models: Mapping[str, Model], rule: Rule, views: Mapping[str, Features], names: Mapping[int, str] | None = None
+) -> Labelled:
     """The state of every object of these views, which all have ids or else all have the same rows.
 
     A view with no model casts no vote. The first window has no past, as when a fleet goes live.
@@ -38,5 +40,5 @@ def label(models: Mapping[str, Model], rule: Rule, views: Mapping[str, Features]
             except InputError as error:
                 raise InputError("View {name}: {error}", name=repr(name), error=error) from None
     numbers = window_numbers(ids, first.window_ms) if ids is not None and first.window_ms else None
-    decided = rule.decide(sums, numbers)
+    decided = rule.decide(sums, numbers, names)
     return Labelled(decided.states, decided.confidence, decided.voters, ids)

@@ -19,6 +19,7 @@ class Numbering(msgspec.Struct, frozen=True, eq=False):
     first_free: int = 0  # a new cluster's number is at least this, so that no retired number comes back
     former: Array | None = None  # for each object, a cluster that it was in and that has since vanished, or -1
     is_given: bool = True  # by the user, for whom having no object in common is a mistake
+    is_held: Array | None = None  # among examples, 0 for one that only guides the run and may move; None holds all
 
 
 class Period(msgspec.Struct, frozen=True, array_like=True):
@@ -27,6 +28,7 @@ class Period(msgspec.Struct, frozen=True, array_like=True):
     window_ms: int
     since_ms: int | None = None
     until_ms: int | None = None
+    also: tuple[tuple[int, int], ...] = ()  # further stretches, as since and until, whose windows count too
 
 
 class SnapshotRequest(msgspec.Struct, frozen=True, array_like=True):
@@ -45,8 +47,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     metric: str = "matching"  # what `median` minimises and a certificate bounds
     eta: float = 0.1
     dimensions: int | None = None
-    align_to: Numbering | None = None  # unless the user gave it, its named states also guide the run
-    examples: Numbering | None = None  # objects whose state is known; each of its clusters has a name
+    align_to: Numbering | None = None
+    examples: Numbering | None = None  # objects whose state is known
     deliver: bool = False
     certify: bool = False
     exact: bool = False  # score nodes on every object, not a sample: free where there are no links

@@ -84,8 +84,11 @@ class Rule(msgspec.Struct, frozen=True):
         is_voter, is_familiar = (seen != Seen.NOTHING).astype(np.int64), seen == Seen.FAMILIAR
         return np.hstack([is_voter, weight * np.hstack([is_voter, seen == Seen.UNFAMILIAR, costs * is_familiar])])
 
-    def decide(self, sums: Array, numbers: Array | None = None) -> Decided:
-        """The state of each row of `sums`. For windows, `numbers` ascend, and one that is left out had no voter."""
+    def decide(self, sums: Array, numbers: Array | None = None, names: Mapping[int, str] | None = None) -> Decided:
+        """The state of each row of `sums`. For windows, `numbers` ascend, and one that is left out had no voter.
+
+        States that have the same one of `names` count as one, and the likeliest of them stands for it.
+        """
         voters, weight, strange = sums[:, :3].T
         is_quorate = voters >= max(self.quorum, 1)
         is_unfamiliar = strange >= _UNFAMILIAR_SHARE * weight
@@ -95,10 +98,14 @@ class Rule(msgspec.Struct, frozen=True):
             is_unfamiliar &= (2 * strange > weight) | ~is_lasting
         nats = sums[:, 3:] * (self.trust * len(self.weights) / (COSTS_PER_NAT * sum(self.weights.values())))
         beliefs = self.beliefs(nats, numbers)
+        pooled, titles = beliefs.copy(), np.array([(names or {}).get(each) or "" for each in self.clusters])
+        for title in set(titles) - {""}:
+            pooled[:, titles == title] = beliefs[:, titles == title].cumsum(axis=1)[:, -1:]
+        best = (beliefs * (pooled == pooled.max(axis=1, keepdims=True))).argmax(axis=1)
         is_decided = is_quorate & ~is_unfamiliar
         states = np.where(is_quorate, UNFAMILIAR, UNDECIDED)
-        states[is_decided] = np.array(self.clusters)[beliefs.argmax(axis=1)][is_decided]
-        return Decided(states, beliefs.max(axis=1).round(4) * is_decided, voters)
+        states[is_decided] = np.array(self.clusters)[best[is_decided]]
+        return Decided(states, pooled.max(axis=1).round(4) * is_decided, voters)
 
     def beliefs(self, nats: Array, numbers: Array | None) -> Array:
         """Each state's chance, by the forward pass of a hidden Markov chain that starts `MEMORY` windows earlier.

@@ -11,7 +11,6 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.voting.tally import blocks
-from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
 from treevote.limits import BLOCK_CELLS
 from treevote.views.decision import COSTS_PER_NAT, MAX_COST, Seen
@@ -59,17 +58,17 @@ class Model:
     recipe: bytes = b""  # how the reader made the features that it learnt from
 
     @classmethod
-    def of_timeline(cls, features: Features, numbers: Array, states: Array, clusters: Sequence[int]) -> Self:
+    def of_timeline(cls, log: Features | View, numbers: Array, states: Array, clusters: Sequence[int]) -> Self:
         """The model of a log whose windows of these ascending `numbers` had these states, where among `clusters`."""
-        assert features.ids is not None and features.window_ms  # noqa: PT018
         with one_thread():
-            view, objects = View.of(features, 0)
-        own, is_known = window_numbers(features.ids, features.window_ms)[objects], np.isin(states, clusters)
-        _, rows, places = np.intersect1d(own, numbers[is_known], return_indices=True)
+            view = log if isinstance(log, View) else View.of(log, 0)[0]
+        assert view.numbers is not None
+        is_known = np.isin(states, clusters)
+        _, rows, places = np.intersect1d(view.numbers, numbers[is_known], return_indices=True)
         if len(rows) < 2:
             raise InputError("Its log has too few of the timeline's windows to learn from.")
         labels = np.searchsorted(clusters, states[is_known][places]) + 1
-        return replace(cls.learn(view, rows, labels, len(clusters)), recipe=features.recipe)
+        return cls.learn(view, rows, labels, len(clusters))
 
     @classmethod
     def learn(cls, view: View, rows: Array, labels: Array, n_clusters: int) -> Self:
