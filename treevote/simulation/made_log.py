@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -45,17 +46,24 @@ class MadeLog:
         values = [row + 100 * (number in self.strange) for number, row in seen.items()]
         return np.array(list(seen), np.int64), np.reshape(values, (-1, len(COLUMNS)))
 
-    async def windows(self, window_ms: int, first: int) -> tuple[Array, Array, Sequence[str], int]:
+    async def windows(self, window_ms: int, first: int, recipe: bytes | None = None) -> Any:
         stop = self._first_open(window_ms)
-        return *self.values(range(first, stop)), COLUMNS, stop
+        if recipe is None:
+            return *self.values(range(first, stop)), COLUMNS, stop
+        return self.features(range(first, stop), window_ms), stop
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
         assert request.period is not None
-        window_ms = request.period.window_ms
+        window_ms, since_ms, until_ms = request.period.window_ms, request.period.since_ms, request.period.until_ms
         stop = self._first_open(window_ms)
-        numbers, values = self.values(range(stop - _LEARNT_WINDOWS, stop))
-        features = Features.of_array(values, window_ids(numbers, window_ms), COLUMNS)
-        return holding_of(replace(features, window_ms=window_ms), "kmeans", None, request)
+        if until_ms is not None:
+            stop = min(stop, until_ms // window_ms)
+        first = stop - _LEARNT_WINDOWS if since_ms is None else -(-since_ms // window_ms)
+        return holding_of(self.features(range(first, stop), window_ms), "kmeans", None, request)
+
+    def features(self, numbers: Sequence[int], window_ms: int) -> Features:
+        seen, values = self.values(numbers)
+        return replace(Features.of_array(values, window_ids(seen, window_ms), COLUMNS), window_ms=window_ms)
 
     async def check(self, fresh: bool = False) -> str:
         self.newest_ms = int(1000 * (self.now_s() - self.lag_s))
