@@ -114,7 +114,9 @@ def test_the_gap_on_the_benchmark_ensemble_is_at_most_7_percent(noise):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("metric", "size"), [("matching", (2_000, 300)), ("mirkin", (4_000, 40))])
+@pytest.mark.parametrize(
+    ("metric", "size"), [("matching", (2_000, 300)), ("mirkin", (4_000, 40)), ("vi", (2_000, 160))]
+)
 def test_saving_time_widens_the_gap_by_at_most_half_a_point(metric, size, monkeypatch):
     ensemble, truth = benchmark_ensemble(*size, 10, 0.15, seed=0)
     full = certify(ensemble.clusterings, truth, metric)

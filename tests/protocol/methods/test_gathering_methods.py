@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 from tests.ensemble.by_hand import clustering
+from treevote.ensemble.certificates import triangles
 from treevote.ensemble.distances.metrics import METRICS
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
@@ -23,6 +24,7 @@ every_method = pytest.mark.parametrize("method", ["median", "eac", "random-walk"
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
     monkeypatch.setattr(median_search, "SEARCH_WORK", 1e8)
+    monkeypatch.setattr(triangles, "WORK", 1e8)
 
 
 def ensemble_of(rows):

@@ -30,6 +30,7 @@ MAX_PAIR_WORK = 3e11
 # Past this much work, about a second's, a bound may give up this share of the objective to save time.
 QUICK_WORK = 2e9
 _ALLOWANCE = 0.0048
+_QUICK_GROUP = 40
 _MAX_OVERLAP_CELLS = 20_000_000
 
 
@@ -114,7 +115,7 @@ def certify(
             raise InputError(f'"{metric}" is a metric, so it takes no epsilon: that is for a distance of your own.')
         name, step = metric, metric_named(metric).step
         distances = distances_to(consensus, voters, metric_named(metric))
-        bound, proof, n_groups = _best_bound(voters, shares, metric, consensus, float(shares @ distances))
+        bound, proof, n_groups = _best_bound(voters, shares, metric, consensus, distances)
 
     exact = sum(Fraction(share) * Fraction(each) for share, each in zip(shares, distances.tolist(), strict=True))
     # Whole weights make every objective a multiple of this, so a bound may be rounded up to one.
@@ -150,26 +151,30 @@ def _voters(
 
 
 def _best_bound(
-    voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, objective: float
+    voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, distances: Array
 ) -> tuple[Fraction, Proof, int]:
     """The larger bound, its name, and the number of groups of nodes that it is summed over."""
-    n_objects, n_clusters = consensus.n_objects, _most_clusters(consensus, voters)
-    if metric == "mirkin":
-        patterns = Patterns.of(voters)
-        work = len(patterns) ** 2 / 2 * (len(voters) + 16 * len(np.unique(weights)))
-        if work <= MAX_PAIR_WORK:
-            # Pair by pair, the linear program can never beat this.
-            parts = _parts(patterns, consensus, voters) if work > QUICK_WORK else None
-            votes = minority_bound(patterns, weights, parts, _ALLOWANCE * objective)
-            cuts = relax(patterns, weights, objective).bound if len(patterns) <= MAX_PATTERNS else votes
-            return (cuts, "triangle cuts", 1) if cuts > votes else (votes, "minority votes", 1)
+    n_objects, n_clusters, objective = consensus.n_objects, _most_clusters(consensus, voters), weights @ distances
+    # A few nodes often show that there are too many patterns, which saves finding those of all.
+    if (
+        metric == "mirkin"
+        and _pair_work(Patterns.of(voters[:12]), weights) <= MAX_PAIR_WORK
+        and (work := _pair_work(patterns := Patterns.of(voters), weights)) <= MAX_PAIR_WORK
+    ):
+        # Pair by pair, the linear program over nodes can never beat these.
+        parts = _parts(patterns, consensus, voters) if work > QUICK_WORK else None
+        votes = minority_bound(patterns, weights, parts, _ALLOWANCE * objective)
+        cuts = relax(patterns, weights, objective).bound if len(patterns) <= MAX_PATTERNS else votes
+        return (cuts, "triangle cuts", 1) if cuts > votes else (votes, "minority votes", 1)
 
     program = variance = Fraction(0)
     n_groups = _n_groups(
         voters, objective / (2 * n_objects * weights.sum()) if metric == "matching" else None, n_clusters
     )
+    # Dealt in order of distance, every group gets its share of each kind of node.
+    order = np.argsort(distances, kind="stable")
     for first in range(n_groups):
-        group, shares = voters[first::n_groups], weights[first::n_groups]
+        group, shares = [voters[node] for node in order[first::n_groups]], weights[order[first::n_groups]]
         matrix = distance_matrix(group, metric_named(metric))
         program += linear_program_bound(matrix, shares)
         if metric == "matching":
@@ -178,6 +183,10 @@ def _best_bound(
             n_pairs = np.array([n_objects * (n_objects - 1) / 2])
             variance += variance_bound(matrix, shares, shares.sum(keepdims=True), n_pairs, 2)
     return (variance, "variance", n_groups) if variance > program else (program, _LINEAR_PROGRAM, n_groups)
+
+
+def _pair_work(patterns: Patterns, weights: Array) -> float:
+    return len(patterns) ** 2 / 2 * (len(weights) + 16 * len(np.unique(weights)))
 
 
 def _parts(patterns: Patterns, consensus: Clustering, voters: Sequence[Clustering]) -> Array | None:
@@ -192,13 +201,15 @@ def _parts(patterns: Patterns, consensus: Clustering, voters: Sequence[Clusterin
 def _n_groups(voters: Sequence[Clustering], overruled: float | None, n_choices: int) -> int:
     """Nodes are compared only within groups, so that time grows with their number and not with its square.
 
-    `overruled` is the share of the votes against the consensus, if the variance bound applies.
+    `overruled` is the share of the votes against the consensus, if the metric is `matching`.
     """
     n_nodes, n_clusters = len(voters), np.mean([voter.n_clusters for voter in voters])
     work_per_pair = voters[0].n_objects / (3 if n_clusters < 16 else 1) + 8 * n_clusters**2
     n_groups = math.ceil(n_nodes / np.clip(2 * MAX_TABLE_WORK / (work_per_pair * n_nodes), 8, MAX_GROUP))
-    if overruled is None or work_per_pair * n_nodes**2 / (2 * n_groups) <= QUICK_WORK or _has_missing(voters):
+    if work_per_pair * n_nodes**2 / (2 * n_groups) <= QUICK_WORK or _has_missing(voters):
         return n_groups
+    if overruled is None:
+        return max(n_groups, n_nodes // _QUICK_GROUP)
     # A node has no discord with itself, so a group of `g` shows 1/g too little. The bound loses that over its slope.
     stray = overruled / max(n_choices - 1, 1)
     slope = 2 * max(1 - overruled - stray, 0) / (2 - overruled - stray)

@@ -17,8 +17,8 @@ from treevote.ensemble.coassociation.patterns import Patterns
 
 MAX_PATTERNS = 1_500
 WORK = 1e10  # in rough nanoseconds, counted and not timed, so that the result is repeatable
-_MAX_ROUNDS = 300
 _STEPS = 100  # of the solver, between two searches for triangles
+_PATIENCE = 10  # searches in which the bound must close a thousandth of the gap
 _BROKEN = 1e-3  # the least excess for which a triangle is added
 
 
@@ -32,33 +32,28 @@ class Relaxation:
 
 
 def relax(patterns: Patterns, weights: Array, known: float = np.inf) -> Relaxation:
-    """Solve until the work is spent, or the bound meets the solution or a `known` objective."""
+    """Solve until the work is spent, or the bound stalls, or it meets the solution or a `known` objective."""
     costs, base = _costs(patterns, weights)
     n, stakes = len(patterns), np.outer(patterns.counts, patterns.counts).ravel() * weights.sum() / 10
     triangles, prices = np.zeros((0, 3), np.intp), np.zeros(0)
-    apart, reduced, bound, work = (costs < 0).astype(np.float64), costs, 0.0, 0.0
-    for _ in range(_MAX_ROUNDS):
+    apart, reduced, bounds, work = (costs < 0).astype(np.float64), costs, [0.0], 0.0
+    while True:
         rounding = ROUNDING * (base + np.abs(costs).sum() + 3 * prices.sum())
-        bound = max(bound, base + np.minimum(reduced, 0).sum() - rounding)
+        bounds.append(max(bounds[-1], base + np.minimum(reduced, 0).sum() - rounding))
         # Each pattern goes with the first that is nearer than a half.
         clusters = np.unique((_square(apart, n) < 0.5).argmax(axis=1), return_inverse=True)[1]
-        is_best = base + costs @ (clusters[:, None] != clusters).ravel() <= bound + 2 * rounding
-        if is_best or known <= bound + 2 * rounding or work > WORK:
-            break
+        objective = base + costs @ (clusters[:, None] != clusters).ravel()
+        gap = min(objective, known) - bounds[-1]
+        has_stalled = len(bounds) > _PATIENCE and bounds[-1] - bounds[-_PATIENCE] < gap / 1_000
+        if gap <= 2 * rounding or has_stalled or work > WORK:
+            return Relaxation(Fraction(bounds[-1]), clusters, bool(objective <= bounds[-1] + 2 * rounding))
         broken, spent = _broken(_square(apart, n), _square(np.abs(reduced) + stakes / 1_000, n))
-        if not len(broken) and abs(base + costs @ apart - bound) <= 1e-6 * bound and _is_fractional(apart):
-            break
         kept = prices > 0
         triangles, prices = np.r_[triangles[kept], broken], np.r_[prices[kept], np.zeros(len(broken))]
         first = np.unique(triangles[:, 0] * n * n + triangles[:, 1], return_index=True)[1]
         triangles, prices = triangles[first], prices[first]
         apart, prices, reduced = _improved(costs, apart, triangles, prices, stakes[triangles].min(axis=1))
         work += spent + 60 * n * n + _STEPS * (12 * len(triangles) + 30_000)
-    return Relaxation(Fraction(bound), clusters, bool(is_best))
-
-
-def _is_fractional(apart: Array) -> bool:
-    return bool((np.abs(apart - apart.round()) > _BROKEN).any())
 
 
 def _square(cells: Array, n: int) -> Array:

@@ -187,7 +187,7 @@ def _head_start(solution: Array, weight: float) -> Array:
 
 
 def _unless_unrelated(table: Array) -> Array:
-    """The table, or a blank one if it shows no association."""
+    """The table, or a blank one if it shows no association. A node that sees only one cluster has none to show."""
     excess, freedom, _ = association(table)
     is_chance = table.sum() >= _OBJECTS_PER_CELL * freedom and max(excess, 0) ** 2 <= 2 * freedom * _NO_ASSOCIATION**2
-    return np.zeros_like(table) if is_chance and table.shape[1] > 1 else table
+    return np.zeros_like(table) if is_chance and np.count_nonzero(table.any(axis=0)) > 1 else table

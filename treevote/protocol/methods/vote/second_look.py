@@ -41,8 +41,9 @@ async def count_and_look_again(tree: Tree, survey: Survey, solved: Solved) -> Ve
         verdict = await count_votes(tree, survey, solved)
     known = np.zeros(job.n_objects, verdict.labels.dtype)
     known[survey.objects.among(job.n_objects)] = solved.solution
-    # The largest cluster takes the objects that got no vote.
-    return replace(verdict, labels=with_every_cluster(np.maximum(verdict.labels, 1), known, k))
+    # An object that got no vote stays where the sample's solution has it, or else joins the largest cluster.
+    labels = np.where(verdict.labels == MISSING, np.maximum(known, 1), verdict.labels)
+    return replace(verdict, labels=with_every_cluster(labels, known, k))
 
 
 def _doubtful(survey: Survey, tally: SparseTally, weak: Array) -> Array:
