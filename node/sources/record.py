@@ -44,16 +44,15 @@ class Record:
     def is_empty(self) -> bool:
         return not any(path.stat().st_size for path in self._folder.glob(self.pattern.name))
 
-    def add(self, message: bytes, topic: str = "") -> None:
-        """Date a message, and queue it to be written as one line. A topic stands between tabs."""
-        if len(topic.encode()) + len(message) > MAX_MESSAGE_BYTES:
+    def add(self, message: bytes) -> None:
+        """Date a message, and queue it to be written as one line."""
+        if len(message) > MAX_MESSAGE_BYTES:
             self._warn_once(f"A message of over {MAX_MESSAGE_BYTES:,} bytes was refused, as all such will be.")
         elif len(self._waiting) > MAX_WAITING_BYTES:
             self._warn_once("Messages come faster than they can be stored, so some are lost.")
         elif text := _BREAK.sub(" ", message.decode(errors="replace")).strip():
             moment = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds")
-            lead = f"\t{_BREAK.sub(' ', topic)}\t" if topic else " "
-            self._waiting += f"{moment.removesuffix('+00:00')}Z{lead}{text}\n".encode()
+            self._waiting += f"{moment.removesuffix('+00:00')}Z {text}\n".encode()
             self._has_news.set()
 
     async def serve(self) -> None:

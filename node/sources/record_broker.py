@@ -51,15 +51,17 @@ class BrokerFeed:
 
     def take(self, topic: str, payload: bytes, is_retained: bool) -> None:
         """A retained message is of unknown age, and is left out. A device that goes offline ends its readings."""
+        # A reader knows a topic as one word with a slash in it.
+        topic = re.sub(r"\s", "_", topic if "/" in topic else f"/{topic}")
         if (device := _PRESENCE.fullmatch(topic)) and (presence := _ONLINE_OR_OFFLINE.fullmatch(payload)):
             if presence[1].lower() == b"off":
                 for ended in sorted(each for each in self._topics if f"{each}/".startswith(f"{device[1]}/")):
                     self._topics.remove(ended)
-                    self._record.add(b"unavailable", ended)
+                    self._record.add(f"{ended} unavailable".encode())
         elif payload and not (is_retained or _NO_READING.search(topic) or _OWN_STATE.match(payload)):
             if len(self._topics) < MAX_TOPICS:
                 self._topics.add(topic)
-            self._record.add(payload, topic)
+            self._record.add(f"{topic} ".encode() + payload)
 
     def _client(self) -> aiomqtt.Client:
         take = self.take

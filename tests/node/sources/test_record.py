@@ -38,14 +38,13 @@ async def recorded(record, n_lines):
 
 
 async def test_a_message_is_one_dated_line_whatever_it_holds(record):
-    record.add(b'{\n\t"a": 1\r\n}', "living\troom")
+    record.add(b'{\n\t"a": 1\r\n}')
     record.add(b"a=\xff\x00\n2026-01-01T00:00:00Z b=2")
     record.add(b" \r")
     record.add(b"9" * (MAX_MESSAGE_BYTES + 1))
     await record.write()
     assert text_of(record) == (
-        '2026-03-14T12:00:00.000Z\tliving room\t{  "a": 1  }\n'
-        "2026-03-14T12:00:00.000Z a=\ufffd  2026-01-01T00:00:00Z b=2\n"
+        '2026-03-14T12:00:00.000Z {  "a": 1  }\n2026-03-14T12:00:00.000Z a=\ufffd  2026-01-01T00:00:00Z b=2\n'
     )
 
 

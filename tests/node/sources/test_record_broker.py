@@ -63,14 +63,14 @@ async def test_readings_are_recorded_and_commands_logs_and_the_fleets_own_state_
 ):
     feed_of("mqtt://localhost/#", record, None, None).take(topic, payload.encode(), is_retained=False)
     await record.write()
-    assert messages_of(record) == ([f"{topic}\t{payload}"] if is_kept else [])
+    assert messages_of(record) == ([f"{topic.replace(' ', '_')} {payload}"] if is_kept else [])
 
 
 @pytest.mark.parametrize(
     ("topic", "payload", "ended"),
     [
         ("z/door/availability", '{"state":"offline"}', ["z/door"]),
-        ("z/bridge/state", "offline", ["z/door", "z/door 2"]),
+        ("z/bridge/state", "offline", ["z/door", "z/door_2"]),
         ("tele/plug/LWT", "Offline", ["tele/plug/SENSOR"]),
         ("desk/status", "offline", ["desk/sensor/co2/state"]),
     ],
@@ -81,7 +81,7 @@ async def test_a_device_that_goes_offline_ends_its_own_readings(topic, payload, 
         feed.take(each, b"1", is_retained=False)
     feed.take(topic, payload.encode(), is_retained=False)
     await record.write()
-    assert messages_of(record)[4:] == [f"{each}\tunavailable" for each in ended]
+    assert messages_of(record)[4:] == [f"{each} unavailable" for each in ended]
 
 
 @pytest.mark.parametrize(
@@ -120,14 +120,14 @@ async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_hug
             async with recording(f"{broker.url}/z/+", later := Record(tmp_path / "later", DAY_S)):
                 await subscribed(caplog, 2)
                 await device.publish("z/door", "new")
-                assert await recorded(later, 1) == ["z/door\tnew"]
+                assert await recorded(later, 1) == ["z/door new"]
         await until(lambda: asyncio.sleep(0, feed.problem))
         with pytest.raises(InputError, match="cannot record"):
             await Recorded(feed, record).windows(1000, 0, b"")
         async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
             await subscribed(caplog, 3)
             await device.publish("z/door", "again")
-            assert await recorded(record, 902) == [f"z/door\t{each}" for each in [*range(900), "new", "again"]]
+            assert await recorded(record, 902) == [f"z/door {each}" for each in [*range(900), "new", "again"]]
     assert caplog.text.count("was refused") == 1
 
 
