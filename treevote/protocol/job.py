@@ -89,6 +89,7 @@ class Job:
     options: Options
     voters: Sequence[Voter]
     n_objects: int
+    numbers: Array | None = None  # each object's window number, in a run with windows
 
     @property
     def weights(self) -> list[int]:

@@ -13,6 +13,7 @@ from treevote.ensemble.voting.tally import SparseTally
 from treevote.limits import check_memory
 from treevote.protocol.job import Evidence, Options
 from treevote.views.decision import Rule
+from treevote.views.features import Figure
 
 
 class NodeScore(msgspec.Struct, frozen=True, eq=False):
@@ -35,6 +36,16 @@ class Means(msgspec.Struct, frozen=True):
     node: str
     columns: list[str]
     values: list[list[float | None]]
+
+
+class Trait(msgspec.Struct, frozen=True, array_like=True):
+    """A feature that tells a state from the rest: `rank` times in 100, a window of the state has the higher value."""
+
+    cluster: int
+    node: str
+    feature: str
+    figure: Figure
+    rank: int
 
 
 class Merge(msgspec.Struct, frozen=True):
@@ -109,6 +120,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     structure: bool | None = None  # whether the measurements are more clustered than noise, where that was tested
     means: list[Means] = []
     rule: Rule | None = None  # how new objects are decided, if the run left models
+    held_out: float | None = None  # the share of windows that got their state again from models that had not seen them
+    traits: list[Trait] = []
 
     @property
     def sizes(self) -> list[int]:
@@ -198,6 +211,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             "evidence": msgspec.to_builtins(self.evidence),
             "other_levels": self.other_levels,
             "odd_nodes": [node.name for node in self.nodes if node.odd],
+            "held_out": self.held_out,
             "notes": self.notes,
         }
 

@@ -14,23 +14,25 @@ from treevote.ensemble.distances.metrics import metric_named
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.ensemble.windows import window_numbers
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.limits import MAX_CLUSTERS, check_size
 from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
+from treevote.protocol.methods.taught import Examples, taught
+from treevote.protocol.methods.vote.daily_cycle import most_recurring
 from treevote.protocol.methods.vote.views import vote_on_views
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
+from treevote.protocol.steps.holding_up import hold_up
 from treevote.protocol.steps.learn import leave_models
 from treevote.protocol.steps.notes import about_duplicates, about_odd_nodes
 from treevote.protocol.steps.numbering import about_changes, earlier_numbers, number_clusters
 from treevote.protocol.steps.roll_call import call_roll
 from treevote.protocol.steps.score import Deliver, score_nodes
 from treevote.protocol.tree import Tree, run_in_process
-from treevote.views.decision import Rule
 from treevote.views.model import Model
 
 
@@ -39,6 +41,8 @@ def check_options(options: Options, names: Collection[str] | None = None) -> Non
     if options.method not in METHODS:
         raise InputError(f"There is no method {options.method!r}. The methods are {listed(list(METHODS), 20)}.")
     metric_named(options.metric)
+    if options.examples is not None and options.method != "vote":
+        raise InputError("Only {method} learns from examples.", method=Option("method", "vote"))
     if options.k is not None and not 1 <= options.k <= MAX_CLUSTERS:
         raise InputError(f"k must be from 1 to {MAX_CLUSTERS:,}, not {options.k}.")
     if not -(2**63) <= options.seed < 2**63:
@@ -62,17 +66,20 @@ async def run(tree: Tree, options: Options) -> Outcome:
     roll = await call_roll(tree, options)
     job, labelled = roll.job, roll.labelled
     tree = replace(tree, voters=[voter.index for voter in job.voters])
+    if options.period is not None and roll.ids is not None:
+        job = replace(job, numbers=window_numbers(roll.ids, options.period.window_ms)[labelled])
     earlier, first_free, names = None, 0, {}
     if options.align_to is not None:
         earlier = earlier_numbers(options.align_to, roll.ids, len(labelled))[labelled]
         first_free = max(int(options.align_to.clusters.max(initial=-1)) + 1, options.align_to.first_free)
         names = options.align_to.names
 
-    has_several = options.method == "vote" and any(voter.other_counts for voter in job.voters)
-    method = vote_on_views if has_several else METHODS[options.method]
-    verdict = await _unanimous(tree, job) or await method(tree, job)
+    examples = Examples.of(options, roll.ids, labelled)
+    verdict = await (_untaught(tree, job) if examples is None else taught(tree, job, examples, _untaught))
 
     numbers = number_clusters(verdict.labels, earlier, first_free)
+    if examples is not None:
+        numbers, names = examples.in_numbering(numbers, options.align_to, first_free)
     in_order = sorted(numbers, key=numbers.__getitem__)
     clusters = [numbers[label] for label in in_order]
     renaming = np.zeros(verdict.tally.n_clusters + 1, np.int64)
@@ -84,7 +91,8 @@ async def run(tree: Tree, options: Options) -> Outcome:
     if options.certify:
         weights = None if options.weights is None else [options.weights.get(voter.name, 1.0) for voter in job.voters]
         certificate = certify(await gather(tree, job, query=GatherToCertify), consensus, options.metric, weights)
-    means = await leave_models(tree, job, consensus)
+    means, traits = await leave_models(tree, job, consensus, clusters)
+    rule, held_out, about_time = await hold_up(tree, job, consensus, clusters, examples and examples.is_held)
     voters = None if options.period is None else _among_all(await count_voters(tree, job), labelled, 0)
     if options.deliver:
         await tree.ask(Deliver(np.array(clusters), None if labelled.all() else labelled.view(np.uint8)))
@@ -94,10 +102,6 @@ async def run(tree: Tree, options: Options) -> Outcome:
     odd = about_odd_nodes([node.name for node in nodes if node.odd])
     numbered = np.array([-1, *clusters], np.int32)[consensus.labels]
     changes = [] if earlier is None else about_changes(numbered, earlier, names)
-    rule = None
-    if weights_by_name := {voter.name: voter.weight for voter in job.voters if voter.has_view}:
-        windows = window_numbers(roll.ids, options.period.window_ms)[labelled] if roll.ids and options.period else None
-        rule = Rule.of(clusters, weights_by_name, options.min_nodes, windows, numbered)
     return Outcome(
         options=msgspec.structs.replace(options, align_to=None, examples=None),
         ids=roll.ids,
@@ -109,7 +113,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         excluded=roll.excluded,
         objective=objective,
         evidence=_anchored(verdict.evidence, len(clusters), nodes, job),
-        notes=[*roll.notes, *verdict.notes, *changes, *odd, *about_duplicates(job.voters)],
+        notes=[*roll.notes, *verdict.notes, *about_time, *changes, *odd, *about_duplicates(job.voters)],
         certificate=certificate,
         names={number: names[number] for number in clusters if number in names},
         usual_votes=_usual_votes(verdict.tally, job) if verdict.usual_votes is None else verdict.usual_votes,
@@ -119,6 +123,8 @@ async def run(tree: Tree, options: Options) -> Outcome:
         structure=verdict.structure,
         means=means,
         rule=rule,
+        held_out=held_out,
+        traits=traits,
     )
 
 
@@ -139,6 +145,12 @@ def run_holdings(
     outcome = run_in_process(work, contexts, on_round)
     models = {name: context.model for name, context in zip(holdings, contexts, strict=True) if context.model}
     return msgspec.structs.replace(outcome, seconds=time.perf_counter() - started), models
+
+
+async def _untaught(tree: Tree, job: Job) -> Verdict:
+    if job.options.method != "vote" or not any(voter.other_counts for voter in job.voters):
+        return await _unanimous(tree, job) or await METHODS[job.options.method](tree, job)
+    return await most_recurring(tree, job, await _unanimous(tree, job) or await vote_on_views(tree, job))
 
 
 async def _unanimous(tree: Tree, job: Job) -> Verdict | None:

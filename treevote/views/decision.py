@@ -13,20 +13,22 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import Array
-from treevote.ensemble.voting.tally import blocks
+from treevote.numerics.arrays import Array, blocks
+from treevote.views.sequence import hours_of
 
 # In place of a cluster's number.
 UNDECIDED, UNFAMILIAR = -1, -2
 MEMORY = 12
 COSTS_PER_NAT = 8
 # However sure one node is, it cannot overrule many that are fairly sure.
-MAX_COST = 12 * COSTS_PER_NAT
+MOST_NATS = 12
 # A new state need not show in every sensor, so this share of the voters' weight can call an object unfamiliar.
 _UNFAMILIAR_SHARE = 1 / 3
 # With more states than this, there are too few windows to learn which follows which.
 _MOST_CHAINED = 64
 _IMAGINED_MOVES = 0.5
+# No change of state is taken for rarer than this, so that a clear one shows in its own window.
+_LEAST_CHANCE = 0.002
 
 
 class Seen(IntEnum):
@@ -54,6 +56,8 @@ class Rule(msgspec.Struct, frozen=True):
     quorum: int = 1
     moves: list[list[int]] = []  # how often a window of one state was followed by one of another; empty for tables
     trust: float = 1.0  # the factor that makes the summed costs as sure as they proved to be
+    window_ms: int = 0
+    hours: list[list[int]] = []  # each state's cost in each hour of the day, if those told more than the nodes did
 
     @classmethod
     def of(
@@ -97,6 +101,8 @@ class Rule(msgspec.Struct, frozen=True):
             is_lasting = _count_before(is_unfamiliar & is_quorate, numbers) == MEMORY
             is_unfamiliar &= (2 * strange > weight) | ~is_lasting
         nats = sums[:, 3:] * (self.trust * len(self.weights) / (COSTS_PER_NAT * sum(self.weights.values())))
+        if numbers is not None and self.hours:
+            nats += np.array(self.hours)[hours_of(numbers, self.window_ms)] / COSTS_PER_NAT
         beliefs = self.beliefs(nats, numbers)
         pooled, titles = beliefs.copy(), np.array([(names or {}).get(each) or "" for each in self.clusters])
         for title in set(titles) - {""}:
@@ -116,7 +122,10 @@ class Rule(msgspec.Struct, frozen=True):
         if numbers is None or not self.moves:
             return likelihoods / likelihoods.sum(axis=1, keepdims=True)
         counts = np.array(self.moves) + _IMAGINED_MOVES
-        chances, beliefs = counts / counts.sum(axis=1, keepdims=True), np.empty_like(likelihoods)
+        chances, beliefs = (
+            np.maximum(counts / counts.sum(axis=1, keepdims=True), _LEAST_CHANCE),
+            np.empty_like(likelihoods),
+        )
         for block in blocks(len(numbers), 8 * len(counts)):
             belief = np.tile(counts.sum(axis=1), (block.stop - block.start, 1))
             for lag in range(MEMORY, -1, -1):

@@ -1,15 +1,12 @@
-"""What one node makes of a solved sample: its own guess for every object, and its rating of any cluster for one."""
-
-from collections.abc import Sequence
+"""What one node makes of some labelled objects: its own guess for every object, and its rating of any cluster for one."""
 
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array, Clustering
+from treevote.ensemble.clustering import MISSING, Clustering
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.matching import cross_count
-from treevote.ensemble.one_thread import one_thread
-from treevote.ensemble.voting.tally import blocks
-from treevote.views.discriminant import Discriminant, calibration, surprises
+from treevote.numerics.arrays import Array, blocks
+from treevote.views.classifier import Classifier, calibration
 from treevote.views.holding import ViewHolding
 
 # The objects imagined in each consensus cluster, spread over a node's labels as all its objects are.
@@ -19,7 +16,7 @@ _SIZE_POWER = 0.5
 
 
 class Judge:
-    """An object of the sample is always left out of what is learnt from it, or it would only confirm its own label."""
+    """A labelled object is always left out of what is learnt from it, or it would only confirm its own label."""
 
     def __init__(self, holding: Holding, objects: Array, solution: Array, n_clusters: int) -> None:
         self._holding, self._n_clusters = holding, n_clusters
@@ -28,22 +25,24 @@ class Judge:
         learnt = np.flatnonzero(self._known)
         labels = self._known[learnt].astype(np.intp)
         self._sizes = np.bincount(labels, minlength=n_clusters + 1)[1:]
-        self._clusterings: Sequence[Clustering] = [holding.clustering]
-        self._discriminant, self._factor = None, 1.0
-        if isinstance(holding, ViewHolding) and holding.others and len(learnt):
-            self._clusterings = [holding.clustering, *holding.others]
-            with one_thread():
-                self._discriminant = Discriminant.fit(self._points(learnt), labels, n_clusters)
-            self._factor = calibration(self._by_view(learnt), labels)
+        self._clusterings, self.classifier = [holding.clustering], None
+        if isinstance(holding, ViewHolding) and len(learnt):
+            self._clusterings += holding.others
+            self.classifier = Classifier.fit(holding.view, holding.rows[learnt], labels, n_clusters)
         self._tables = [
             np.pad(cross_count(each.labels[learnt], each.n_clusters, labels, n_clusters), ((1, 0), (0, 0)))
             for each in self._clusterings
         ]
-        self.knows_something = bool(len(learnt)) and bool(self._factor or calibration(self._by_labels(learnt), labels))
+        by_view = self.classifier is not None and self.classifier.factor > 0
+        # A clustering of windows is as much a copy of the calendar as a drifting sensor is, so there it proves nothing.
+        is_proof = not (self.classifier and self.classifier.view.window_ms)
+        self.knows_something = by_view or bool(
+            len(learnt) and is_proof and calibration(self._by_labels(learnt), labels - 1)[0]
+        )
 
     def rate(self, objects: Array) -> Array:
         """Each cluster's surprise in nats, shape (len(objects), n_clusters): by the view, or else by the labels."""
-        nats = self._by_labels(objects) if self._discriminant is None else self._by_view(objects)
+        nats = self._by_labels(objects) if self.classifier is None else self._by_view(objects)
         return nats * (self._holding.clustering.labels[objects, None] != MISSING) * self.knows_something
 
     def guess(self) -> Clustering:
@@ -56,15 +55,10 @@ class Judge:
             labels[block] = (self._by_labels(objects) + self._by_view(objects) + rarity).argmin(axis=1) + 1
         return Clustering(labels * (own.labels != MISSING), self._n_clusters)
 
-    def _points(self, objects: Array) -> Array:
-        assert isinstance(self._holding, ViewHolding)
-        return self._holding.view.points[self._holding.rows[objects]].astype(np.float64)
-
     def _by_view(self, objects: Array) -> Array:
-        if self._discriminant is None:
+        if self.classifier is None or not isinstance(self._holding, ViewHolding):
             return np.zeros((len(objects), self._n_clusters))
-        with one_thread():
-            return self._factor * surprises(self._discriminant.distances(self._points(objects), self._known[objects]))
+        return self.classifier.rate(self._holding.rows[objects])
 
     def _by_labels(self, objects: Array) -> Array:
         """The mean over the node's clusterings of -log P(label | cluster)."""

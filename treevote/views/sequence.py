@@ -1,11 +1,54 @@
-"""Windows follow one another, and a state tends to last. This takes that into account as far as the data show it."""
+"""Windows in time: a state tends to last, and to come back at the same hours. Each counts as far as the data show."""
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
+from treevote.numerics.arrays import Array
 
+HOURS, N_FOLDS = 24, 5
+_HOUR_MS = 3_600_000
+_LEAST_DAYS, _WINDOWS_PER_DAY = 3, 12
 # Evidence travels this many windows each way.
 _SWEEPS = 12
+
+
+def days_of(numbers: Array, window_ms: int) -> Array | None:
+    """Each window's day, from 0 among those that occur, or None if they are too few. Long windows get long days."""
+    distinct, days = np.unique(
+        numbers * window_ms // max(HOURS * _HOUR_MS, _WINDOWS_PER_DAY * window_ms), return_inverse=True
+    )
+    return days if len(distinct) >= _LEAST_DAYS else None
+
+
+def folds_of(days: Array) -> Array:
+    """Neighbouring days are held out together, since a slow drift would betray a day to the ones beside it."""
+    return days * N_FOLDS // (days.max() + 1)
+
+
+def hours_of(numbers: Array, window_ms: int) -> Array:
+    """The hour of the day, in UTC, in which each window starts."""
+    return numbers * window_ms // _HOUR_MS % HOURS
+
+
+def by_hour(hours: Array, codes: Array, n_states: int, days: Array) -> Array:
+    """What each hour says against each state in nats, shape (HOURS, n_states). A day with no cycle is imagined too."""
+    counts = np.bincount(hours * n_states + codes, minlength=HOURS * n_states).reshape(HOURS, n_states)
+    shares = (counts.sum(axis=0) + 1) / (len(codes) + n_states)
+    nats = -np.log(counts / shares + max(len(codes), 1) / (HOURS * max(len(np.unique(days)), 1)))
+    return nats - nats.min(axis=1, keepdims=True)
+
+
+def by_hour_on_other_days(hours: Array, codes: Array, n_states: int, days: Array) -> Array:
+    """For each window, its hour's row of `by_hour` without its own fold."""
+    folds = folds_of(days)
+    tables = [
+        by_hour(hours[folds != fold], codes[folds != fold], n_states, days[folds != fold]) for fold in range(N_FOLDS)
+    ]
+    return np.array(tables)[folds, hours]
+
+
+def visits(numbers: Array, gap: int = 1) -> list[Array]:
+    """Ascending windows, split wherever two are more than `gap` apart."""
+    return np.split(numbers, np.flatnonzero(np.diff(numbers) > gap) + 1)
 
 
 def likeliest_path(costs: Array, states: Array, n_states: int) -> Array:

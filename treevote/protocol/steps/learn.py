@@ -1,28 +1,30 @@
-"""How a run leaves a model on each node that has measurements, and the means that such a node may share."""
+"""How a run leaves a model on each node that has measurements, and what such a node tells of the clusters."""
 
 import math
 
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array, Clustering
-from treevote.ensemble.randomness import sample
+from treevote.ensemble.clustering import MISSING, Clustering
+from treevote.numerics.arrays import Array
+from treevote.protocol.gather import Objects
 from treevote.protocol.job import Job
-from treevote.protocol.outcome import Means
+from treevote.protocol.methods.vote.run_off import JUDGE, in_order, to_learn_from
+from treevote.protocol.outcome import Means, Trait
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
-from treevote.views.holding import ViewHolding
+from treevote.views.classifier import Classifier
+from treevote.views.features import Figure
+from treevote.views.judge import Judge
 from treevote.views.model import Model
-from treevote.views.several import evenly
+from treevote.views.profile import LEAST_OBJECTS, MOST_COLUMNS, ranks, telling_columns
 from treevote.views.view import View
 
-# Every node learns from about this many of its own objects, and from this many of each cluster if there are such.
-_OBJECTS = 20_000
-_OBJECTS_PER_CLUSTER = 100
-_SHARED_COLUMNS = 64
 _NAME_CHARS = 100
 _DIGITS = 6
 _NO_MEAN = 1_000  # in place of an exponent
+# A node tells of up to this many columns in each of up to this many states, if their ranks are this far from 50.
+_TRAITS, _MOST_STATES, _TELLING = 3, 64, 20
 
 
 class SharedMeans(msgspec.Struct, frozen=True, eq=False, array_like=True):
@@ -33,98 +35,99 @@ class SharedMeans(msgspec.Struct, frozen=True, eq=False, array_like=True):
     exponents: Array
 
 
-class Learn(PerNode[SharedMeans | None]):
-    """Learn a model from the consensus `labels` of a seeded sample, then of the `extra` objects."""
+class Told(msgspec.Struct, frozen=True, eq=False, array_like=True):
+    ranks: list[tuple[int, str, Figure, int]] = []  # a state from 0, a feature, and its rank there as in `Trait`
+    means: SharedMeans | None = None
 
-    seed: int
-    extra: Array
+
+class Learn(PerNode[Told]):
+    """Learn a model from the consensus `labels` of these objects, in ascending order."""
+
+    objects: Objects
     labels: Array
     n_clusters: int
     phase = "model"
-    reply_type = dict[int, SharedMeans | None]
+    reply_type = dict[int, Told]
 
-    def value(self, context: NodeContext) -> SharedMeans | None:
-        holding = context.held
-        if not isinstance(holding, ViewHolding):
-            return None
-        objects = _sampled(self.seed, len(holding.rows), len(self.labels) - len(self.extra))
-        rows = holding.rows[np.concatenate([objects, self.extra], dtype=np.intp)]
-        rows, labels, view = rows[rows >= 0], self.labels[rows >= 0], holding.view
-        if not len(rows):
-            return None
-        context.model, shared = _learnt(view, rows, labels, self.n_clusters)
-        return shared
+    def value(self, context: NodeContext) -> Told:
+        objects = in_order(self.objects, context.clustering.n_objects)
+        context.scratch[JUDGE] = judge = Judge(context.held, objects, self.labels, self.n_clusters)
+        if judge.classifier is None:
+            return Told()
+        context.model = Model.of(judge.classifier)
+        return _told(judge.classifier)
 
-    def is_valid_value(self, value: SharedMeans | None) -> bool:
-        if value is None:
-            return True
-        shape = self.n_clusters, min(len(value.columns), _SHARED_COLUMNS)
+    def is_valid_value(self, value: Told) -> bool:
+        names = [name for _, name, _, _ in value.ranks] + (value.means.columns if value.means else [])
+        if means := value.means:
+            shape = self.n_clusters, min(len(means.columns), MOST_COLUMNS)
+            are_numbers = fits(means.digits, shape, 10**_DIGITS, -(10**_DIGITS))
+            if len(means.columns) > shape[1] or not (are_numbers and fits(means.exponents, shape, _NO_MEAN, -_NO_MEAN)):
+                return False
         return (
-            len(value.columns) == shape[1]
-            and all(len(name) <= _NAME_CHARS for name in value.columns)
-            and fits(value.digits, shape, 10**_DIGITS, -(10**_DIGITS))
-            and fits(value.exponents, shape, _NO_MEAN, -_NO_MEAN)
+            len(value.ranks) <= _TRAITS * _MOST_STATES
+            and all(0 <= state < self.n_clusters and 0 <= rank <= 100 for state, _, _, rank in value.ranks)
+            and all(len(name) <= _NAME_CHARS for name in names)
         )
 
     def max_cells(self, n_nodes: int) -> int:
-        return 2 * n_nodes * self.n_clusters * _SHARED_COLUMNS
+        return 2 * n_nodes * self.n_clusters * MOST_COLUMNS
 
 
-async def leave_models(tree: Tree, job: Job, consensus: Clustering) -> list[Means]:
-    """Each model's clusters are those of `consensus`, in its order. Returns what means the nodes share, by name."""
-    learners = {voter.index: voter for voter in job.voters if voter.has_view}
+async def leave_models(
+    tree: Tree, job: Job, consensus: Clustering, clusters: list[int]
+) -> tuple[list[Means], list[Trait]]:
+    """Each model's clusters are those of `consensus`, whose numbers are `clusters`. Returns what the nodes tell."""
+    learners = {voter.index: voter.name for voter in job.voters if voter.has_view}
     if not learners:
-        return []
-    size = _OBJECTS * job.n_objects // min(voter.n_labelled for voter in learners.values())
-    objects, extra = _to_learn_from(consensus, job.options.seed, size)
-    query = Learn(
-        job.options.seed, extra.astype(np.uint32), consensus.labels[np.r_[objects, extra]], consensus.n_clusters
-    )
-    replies = await tree.ask(query, to=learners)
-    means = [_read(learners[index].name, shared) for index, shared in replies.items() if shared]
-    return sorted(means, key=lambda each: each.node)
+        return [], []
+    objects = to_learn_from(job, consensus.labels)
+    query = Learn(objects, consensus.labels[in_order(objects, job.n_objects)], consensus.n_clusters)
+    replies = sorted((learners[index], told) for index, told in (await tree.ask(query, to=learners)).items())
+    traits = [Trait(clusters[state], node, *rest) for node, told in replies for state, *rest in told.ranks]
+    return [_read(node, told.means) for node, told in replies if told.means], traits
 
 
 def learn_alone(name: str, view: View, consensus: Clustering, seed: int) -> tuple[Model, list[Means]]:
     """The same for a view in this process. `consensus` labels its rows."""
-    rows = np.concatenate(_to_learn_from(consensus, seed, _OBJECTS))
-    rows = rows[consensus.labels[rows] != MISSING]
-    model, shared = _learnt(view, rows, consensus.labels[rows], consensus.n_clusters)
-    return model, [_read(name, shared)] if shared else []
+    rows = np.flatnonzero(consensus.labels != MISSING)[:20_000]
+    classifier = Classifier.fit(view, rows, consensus.labels[rows], consensus.n_clusters)
+    shared = _told(classifier).means
+    return Model.of(classifier), [_read(name, shared)] if shared else []
 
 
-def _learnt(view: View, rows: Array, labels: Array, n_clusters: int) -> tuple[Model, SharedMeans | None]:
-    shared = None if view.values is None else _shared(view.columns, view.values[rows], labels, n_clusters)
-    return Model.learn(view, rows, labels, n_clusters), shared
+def _told(classifier: Classifier) -> Told:
+    view, k = classifier.view, classifier.n_clusters
+    lesson = view, classifier.rows, classifier.codes, k
+    columns = telling_columns(*lesson)
+    features = [view.features[column] for column in columns]
+    names, found = [feature.public_name[:_NAME_CHARS] for feature in features], []
+    if view.window_ms and classifier.factor and k <= _MOST_STATES:
+        for state, row in enumerate(ranks(*lesson, columns).tolist()):
+            # A column is told of once, and by its level if that is telling.
+            best: dict[str, int] = {}
+            for place in sorted(range(len(row)), key=lambda at: (features[at].figure in _SHAPES, -abs(row[at] - 50))):
+                if abs(row[place] - 50) >= _TELLING:
+                    best.setdefault(features[place].column, place)
+            found += [(state, names[at], features[at].figure, row[at]) for at in list(best.values())[:_TRAITS]]
+    if view.values is None:
+        return Told(found)
+    return Told(found, _shared(names, view.values[classifier.rows][:, columns], classifier.codes, k))
 
 
-def _to_learn_from(consensus: Clustering, seed: int, size: int) -> tuple[Array, Array]:
-    """A seeded sample of the objects, and further ones of the clusters of which it has too few."""
-    objects = _sampled(seed, consensus.n_objects, size)
-    outside = np.delete(np.arange(consensus.n_objects), objects)
-    labels = consensus.labels[outside]
-    lacking = _OBJECTS_PER_CLUSTER - np.bincount(consensus.labels[objects], minlength=consensus.n_clusters + 1)
-    rare = [evenly(outside[labels == label], lacking[label]) for label in np.flatnonzero(lacking[1:] > 0) + 1]
-    return objects, np.concatenate([outside[:0], *rare])
+_SHAPES = Figure.SPREAD, Figure.WORD
 
 
-def _sampled(seed: int, n_objects: int, size: int) -> Array:
-    """In ascending order, in which labels that come in runs pack small."""
-    return np.arange(n_objects) if size >= n_objects else np.sort(sample(seed, "model", n_objects, size))
-
-
-def _shared(columns: list[str], values: Array, labels: Array, n_clusters: int) -> SharedMeans:
-    values = values[:, :_SHARED_COLUMNS]
-    digits, exponents = (
-        np.zeros((n_clusters, values.shape[1]), np.int32),
-        np.full((n_clusters, values.shape[1]), _NO_MEAN, np.int16),
-    )
+def _shared(columns: list[str], values: Array, codes: Array, n_clusters: int) -> SharedMeans:
+    shape = n_clusters, len(columns)
+    digits, exponents = np.zeros(shape, np.int32), np.full(shape, _NO_MEAN, np.int16)
     for cluster in range(n_clusters):
-        for place, column in enumerate(values[labels == cluster + 1].T):
-            if len(known := column[~np.isnan(column)]) and math.isfinite(mean := (known / len(known)).sum()):
+        for place, column in enumerate(values[codes == cluster].T):
+            known = column[~np.isnan(column)]
+            if len(known) >= LEAST_OBJECTS and math.isfinite(mean := (known / len(known)).sum()):
                 mantissa, exponent = f"{mean:.{_DIGITS - 1}e}".replace(".", "").split("e")
                 digits[cluster, place], exponents[cluster, place] = int(mantissa), int(exponent) - _DIGITS + 1
-    return SharedMeans([name[:_NAME_CHARS] for name in columns[:_SHARED_COLUMNS]], digits, exponents)
+    return SharedMeans(columns, digits, exponents)
 
 
 def _read(node: str, shared: SharedMeans) -> Means:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Array
+from treevote.ensemble.clustering import MISSING, with_every_cluster
 from treevote.ensemble.voting.ballot import Ballot
-from treevote.ensemble.voting.tally import SparseTally, blocks
+from treevote.ensemble.voting.tally import SparseTally
 from treevote.limits import MAX_WEIGHT
+from treevote.numerics.arrays import Array, blocks, evenly
 from treevote.protocol.count import BALLOT, count
 from treevote.protocol.gather import Objects
 from treevote.protocol.job import Job
@@ -17,7 +18,9 @@ from treevote.protocol.tree import Tree
 from treevote.views.judge import Judge
 from treevote.views.sequence import likeliest_path
 
-_JUDGE = "judge"  # its key in a context's scratch
+JUDGE = "judge"  # its key in a context's scratch
+# Every node learns from about this many of its own objects, and from this many of each cluster if there are such.
+_OBJECTS, _OBJECTS_PER_CLUSTER = 20_000, 100
 _SHORTLIST = 3
 _COSTS_PER_NAT = 2
 _MAX_COST = 15
@@ -27,7 +30,7 @@ _LEAST_SHARE = 0.02
 
 
 class Study(Order):
-    """Learn from this solution of the sample. With `guess`, also guess every object's cluster, and vote for that."""
+    """Learn from this solution of these objects, in ascending order. With `guess`, vote by what was learnt."""
 
     objects: Objects
     solution: Array
@@ -36,8 +39,10 @@ class Study(Order):
     phase = "ballots"
 
     def answer(self, context: NodeContext) -> None:
-        judge = Judge(context.held, self.objects.among(context.clustering.n_objects), self.solution, self.n_clusters)
-        context.scratch[_JUDGE] = judge
+        judge = Judge(
+            context.held, in_order(self.objects, context.clustering.n_objects), self.solution, self.n_clusters
+        )
+        context.scratch[JUDGE] = judge
         if self.guess:
             context.guess = judge.guess()
             context.scratch[BALLOT] = Ballot(np.arange(self.n_clusters + 1, dtype=np.uint16) * judge.knows_something)
@@ -54,7 +59,7 @@ class Rate(Query[Array]):
     reply_type = Array
 
     def answer(self, context: NodeContext) -> Array:
-        nats = context.scratch[_JUDGE].rate(self.start + np.flatnonzero(self.wanted))
+        nats = context.scratch[JUDGE].rate(self.start + np.flatnonzero(self.wanted))
         nats = np.take_along_axis(nats.T, self.shortlists.astype(np.intp), axis=0)
         costs = np.rint(np.minimum(_COSTS_PER_NAT * (nats - nats.min(axis=0)), _MAX_COST))
         return costs.astype(np.uint32) * np.uint32(context.weight)
@@ -70,34 +75,58 @@ class Rate(Query[Array]):
         return self.shortlists.size
 
 
-async def count_and_run_off(tree: Tree, job: Job, objects: Objects, solution: Array) -> tuple[Array, SparseTally]:
-    """Every object's cluster, and the tally of the nodes' guesses.
+def in_order(objects: Objects, n_objects: int) -> Array:
+    """In ascending order, in which labels that come in runs pack small."""
+    return np.sort(objects.among(n_objects))
 
-    The sample is rated twice, the nodes learning again in between. The shortlists stay, or clusters could collapse.
+
+def to_learn_from(job: Job, labels: Array) -> Objects:
+    """A seeded sample of the objects, and further ones of the clusters of which it has too few."""
+    fewest = min([voter.n_labelled for voter in job.voters if voter.has_view] or [job.n_objects])
+    sample = Objects.first(job.options.seed, min(_OBJECTS * job.n_objects // fewest, job.n_objects))
+    outside = np.delete(np.arange(job.n_objects), sample.among(job.n_objects))
+    lacking = _OBJECTS_PER_CLUSTER - np.bincount(np.delete(labels, outside), minlength=int(labels.max()) + 1)
+    rare = [evenly(outside[labels[outside] == label], lacking[label]) for label in np.flatnonzero(lacking[1:] > 0) + 1]
+    return Objects(sample.seed, 0, sample.stop, np.concatenate([outside[:0], *rare]).astype(np.uint32))
+
+
+async def count_and_run_off(
+    tree: Tree, job: Job, objects: Objects, solution: Array, held: Array | None = None
+) -> tuple[Array, SparseTally]:
+    """Every object's cluster, and the tally of the nodes' guesses. An object that has a label in `held` keeps it.
+
+    A solution that the nodes found is rated twice, and they learn again in between. The shortlists stay, or clusters
+    could collapse.
     """
-    k, sampled = int(solution.max()), objects.among(job.n_objects)
-    await tree.ask(Study(objects, solution.astype(np.uint16), k, guess=True))
+    k, sampled, known = int(solution.max()), in_order(objects, job.n_objects), np.zeros(job.n_objects, np.uint16)
+    known[objects.among(job.n_objects)] = solution
+    await tree.ask(Study(objects, known[sampled], k, guess=True))
     guessing = replace(job, voters=[replace(voter, n_clusters=k) for voter in job.voters])
     _, tally = await count(tree, guessing, k)
-    known = np.zeros(job.n_objects, np.intp)
-    known[sampled] = solution
+    if held is not None:
+        known = np.where(held != MISSING, held, known)
     shortlists, head_starts, is_disputed = _shortlists(tally, known)
 
     async def decide(wanted: Array) -> Array:
-        costs = await _rate(tree, job, shortlists, wanted) / (_COSTS_PER_NAT * np.mean(job.weights))
-        costs = np.where(
-            wanted, costs + len(job.voters) * head_starts, np.where(np.arange(len(costs)), np.inf, 0)[:, None]
-        )
-        places = costs.argmin(axis=0) if job.options.period is None else likeliest_path(costs, shortlists, k)
-        return _with_every_cluster(shortlists[places, np.arange(job.n_objects)] + 1, known, k)
+        costs = np.full(shortlists.shape, np.inf, np.float32)
+        costs[0] = 0
+        rated = await _rate(tree, job, np.flatnonzero(wanted), shortlists[:, wanted], k)
+        costs[:, wanted] = rated + len(job.voters) * head_starts[:, wanted]
+        places = costs.argmin(axis=0) if job.numbers is None else likeliest_path(costs, shortlists, k)
+        return with_every_cluster(shortlists[places, np.arange(job.n_objects)] + 1, known, k)
 
+    if held is not None:
+        return await decide(is_disputed & (held == MISSING)), tally
     labels = await decide(is_disputed & (known != MISSING))
     if is_disputed.any():
-        await tree.ask(
-            Study(objects, np.where(solution == MISSING, MISSING, labels[sampled]).astype(np.uint16), k, guess=False)
-        )
+        await tree.ask(Study(objects, (labels * (known != MISSING))[sampled].astype(np.uint16), k, guess=False))
         labels = await decide(is_disputed)
     return labels, tally
+
+
+async def rate_all(tree: Tree, job: Job, objects: Array, k: int, nodes: Sequence[int] | None = None) -> Array:
+    """The nodes' summed nats against each cluster for these ascending objects, by what they last studied."""
+    return (await _rate(tree, job, objects, np.repeat(np.arange(k)[:, None], len(objects), axis=1), k, nodes)).T
 
 
 def _shortlists(tally: SparseTally, known: Array) -> tuple[Array, Array, Array]:
@@ -125,19 +154,14 @@ def _shortlists(tally: SparseTally, known: Array) -> tuple[Array, Array, Array]:
     return shortlists, head_starts, is_disputed
 
 
-async def _rate(tree: Tree, job: Job, shortlists: Array, wanted: Array) -> Array:
-    costs = np.zeros(shortlists.shape, np.uint32)
-    for block in blocks(job.n_objects, int(shortlists.max()) + 1):
-        if (here := wanted[block]).any():
-            query = Rate(
-                block.start, here.view(np.uint8), shortlists[:, block][:, here].astype(np.uint16), max(job.weights)
-            )
-            costs[:, block][:, here] = await tree.ask(query)
-    return costs
-
-
-def _with_every_cluster(labels: Array, known: Array, k: int) -> Array:
-    """A cluster that won no object keeps its sampled ones."""
-    while len(empty := np.flatnonzero(np.bincount(labels, minlength=k + 1)[1:] == 0)):
-        labels = np.where(np.isin(known, empty + 1), known, labels)
-    return labels
+async def _rate(
+    tree: Tree, job: Job, objects: Array, shortlists: Array, k: int, nodes: Sequence[int] | None = None
+) -> Array:
+    costs, wanted = np.zeros(shortlists.shape, np.float32), np.zeros(job.n_objects, np.uint8)
+    wanted[objects] = 1
+    for block in blocks(job.n_objects, k):
+        first, stop = np.searchsorted(objects, [block.start, block.stop])
+        if first < stop:
+            query = Rate(block.start, wanted[block], shortlists[:, first:stop].astype(np.uint16), max(job.weights))
+            costs[:, first:stop] = await tree.ask(query, to=nodes)
+    return costs / np.float32(_COSTS_PER_NAT * np.mean(job.weights))

@@ -1,0 +1,94 @@
+"""A run with examples: they hold their objects in place, and the nodes place the rest around them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Self
+
+import numpy as np
+
+from treevote.ensemble.clustering import MISSING
+from treevote.ensemble.ids import Ids
+from treevote.errors import InputError, Option
+from treevote.numerics.arrays import Array
+from treevote.protocol.job import Job, Numbering, Options, Verdict
+from treevote.protocol.methods.vote.run_off import count_and_run_off, to_learn_from
+from treevote.protocol.steps.numbering import earlier_numbers
+from treevote.protocol.tree import Tree
+
+# A cluster is a further state if examples are under this share as dense in it as in the cluster where they are densest.
+_NEW_STATE = 0.25
+_ROUNDS = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The examples among a job's objects."""
+
+    labels: Array  # from 1, or `MISSING`
+    is_held: Array
+    states: list[int]  # the number that each label has in `Options.examples`
+    names: dict[int, str]  # by that number
+
+    @classmethod
+    def of(cls, options: Options, ids: Ids | None, labelled: Array) -> Self | None:
+        """None if there are none. Where `k` is too small for all states, the least of those that only guide give way."""
+        if (given := options.examples) is None:
+            return None
+        held = np.ones(len(given.clusters), np.int64) if given.is_held is None else given.is_held.astype(np.int64)
+        known = Numbering(given.ids, given.clusters, former=held, is_given=False)
+        numbers, is_held = earlier_numbers(known, ids, len(labelled))[labelled].T
+        states, sizes = np.unique(numbers[numbers >= 0], return_counts=True)
+        if not len(states):
+            if given.is_given:
+                raise InputError("No object of {option} is among those measured.", option=Option("examples"))
+            return None
+        is_taught = np.isin(states, numbers[is_held > 0])
+        if options.k is not None and is_taught.sum() > options.k:
+            raise InputError(
+                "The examples name {count} states, so {option} is too few. Leave it out, or raise it.",
+                count=int(is_taught.sum()),
+                option=Option("k", options.k),
+            )
+        states = np.sort(states[np.lexsort((-sizes, ~is_taught))[: options.k]])
+        labels = (np.searchsorted(states, numbers) + 1) * np.isin(numbers, states)
+        return cls(labels, (is_held > 0) & (labels != MISSING), states.tolist(), given.names)
+
+    def in_numbering(
+        self, numbers: dict[int, int], earlier: Numbering | None, first_free: int
+    ) -> tuple[dict[int, int], dict[int, str]]:
+        """Each label's number, and the names by number. Examples on a timeline have its numbers, and keep them."""
+        own = dict(enumerate(self.states, 1))
+        if earlier is not None and not earlier.is_given:
+            free = count(max(first_free - 1, *numbers.values(), *self.names, *self.states) + 1)
+            numbers = {
+                label: own[label] if label in own else next(free) if number in self.states else number
+                for label, number in numbers.items()
+            }
+        names = {numbers[label]: self.names[state] for label, state in own.items() if state in self.names}
+        return numbers, (earlier.names if earlier else {}) | names
+
+
+async def taught(
+    tree: Tree, job: Job, examples: Examples, untaught: Callable[[Tree, Job], Awaitable[Verdict]]
+) -> Verdict:
+    """The verdict's first labels are those of the examples. `untaught` finds further states where they are wanted."""
+    labels, n_named, k = examples.labels, len(examples.states), job.options.k
+    are_all_named = k == n_named or (k is None and n_named > 1 and examples.is_held[labels != MISSING].all())
+    if not are_all_named:
+        found = (await untaught(tree, job)).labels.astype(np.intp)
+        sizes = np.bincount(found)
+        density = np.where(sizes > 0, np.bincount(found, labels != MISSING) / np.maximum(sizes, 1), np.inf)
+        is_new = density < _NEW_STATE * density[sizes > 0].max()
+        new = np.lexsort((-sizes, density))[: k - n_named if k else max(is_new.sum(), 2 - n_named)]
+        renaming = np.zeros(len(sizes), np.intp)
+        renaming[new] = n_named + 1 + np.arange(len(new))
+        labels = np.unique(np.r_[MISSING, np.where(labels != MISSING, labels, renaming[found])], return_inverse=True)[
+            1
+        ][1:]
+    for _ in range(_ROUNDS):
+        objects = to_learn_from(job, labels)
+        labels, tally = await count_and_run_off(
+            tree, job, objects, labels[objects.among(job.n_objects)], examples.labels * examples.is_held
+        )
+    return Verdict(labels, tally)
