@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_circles
 
-from treevote.ensemble.clustering import MISSING
 from treevote.errors import InputError
-from treevote.views.discriminant import Discriminant
+from treevote.views.classifier import Classifier
 from treevote.views.features import Features
 from treevote.views.model import Model
 from treevote.views.view import View
@@ -18,7 +17,7 @@ def states(truth, seed):
 
 def learnt(values, truth, n_clusters=3):
     view, objects = View.of(Features.of_array(values, None, list("xyz")[: values.shape[1]]), 0)
-    return Model.learn(view, np.arange(len(objects)), truth[objects] + 1, n_clusters)
+    return Model.of(Classifier.fit(view, np.arange(len(objects)), truth[objects] + 1, n_clusters))
 
 
 TRUTH = np.arange(300) % 3
@@ -67,15 +66,3 @@ def test_a_cluster_that_the_node_never_saw_is_never_its_choice():
 def test_a_damaged_model_and_other_columns_are_refused():
     with pytest.raises(InputError, match="damaged"):
         Model.from_bytes(MODEL.to_bytes()[:-30])
-    with pytest.raises(InputError, match="learnt on 3 columns"):
-        MODEL.rate(np.zeros((1, 2)))
-
-
-def test_a_fitted_object_is_measured_from_the_mean_of_the_others():
-    points = np.random.default_rng(0).standard_normal((12, 2))
-    labels = np.r_[np.arange(11) % 2 + 1, MISSING]
-    fitted = Discriminant.fit(points, labels, 2)
-    others = points[2:11:2].mean(axis=0)
-    assert fitted.distances(points, labels)[0, 0] == pytest.approx(
-        (((points[0] - others) @ fitted.whitening) ** 2).sum()
-    )

@@ -92,7 +92,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
         weights = None if options.weights is None else [options.weights.get(voter.name, 1.0) for voter in job.voters]
         certificate = certify(await gather(tree, job, query=GatherToCertify), consensus, options.metric, weights)
     means, traits = await leave_models(tree, job, consensus, clusters)
-    rule, held_out, about_time = await hold_up(tree, job, consensus, clusters, examples and examples.is_held)
+    rule, held_out, about_time = await hold_up(tree, job, consensus, clusters, examples.is_held if examples else None)
     voters = None if options.period is None else _among_all(await count_voters(tree, job), labelled, 0)
     if options.deliver:
         await tree.ask(Deliver(np.array(clusters), None if labelled.all() else labelled.view(np.uint8)))

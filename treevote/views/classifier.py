@@ -16,7 +16,7 @@ from treevote.views.view import View
 
 # How far the covariance within clusters is drawn toward a sphere, however many objects there are.
 _SHRINKAGE = 0.1
-# What differs between days within one state counts this many times more as noise, and so does this share of all variance.
+# What differs between days within one state counts this many more times as noise. So does this share of all variance.
 _DRIFT, _LEAST_DRIFT = 5, 0.01
 _FREEDOM = 4  # of Student's t, whose long tails keep one odd reading from being sure of anything
 # A cluster need not be round. It is modelled in parts if that leaves at most this share of the loss.
@@ -60,7 +60,7 @@ class Mixture:
         return squared_distances(points @ self.whitening, self.means)
 
     def surprises(self, points: Array, n_clusters: int) -> Array:
-        """How much less likely each cluster is than the likeliest, in nats. One never seen costs what a typical one does."""
+        """How much less likely each cluster is than the likeliest, in nats. One never seen counts as typical."""
         shares = np.log(self.sizes / np.bincount(self.clusters, self.sizes)[self.clusters])
         densities = shares - (_FREEDOM + len(self.whitening)) / 2 * np.log1p(self.distances(points) / _FREEDOM)
         seen, starts = np.unique(self.clusters, return_index=True)
@@ -85,7 +85,7 @@ class Classifier:
     gain: float = 0  # the nats that it tells of a held-out object's cluster
 
     @classmethod
-    def fit(cls, view: View, rows: Array, labels: Array, n_clusters: int) -> Self:
+    def fit(cls, view: View, rows: Array, labels: Array, n_clusters: int) -> "Classifier":
         """The classifier in which these rows of the view have these labels, from 1. Their order does not matter."""
         order = np.argsort(rows)
         rows, codes = rows[order], labels[order].astype(np.intp) - 1
@@ -95,7 +95,7 @@ class Classifier:
         by_row = np.full(len(view.points), -1, np.int8)
         by_row[rows[is_judged]] = folds[is_judged]
 
-        def judged(parts: Array, clusters: Array) -> tuple[Self, float]:
+        def judged(parts: Array, clusters: Array) -> tuple["Classifier", float]:
             kept = [(folds != fold) | (folds == fold).all() for fold in range(N_FOLDS + 1)]
             mixtures = [
                 Mixture.fit(points[each], parts[each], clusters, None if days is None else days[each]) for each in kept

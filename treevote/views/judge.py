@@ -1,4 +1,4 @@
-"""What one node makes of some labelled objects: its own guess for every object, and its rating of any cluster for one."""
+"""What one node makes of some labelled objects: its guess for every object, and its rating of any cluster."""
 
 import numpy as np
 

@@ -3,11 +3,14 @@
 import numpy as np
 
 from treevote.numerics.arrays import Array, cluster_means, evenly
+from treevote.views.features import Figure
 from treevote.views.view import View
 
 # Nothing is told of a cluster with fewer objects, or it would be close to telling their own values.
 LEAST_OBJECTS = 10
 MOST_COLUMNS = 64
+# These tell a reader less than a level does.
+SHAPES = Figure.SPREAD, Figure.WORD
 _RANKED_PER_CLUSTER = 500
 
 

@@ -32,7 +32,7 @@ class Examples:
 
     @classmethod
     def of(cls, options: Options, ids: Ids | None, labelled: Array) -> Self | None:
-        """None if there are none. Where `k` is too small for all states, the least of those that only guide give way."""
+        """None if there are none. Where `k` is too small, the smallest of the states that only guide give way."""
         if (given := options.examples) is None:
             return None
         held = np.ones(len(given.clusters), np.int64) if given.is_held is None else given.is_held.astype(np.int64)

@@ -68,7 +68,9 @@ async def hold_up(
 
     trust = min(_FACTORS, key=loss)
     usual = (
-        np.rint(COSTS_PER_NAT * trust * share * by_hour(hours, codes, k, days)).astype(int).tolist() if share else []
+        np.rint(COSTS_PER_NAT * trust * share * by_hour(hours, codes, k, days)).astype(int).tolist()
+        if share and days is not None
+        else []
     )
     rule = msgspec.structs.replace(rule, trust=trust, window_ms=window_ms, hours=usual)
     once = {} if days is None else dict(_calendar_states(rule, job.numbers, codes))

@@ -17,7 +17,7 @@ from treevote.views.classifier import Classifier
 from treevote.views.features import Figure
 from treevote.views.judge import Judge
 from treevote.views.model import Model
-from treevote.views.profile import LEAST_OBJECTS, MOST_COLUMNS, ranks, telling_columns
+from treevote.views.profile import LEAST_OBJECTS, MOST_COLUMNS, SHAPES, ranks, telling_columns
 from treevote.views.view import View
 
 _NAME_CHARS = 100
@@ -84,7 +84,11 @@ async def leave_models(
     objects = to_learn_from(job, consensus.labels)
     query = Learn(objects, consensus.labels[in_order(objects, job.n_objects)], consensus.n_clusters)
     replies = sorted((learners[index], told) for index, told in (await tree.ask(query, to=learners)).items())
-    traits = [Trait(clusters[state], node, *rest) for node, told in replies for state, *rest in told.ranks]
+    traits = [
+        Trait(clusters[state], node, name, figure, rank)
+        for node, told in replies
+        for state, name, figure, rank in told.ranks
+    ]
     return [_read(node, told.means) for node, told in replies if told.means], traits
 
 
@@ -106,16 +110,13 @@ def _told(classifier: Classifier) -> Told:
         for state, row in enumerate(ranks(*lesson, columns).tolist()):
             # A column is told of once, and by its level if that is telling.
             best: dict[str, int] = {}
-            for place in sorted(range(len(row)), key=lambda at: (features[at].figure in _SHAPES, -abs(row[at] - 50))):
+            for place in sorted(range(len(row)), key=lambda at: (features[at].figure in SHAPES, -abs(row[at] - 50))):
                 if abs(row[place] - 50) >= _TELLING:
                     best.setdefault(features[place].column, place)
             found += [(state, names[at], features[at].figure, row[at]) for at in list(best.values())[:_TRAITS]]
     if view.values is None:
         return Told(found)
     return Told(found, _shared(names, view.values[classifier.rows][:, columns], classifier.codes, k))
-
-
-_SHAPES = Figure.SPREAD, Figure.WORD
 
 
 def _shared(columns: list[str], values: Array, codes: Array, n_clusters: int) -> SharedMeans:

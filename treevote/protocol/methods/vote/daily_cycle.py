@@ -37,7 +37,7 @@ class Summed(Query[Array]):
         return np.rint(_PARTS * self.own(context)).clip(0, _MOST).astype(np.uint64) * np.uint64(context.weight)
 
     def merge(self, replies: Sequence[Array]) -> Array:
-        return np.sum(replies, axis=0, dtype=np.uint64)
+        return np.array(replies, np.uint64).sum(axis=0)
 
     def is_valid(self, reply: Array, nodes: Sequence[int]) -> bool:
         return fits(reply, (self.max_cells(1),), len(nodes) * MAX_WEIGHT * _MOST)
