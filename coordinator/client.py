@@ -1,16 +1,16 @@
 """The operator's side: requests to the coordinator that owns a state folder, and the runs stored there."""
 
 import asyncio
-import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from treevote.choices import DEFAULT_TIMEOUT_S
-from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE
+from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE, open_store
 from treevote.coordinator.status import RunRequest, Status
-from treevote.coordinator.store.database import reserve_of
+from treevote.coordinator.store.edits import apply
 from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
@@ -19,10 +19,11 @@ from treevote.progress import Tell, Waiting
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
-from treevote.protocol.timeline import Timeline, Window
+from treevote.protocol.timeline import Example, Window
 from treevote.runtime.host import Host, real_host
 from treevote.runtime.key_files import read_keys
 from treevote.runtime.signals import run_interruptibly
+from treevote.runtime.state_folder import InUseError, claim
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
 from treevote.wire.endpoints import LinkClient
@@ -33,22 +34,17 @@ from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import (
     Decided,
     Done,
+    Edit,
     GetStatus,
-    NameCluster,
     Progress,
     Refused,
     Remove,
     Request,
     RotateSecret,
     StartRun,
-    StopLive,
+    UseRun,
     WatchLive,
-    as_text,
 )
-
-
-class NotRunningError(RunError):
-    """No coordinator serves from the state folder."""
 
 
 def request_run(
@@ -60,15 +56,15 @@ def request_run(
     min_nodes: int | None = None,
     timeout_s: float | None = DEFAULT_TIMEOUT_S,
     live: bool = False,
+    examples: Sequence[Example] = (),
     on_progress: Tell | None = None,
-) -> Outcome:
-    """Have the coordinator do a run, and read its result from the store. A signal cancels the run."""
+) -> int:
+    """Have the coordinator do a run, and return its number in the store. A signal cancels the run."""
     check_options(options)
-    request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s, live)))
+    request = StartRun(wrap(RunRequest(options, topology, wait_for or 0, min_nodes, timeout_s, live, list(examples))))
     # With --wait-for the fleet is still starting, and the coordinator may not even have its folder yet.
     startup_s = min(STARTUP_S, timeout_s or STARTUP_S) if wait_for or state_dir.exists() else 0
-    number = run_interruptibly(ask(state_dir, request, int, on_progress, startup_s))
-    return load_run(state_dir, number)
+    return run_interruptibly(ask(state_dir, request, int, on_progress, startup_s))
 
 
 def request_status(state_dir: Path) -> Status:
@@ -83,12 +79,16 @@ def remove_node(state_dir: Path, name: str) -> None:
     run_interruptibly(ask(state_dir, Remove(name), None))
 
 
-def name_cluster(state_dir: Path, number: int, name: str) -> None:
-    try:
-        run_interruptibly(ask(state_dir, NameCluster(number, as_text(name)), None))
-    except NotRunningError:
-        with _store(state_dir) as store:
-            store.timeline.name(number, name)
+def use_run(state_dir: Path, number: int) -> None:
+    run_interruptibly(ask(state_dir, UseRun(number), None))
+
+
+def edit_store(state_dir: Path, edit: Edit) -> int | None:
+    """Only the holder of the folder's lock writes the store: the coordinator if it runs, and else this process."""
+    file_in(state_dir, STORE_FILE)
+    with suppress(InUseError), claim(state_dir), closing(open_store(state_dir, is_writer=True)) as store:
+        return apply(store, edit, round(1000 * time.time()))
+    return run_interruptibly(ask(state_dir, edit, int | bool | None, startup_s=STARTUP_S))
 
 
 def watch_live(state_dir: Path, hear: Callable[[Window], None]) -> None:
@@ -96,43 +96,15 @@ def watch_live(state_dir: Path, hear: Callable[[Window], None]) -> None:
     run_interruptibly(ask(state_dir, WatchLive(), None, hear=hear))
 
 
-def stop_live(state_dir: Path) -> bool:
-    """Whether there was any to stop."""
-    return run_interruptibly(ask(state_dir, StopLive(), bool))
-
-
-def load_timeline(state_dir: Path, since_ms: int | None = None, until_ms: int | None = None) -> Timeline:
-    with _store(state_dir) as store:
-        return store.timeline.between(since_ms, until_ms)
-
-
 def list_runs(state_dir: Path) -> list[RunRecord]:
-    """Newest first. Loading and pruning also work while the coordinator is stopped."""
-    with _store(state_dir) as store:
+    """Newest first."""
+    with read_store(state_dir) as store:
         return store.runs()
 
 
 def load_run(state_dir: Path, number: int | None = None) -> Outcome:
-    with _store(state_dir) as store:
+    with read_store(state_dir) as store:
         return store.outcome(number)
-
-
-def prune_runs(state_dir: Path, keep: int) -> int:
-    _make_room(state_dir)
-    with _store(state_dir) as store:
-        return store.prune(keep)
-
-
-def prune_timeline(state_dir: Path, before_ms: int) -> int:
-    _make_room(state_dir)
-    with _store(state_dir) as store:
-        return store.timeline.prune(before_ms)
-
-
-def _make_room(state_dir: Path) -> None:
-    with suppress(OSError):
-        if shutil.disk_usage(state_dir).free < 2 * (reserve := reserve_of(state_dir / STORE_FILE)).stat().st_size:
-            reserve.unlink()
 
 
 def file_in(state_dir: Path, name: str) -> Path:
@@ -227,10 +199,12 @@ async def _find(host: Host, state_dir: Path) -> tuple[Address, bytes]:
     try:
         return (await host.transport.reach(contact.addresses[0])).there, contact.key
     except OSError:
-        raise NotRunningError(
+        raise RunError(
             f"The coordinator of {state_dir} is not running. Start it with `treevote coordinator --state {state_dir}`."
         ) from None
 
 
-def _store(state_dir: Path) -> closing[Store]:
-    return closing(Store(file_in(state_dir, STORE_FILE), may_migrate=False))
+def read_store(state_dir: Path) -> closing[Store]:
+    """It works whether or not the coordinator runs, and changes nothing."""
+    file_in(state_dir, STORE_FILE)
+    return closing(open_store(state_dir, is_writer=False))

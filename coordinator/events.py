@@ -14,7 +14,7 @@ Kind = TypeVar("Kind")
 
 @dataclass(frozen=True)
 class FleetChanged:
-    """A node joined or left, its data changed, or live labelling began or ended."""
+    """A node joined or left, its data changed, live labelling began or ended, or the operator changed the store."""
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,6 @@ class Member:
     tried: dict["Member", tuple[int, bool]] = field(default_factory=dict)  # parents: their `n_moves`, and if reached
     newest_ms: int | None = None  # the time of its log's newest row
     clock_offset_s: float | None = None  # how far its clock is ahead of the coordinator's
-    live_problem: str = ""  # why it does not vote live
 
     @property
     def quiet_s(self) -> float:
@@ -143,6 +142,11 @@ class Roster:
     @property
     def online(self) -> list[Member]:
         return [member for member in self.members.values() if member.link]
+
+    @property
+    def voters(self) -> list[str]:
+        """The names of the members, other than relays."""
+        return [name for name, member in self.members.items() if not member.is_relay]
 
     def knows(self, key: bytes) -> bool:
         return key in self._names

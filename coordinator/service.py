@@ -13,16 +13,19 @@ from treevote.coordinator.events import (
     WindowDecided,
 )
 from treevote.coordinator.live.labelling import LiveLabelling
+from treevote.coordinator.live.stalls import live_status
+from treevote.coordinator.live.why import why_window
 from treevote.coordinator.roster import Gone, MemberNews, Roster
 from treevote.coordinator.runs.queue import RunQueue
-from treevote.coordinator.status import RunRequest, Status, describe
+from treevote.coordinator.status import Cause, RunRequest, Stall, Status, Why, describe
+from treevote.coordinator.store.edits import apply
 from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.phrases import natural_order
 from treevote.protocol.outcome import Outcome
-from treevote.protocol.timeline import Timeline, Window
+from treevote.protocol.timeline import Example, Timeline, Window
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode, unwrap_trusted, wrap
 from treevote.wire.endpoints import LinkServer
@@ -31,6 +34,8 @@ from treevote.wire.messages import (
     CannotRate,
     Decided,
     Done,
+    Edit,
+    Forget,
     GetStatus,
     Holds,
     Join,
@@ -40,7 +45,8 @@ from treevote.wire.messages import (
     Request,
     RotateSecret,
     StartRun,
-    StopLive,
+    Teach,
+    UseRun,
     WatchLive,
 )
 
@@ -56,7 +62,8 @@ class OperatorService:
     ) -> None:
         self._host, self._store, self._roster, self._server, self._publish = host, store, roster, server, publish
         self.events = Channel[Event]()
-        self.live = LiveLabelling(host, store.timeline, roster, self.events)
+        self.live = LiveLabelling(host, store, roster, self.events)
+        self.store_problem = ""  # why the store could not be written when that was last tried
         self.on_rotate: Callable[[], None] | None = None  # replaces other secrets with the join secret, in `compute`
         roster.news.subscribe(self._hear)
         self.queue = RunQueue(host, store, roster, server, self.events, self.live)
@@ -74,16 +81,15 @@ class OperatorService:
                 await self._roster.rotate()
                 if self.on_rotate:
                     await self._host.compute(self.on_rotate)
-            case NameCluster(number, name):
-                await self.name(number, name)
             case WatchLive():
                 await self._show_windows(link)
-            case StopLive():
-                result = self.live.plan is not None
-                await self._host.compute(self._store.timeline.stop_live)
-                await self.live.reload()
+            case UseRun(number):
+                await self.use(number)
             case Remove(name):
                 await self._roster.remove(name)
+                await self.live.change(partial(self._store.live.keep_nodes, self._roster.voters))
+            case _:
+                result = await self.edit(request)
         if isinstance(request, RotateSecret | Remove):
             await self._host.compute(lambda: self._publish(self._roster.secret))
             log.info("The join secret was replaced.")
@@ -99,11 +105,14 @@ class OperatorService:
             tree = await self._host.compute(partial(plan, Topology(), online, 0, self._roster.reachability.obstacles()))
         parents = dict(tree.edges)
         runs = await self.runs(_RECENT_RUNS)
+        live, stalls, problems = await live_status(self._host, self._store, self._roster, self.live)
+        if problem := self.store_problem or self.live.store_problem:
+            stalls.append(Stall(Cause.COORDINATOR_DISK, None, f"No vote or run can be stored. {problem}"))
         members = sorted(self._roster.members.values(), key=lambda member: natural_order(member.name))
-        nodes = [describe(member, parents.get(member.name), self._roster.gateway_of(member)) for member in members]
-        return Status(
-            str(self._server.address), nodes, tree.names, self.queue.n_waiting, runs, await self.live.status()
-        )
+        nodes = [describe(m, parents.get(m.name), self._roster.gateway_of(m), problems.get(m.name)) for m in members]
+        last = next((run for run in runs if run.state == "finished"), None)
+        held_back = last if last and last.error else None
+        return Status(str(self._server.address), nodes, tree.names, self.queue.n_waiting, runs, live, stalls, held_back)
 
     async def runs(self, limit: int = -1) -> list[RunRecord]:
         return await self._host.compute(partial(self._store.runs, limit))
@@ -120,10 +129,32 @@ class OperatorService:
     async def states(self) -> dict[int, str | None]:
         return await self._host.compute(self._store.timeline.states)
 
+    async def sentences(self) -> dict[int, str]:
+        return {}
+
+    async def examples(self) -> list[Example]:
+        return await self._host.compute(self._store.timeline.examples)
+
+    async def why(self, at_ms: int) -> Why | None:
+        return await self._host.compute(partial(why_window, self._store, at_ms))
+
+    async def use(self, number: int) -> None:
+        await self.queue.use(number)
+
     async def name(self, number: int, name: str) -> None:
-        await self._host.compute(partial(self._store.timeline.name, number, name))
-        await self.live.reload()
-        self.events.publish(ClusterNamed(number, name.strip()))
+        await self.edit(NameCluster(number, name))
+
+    async def teach(self, example: Example) -> None:
+        await self.edit(Teach(example.name, example.since_ms, example.until_ms))
+
+    async def forget(self, name: str | None, since_ms: int | None, until_ms: int | None) -> int:
+        return await self.edit(Forget(name, since_ms, until_ms)) or 0
+
+    async def edit(self, edit: Edit) -> int | None:
+        result = await self.live.change(partial(apply, self._store, edit, self.live.clocks.now_ms()))
+        if isinstance(edit, NameCluster):
+            self.events.publish(ClusterNamed(edit.number, edit.name.strip()))
+        return result
 
     async def _run_for(self, operator: Link, request: RunRequest) -> int:
         """An operator who hangs up cancels the run. One who merely falls silent finds it in the store."""

@@ -40,7 +40,7 @@ async def open_coordinator(
     """Serve from `state` while the context lasts. In `advertise`, port 0 means the port listened on."""
     if advertise and advertise.is_everywhere:
         raise InputError("--advertise needs the name or address by which nodes reach this machine.")
-    with state_folder.claim(state), closing(Store(state / STORE_FILE)) as store, real_host() as host:
+    with state_folder.claim(state), closing(open_store(state, is_writer=True)) as store, real_host() as host:
         keys = read_or_make_keys(state / "coordinator.key")
         operator = read_or_make_keys(state / OPERATOR_KEY_FILE)
 
@@ -69,19 +69,31 @@ async def serve(
     """Serve until cancelled."""
     async with open_coordinator(state, listen, advertise, token_copy, outlets) as coordinator:
         while True:
-            await asyncio.to_thread(_beat, state, coordinator.store)
+            await _beat(state, coordinator)
             await asyncio.sleep(state_folder.BEAT_S)
 
 
-def _beat(state: Path, store: Store) -> None:
-    """A coordinator that could not store a run is not healthy."""
+def open_store(state: Path, *, is_writer: bool) -> Store:
+    """The folder's store. It is made only for a coordinator's first start."""
+    path = state / STORE_FILE
+    if (state / CONTACT_FILE).exists() and not (path.exists() and path.stat().st_size):
+        raise InputError(
+            f"{path} is empty or missing, though a coordinator has served from this folder. "
+            "Restore it from a backup, or start a new fleet in an empty folder."
+        )
+    return Store(path, is_writer=is_writer)
+
+
+async def _beat(state: Path, coordinator: Coordinator) -> None:
+    """A coordinator that could not store a run or a vote is not healthy."""
+    service = coordinator.service
+    try:
+        await asyncio.to_thread(coordinator.store.database.check_writable)
+        service.store_problem = ""
+    except RunError as error:
+        service.store_problem = str(error)
     with suppress(OSError):
-        try:
-            store.database.check_writable()
-        except RunError:
-            state_folder.stop_beating(state)
-        else:
-            state_folder.beat(state)
+        await asyncio.to_thread(state_folder.beat, state, not (service.store_problem or service.live.store_problem))
 
 
 def _advertised(bound: Address, advertise: Address | None) -> list[Address]:

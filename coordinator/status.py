@@ -89,7 +89,7 @@ class Status(msgspec.Struct, frozen=True):
     held_back: RunRecord | None = None  # the latest run that was meant to take over, if it did not. See its `error`
 
 
-def describe(member: Member, parent: str | None, gateway: str | None) -> NodeStatus:
+def describe(member: Member, parent: str | None, gateway: str | None, live_problem: str | None) -> NodeStatus:
     data, is_in_touch = member.data, member.is_answering
     return NodeStatus(
         member.name,
@@ -101,7 +101,7 @@ def describe(member: Member, parent: str | None, gateway: str | None) -> NodeSta
         member.problem or None,
         newest_row=None if member.newest_ms is None else datetime.fromtimestamp(member.newest_ms / 1000, UTC),
         clock_offset_s=member.clock_offset_s,
-        live_problem=member.live_problem or None,
+        live_problem=live_problem or None,
         can_be_parent=member.is_open if is_in_touch else None,
         gateway=gateway if is_in_touch else None,
     )

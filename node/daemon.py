@@ -8,6 +8,7 @@ from functools import partial
 
 from treevote.errors import BadMessageError, RunError
 from treevote.node.dialler import Dialler, heed
+from treevote.node.live import KeepsWindows
 from treevote.node.ports import Addresses, Ports
 from treevote.node.session import ControlSession
 from treevote.node.sources.source import Source
@@ -36,6 +37,8 @@ class NodeDaemon:
 
     async def serve(self) -> None:
         """Run until cancelled. Raises `InputError` or `RunError` if the node can never join as it is set up."""
+        if isinstance(self._source, KeepsWindows) and self._state.folder:
+            self._source.attach(self._state.folder / "log", self._host.clock)
         retry_s = FIRST_RETRY_S
         with closing(Ports(self._host.transport, self._state.keys, self._addresses)) as ports:
             ports.claim()

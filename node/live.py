@@ -2,30 +2,40 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError, TreevoteError
+from treevote.ensemble.holdings import Holding
+from treevote.ensemble.windows import Windows, window_ids, window_numbers
+from treevote.errors import InputError, Reader, TreevoteError
+from treevote.limits import MAX_OBJECTS
 from treevote.node.sources.source import Source
 from treevote.node.state import NodeState
 from treevote.protocol.timeline import Window
 from treevote.runtime.host import Host
+from treevote.views.features import Features
+from treevote.views.holding import ViewHolding
 from treevote.views.model import Model
+from treevote.wire.codec import unwrap
+from treevote.wire.limits import max_body_bytes
 from treevote.wire.messages import (
     AskTime,
     CannotRate,
     Current,
     Follow,
+    Lesson,
     LiveCommand,
+    NeedsModel,
     Pulse,
     Rated,
     Report,
-    Seen,
     as_text,
 )
 
@@ -33,14 +43,27 @@ _POLL_S = 0.2
 _RETRY_S = 5.0
 _FRESH_S = 1.5  # that an answer to `AskTime` waits for the log to be read
 _BATCH_BYTES = 12_000
+_LESSON_S = 60.0  # that the coordinator has to send one
+_LAST_RELEARN_S = 3_600.0  # the wait after a lesson that came to nothing doubles up to this
+# A model learnt from the timeline must have seen so many windows of the states that make up this share of it.
+_WINDOWS_PER_STATE, _KNOWN_SHARE = 5, 0.9
 
 log = logging.getLogger(__name__)
 
 
 @runtime_checkable
 class WindowSource(Protocol):
-    async def windows(self, window_ms: int, first: int) -> tuple[Array, Array, Sequence[str], int]:
-        """The numbers, values and columns of the closed windows from `first` on, and the first that is not closed."""
+    async def windows(self, window_ms: int, first: int, recipe: bytes) -> tuple[Features, int]:
+        """The closed windows from number `first` on, and the first that is not closed.
+
+        A note of the features says why the window that is due has no vote.
+        """
+
+
+@runtime_checkable
+class KeepsWindows(Protocol):
+    def attach(self, folder: Path, clock: Callable[[], float]) -> None:
+        """Keep what was read in this folder, and tell the time of day by this clock."""
 
 
 class LiveVoter:
@@ -51,7 +74,8 @@ class LiveVoter:
         self._tasks: set[asyncio.Task[None]] = set()
         self._following: asyncio.Task[None] | None = None
         self._window_ms = 0
-        self._problem = ""
+        self._said: CannotRate | None = None
+        self._lessons = asyncio.Queue[Lesson]()
         self._delivering = asyncio.Lock()
 
     def obey(self, command: LiveCommand) -> None:
@@ -63,6 +87,8 @@ class LiveVoter:
                     self._following.cancel()
                 self._window_ms = window_ms
                 self._following = None if model_id is None else self._start(self._follow(model_id, window_ms, first))
+            case Lesson():
+                self._lessons.put_nowait(command)
             case Current():
                 self._start(self._deliver(command, self._window_ms))
 
@@ -92,40 +118,69 @@ class LiveVoter:
             await self._source.check(fresh=True)
 
     async def _follow(self, model_id: int, window_ms: int, first: int) -> None:
-        self._problem = "not yet known"
-        model: Model | None = None
+        self._said = None
+        if not isinstance(self._source, WindowSource):
+            self._say("it has no log")
+            return
+        model = await self._model(model_id)
         while True:
             try:
-                model = model or await self._host.compute(partial(self._load, model_id))
-                if not isinstance(self._source, WindowSource):
-                    raise InputError("it has no log")
-                numbers, values, columns, stop = await self._source.windows(window_ms, first)
-                if stop > first:
-                    rating = partial(
-                        _rated, model, numbers, _in_order_of(model, values, columns), model_id, first, stop
-                    )
-                    rated = await self._host.compute(rating)
+                features, stop = await self._source.windows(window_ms, first, model.recipe)
+                # A row dated ahead must not carry the node's place past the windows that have yet to come.
+                if (stop := min(stop, self._host.now_ms() // window_ms)) > first:
+                    rated = await self._host.compute(partial(_rated, model, features, model_id, first, stop))
                     self._report(rated)
                     first = rated.stop
                     if rated.has_more:
                         return
             except Exception as error:
-                # Only treevote's own messages are sure to quote no measurement.
-                self._say(str(error) if isinstance(error, InputError) else f"it failed with {type(error).__name__}")
+                self._say(_words(error))
                 await asyncio.sleep(_RETRY_S)
             else:
-                self._say("")
+                notes = (each if isinstance(each, str) else each.worded(Reader.COORDINATOR) for each in features.notes)
+                self._say(next(notes, ""))
                 await asyncio.sleep(_POLL_S)
 
-    def _load(self, model_id: int) -> Model:
-        if (data := self._state.follow_model(model_id)) is None:
-            raise InputError("it has lost its model. Start another run with --live")
-        return Model.from_bytes(data)
+    async def _model(self, model_id: int) -> Model:
+        """The stored model, or else one learnt from the timeline, as soon as the log allows that."""
+        with suppress(InputError, OSError):
+            if data := await self._host.compute(partial(self._state.follow_model, model_id)):
+                return Model.from_bytes(data)
+        self._say("it is learning its model from the timeline", lacks_model=True)
+        wait_s = _RETRY_S
+        while True:
+            try:
+                self._report(NeedsModel(model_id, wait_s > _RETRY_S))
+                async with asyncio.timeout(_LESSON_S):
+                    while (lesson := await self._lessons.get()).model != model_id:
+                        pass
+                holding = await self._source.snapshot(lesson.request)
+                return await self._host.compute(partial(self._learn, holding, lesson))
+            except Exception as error:
+                self._say(f"it has no model yet: {_words(error)}", lacks_model=True)
+            await asyncio.sleep(wait_s)
+            wait_s = min(2 * wait_s, _LAST_RELEARN_S)
 
-    def _say(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            self._report(CannotRate(as_text(problem.rstrip("."))))
+    def _learn(self, holding: Holding, lesson: Lesson) -> Model:
+        windows, states = unwrap(lesson.windows, tuple[Windows, Array], MAX_OBJECTS, max_body_bytes(1))
+        assert isinstance(holding, ViewHolding) and holding.ids and lesson.request.period  # noqa: PT018
+        numbers, own = windows.numbers(), window_numbers(holding.ids, lesson.request.period.window_ms)
+        _, codes, sizes = np.unique(states, return_inverse=True, return_counts=True)
+        n_seen = np.bincount(codes[np.isin(numbers, own[holding.rows >= 0])], minlength=len(sizes))
+        if sizes[n_seen >= sizes.clip(0, _WINDOWS_PER_STATE)].sum() < _KNOWN_SHARE * len(states):
+            raise InputError("its log has yet to see each of the usual states")
+        model = Model.of_timeline(holding.view, numbers, states.astype(np.int64), lesson.clusters)
+        try:
+            self._state.keep_model(lesson.model, model.to_bytes(), lesson.request)
+            self._state.follow_model(lesson.model)
+        except (TreevoteError, OSError) as error:
+            log.warning("Cannot store the model: %s", error)
+        return model
+
+    def _say(self, problem: str, lacks_model: bool = False) -> None:
+        if (said := CannotRate(as_text(problem.rstrip(".")), lacks_model)) != self._said:
+            self._said = said
+            self._report(said)
             if problem:
                 log.warning("Cannot vote live: %s", problem)
 
@@ -141,24 +196,19 @@ class LiveVoter:
                 log.warning("Cannot store the current state: %s", error)
 
 
-def _in_order_of(model: Model, values: Array, columns: Sequence[str]) -> Array:
-    """A log may gain, lose or reorder columns. One that is gone reads as empty."""
-    places = {name: place for place, name in enumerate(columns)}
-    if len(values) and not places.keys() & set(model.columns):
-        raise InputError("its log has none of the columns that it learnt from. Start another run with --live")
-    padded = np.column_stack([values, np.full(len(values), np.nan)])
-    return padded[:, [places.get(name, -1) for name in model.columns]]
+def _words(error: Exception) -> str:
+    """Only treevote's own messages are sure to quote no measurement."""
+    return str(error) if isinstance(error, InputError) else f"it failed with {type(error).__name__}"
 
 
-def _rated(model: Model, numbers: Array, values: Array, model_id: int, first: int, stop: int) -> Rated:
-    """As many of the windows as one message holds. A long gap before them has a message to itself."""
-    room = max(_BATCH_BYTES // (1 + model.n_clusters), 1)
-    n_taken = int(np.searchsorted(numbers, first + room))
+def _rated(model: Model, features: Features, model_id: int, first: int, stop: int) -> Rated:
+    """As many of the windows before `stop` as one message holds. A long gap before them has a message to itself."""
+    assert features.ids is not None and features.window_ms  # noqa: PT018
+    numbers, room = window_numbers(features.ids, features.window_ms), max(_BATCH_BYTES // (1 + model.n_clusters), 1)
+    n_taken, n_due = np.searchsorted(numbers, [min(first + room, stop), stop]).tolist()
     rows = np.zeros((int(numbers[n_taken - 1]) + 1 - first if n_taken else 0, 1 + model.n_clusters), np.uint8)
-    # One row at a time, since a matrix product may round differently in a larger batch.
-    for number, row in zip(numbers[:n_taken].tolist(), values[:n_taken, None], strict=True):
-        if not np.isnan(row).all():
-            (costs,), (is_unfamiliar,) = model.rate(row)
-            rows[number - first] = Seen.UNFAMILIAR if is_unfamiliar else Seen.FAMILIAR, *costs
-    has_more = n_taken < len(numbers)
+    if n_taken:
+        ids = window_ids(numbers[:n_taken], features.window_ms)
+        rows[numbers[:n_taken] - first] = model.rate(replace(features, values=features.values[:n_taken], ids=ids))
+    has_more = n_taken < n_due
     return Rated(model_id, first, int(numbers[n_taken]) if has_more else stop, rows.tobytes(), has_more)

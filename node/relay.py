@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import treevote.protocol.run  # noqa: F401  (fills QUERIES)
 from treevote.errors import BadMessageError, InputError, TreevoteError
 from treevote.node.state import NodeState
+from treevote.protocol.job import SnapshotRequest
 from treevote.protocol.query import QUERIES, NodeContext, Query
 from treevote.runtime.branches import Audience, Branch, BranchError, BranchRound, branch_rounds
 from treevote.runtime.host import Host
@@ -44,10 +45,11 @@ class Relay:
         server: LinkServer,
         place: Assign,
         context: NodeContext,
+        request: SnapshotRequest,
         report: Callable[[Report], None],
     ) -> None:
         self._host, self._state, self._context, self._report = host, state, context, report
-        self.attempt = place.attempt
+        self.attempt, self._request = place.attempt, request
         starts = list(accumulate((child.n_nodes for child in place.children), initial=place.index + 1))
         self._subtree = range(place.index, starts[-1])
         self._branches = [
@@ -58,7 +60,7 @@ class Relay:
         self._up.max_bytes = MAX_MESSAGE_BYTES
         self._last_round, self._phase = 0, "connect"
         self._down_bytes, self._up_bytes = Counter[str](), Counter[str]()
-        self._warning = ""
+        self._warning, self._lacks_model = "", False
         self._started_at = asyncio.get_running_loop().time()
 
     async def serve(self, line_to_parent: Callable[[], Awaitable[LinkClient]]) -> None:
@@ -85,7 +87,8 @@ class Relay:
         self._enter(self._phase)
         waited_s = asyncio.get_running_loop().time() - self._started_at
         is_cut_off = not self._up.was_heard and waited_s > self._host.silence_s / 2
-        return Counted(self.attempt, is_cut_off, +self._down_bytes, +self._up_bytes, as_text(self._warning))
+        counts = +self._down_bytes, +self._up_bytes
+        return Counted(self.attempt, is_cut_off, *counts, as_text(self._warning), self._lacks_model)
 
     async def _connect(self, line_to_parent: Callable[[], Awaitable[LinkClient]]) -> None:
         try:
@@ -144,9 +147,9 @@ class Relay:
             context.delivered = None
         if context.model is not None:
             try:
-                self._state.keep_model(self.attempt, context.model.to_bytes())
+                self._state.keep_model(self.attempt, context.model.to_bytes(), self._request)
             except (TreevoteError, OSError) as error:
-                self._warning = f"could not store its model: {error}"
+                self._warning, self._lacks_model = f"could not store its model: {error}", True
             context.model = None
         return own
 

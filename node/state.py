@@ -13,6 +13,7 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
 from treevote.files.output import write_atomically, write_consensus
+from treevote.protocol.job import SnapshotRequest
 from treevote.runtime import state_folder
 from treevote.runtime.key_files import read_or_make_keys
 from treevote.wire.keys import KeyPair, Token
@@ -21,7 +22,7 @@ CONSENSUS_FILE = "consensus.csv"
 CURRENT_FILE = "current.json"
 
 # A node may hear which model is live only after later runs have taught it others.
-_SPARE_MODELS = 3
+_SPARE_MODELS = 4
 
 
 class NoTokenYetError(Exception):
@@ -32,6 +33,7 @@ class NodeState(Protocol):
     """Its methods may block."""
 
     keys: KeyPair
+    folder: Path | None
 
     def token(self) -> Token: ...
 
@@ -39,10 +41,11 @@ class NodeState(Protocol):
 
     def deliver(self, ids: Ids | None, labels: Array) -> None: ...
 
-    def keep_model(self, model_id: int, data: bytes) -> None: ...
+    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+        """Store a model with the request that made it. If that fails, the node still has it until it stops."""
 
     def follow_model(self, model_id: int) -> bytes | None:
-        """The model, if the node has it. It is then kept until another is followed."""
+        """The model, if the node has it. It is then kept until two others have been followed."""
 
     def deliver_current(self, window: dict[str, Any]) -> None: ...
 
@@ -58,6 +61,7 @@ class MemoryState:
     delivered: Array | None = None
     models: dict[int, bytes] = field(default_factory=dict)
     current: dict[str, Any] | None = None
+    folder: Path | None = None
 
     def token(self) -> Token:
         return self.given
@@ -68,7 +72,7 @@ class MemoryState:
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         self.delivered = labels
 
-    def keep_model(self, model_id: int, data: bytes) -> None:
+    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
         self.models[model_id] = data
 
     def follow_model(self, model_id: int) -> bytes | None:
@@ -86,6 +90,8 @@ class FolderState:
 
     def __init__(self, state: Path, name: str, given: Token | Path | None) -> None:
         self._state, self._given = state, given
+        self.folder: Path | None = state
+        self._unstored: dict[int, bytes] = {}
         self._remembered = state / "coordinator.token"
         if given is None and not self._remembered.exists():
             raise InputError(
@@ -114,18 +120,27 @@ class FolderState:
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         write_consensus(self._state / CONSENSUS_FILE, ids, labels)
 
-    def keep_model(self, model_id: int, data: bytes) -> None:
-        for old in sorted(self._state.glob("learnt-*.model"), key=os.path.getmtime)[:-_SPARE_MODELS]:
-            old.unlink()
-        write_atomically(self._state / f"learnt-{model_id}.model", data)
+    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+        self._unstored = dict([*self._unstored.items(), (model_id, data)][-_SPARE_MODELS:])
+        path = self._state / f"learnt-{model_id}.model"
+        write_atomically(path, b"\n".join([msgspec.json.encode(request), data]))
+        del self._unstored[model_id]
+        self._keep_latest("learnt", path, _SPARE_MODELS)
 
     def follow_model(self, model_id: int) -> bytes | None:
         followed = self._state / f"live-{model_id}.model"
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             (self._state / f"learnt-{model_id}.model").replace(followed)
-        for other in set(self._state.glob("live-*.model")) - {followed}:
-            other.unlink()
-        return followed.read_bytes() if followed.exists() else None
+        if model_id in self._unstored or not followed.exists():
+            return self._unstored.get(model_id)
+        with suppress(OSError):
+            followed.touch()
+            self._keep_latest("live", followed, 2)
+        return followed.read_bytes().partition(b"\n")[2]
+
+    def _keep_latest(self, kind: str, newest: Path, n_kept: int) -> None:
+        for old in sorted(set(self._state.glob(f"{kind}-*.model")) - {newest}, key=os.path.getmtime)[: 1 - n_kept]:
+            old.unlink()
 
     def deliver_current(self, window: dict[str, Any]) -> None:
         write_atomically(self._state / CURRENT_FILE, msgspec.json.encode(window) + b"\n")

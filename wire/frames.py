@@ -8,7 +8,7 @@ from treevote.errors import BadMessageError
 from treevote.wire.limits import CHUNK_BYTES
 
 # Raise it with any change to a frame, a message or a query. It is the first byte of a frame in every version.
-VERSION = 2
+VERSION = 3
 
 _HEADER = struct.Struct("<BB?III")
 HEADER_BYTES = _HEADER.size

@@ -1,6 +1,5 @@
 """Every message on the wire, each a msgpack array of its fields. docs/protocol.md says who sends which, and when."""
 
-from enum import IntEnum
 from typing import Annotated, Literal
 
 import msgspec
@@ -141,6 +140,7 @@ class Counted(Message, frozen=True):
     down_bytes: dict[Text, NonNegative]
     up_bytes: dict[Text, NonNegative]
     warning: Text
+    lacks_model: bool = False  # it learnt one, and could not store it
 
 
 class Pulse(Message, frozen=True):
@@ -152,14 +152,6 @@ class Pulse(Message, frozen=True):
     asked_ms: Time | None
     clock_ms: Time
     newest_ms: Time | None
-
-
-class Seen(IntEnum):
-    """What a node has of a live window."""
-
-    NOTHING = 0
-    FAMILIAR = 1
-    UNFAMILIAR = 2
 
 
 class Rated(Message, frozen=True):
@@ -180,9 +172,17 @@ class CannotRate(Message, frozen=True):
     """Why the node does not vote live. An empty reason says that it does again."""
 
     reason: Text
+    lacks_model: bool = False
 
 
-Report = Moved | Tried | Holds | Prepared | Seated | Busy | Fault | Counted | Pulse | Rated | CannotRate
+class NeedsModel(Message, frozen=True):
+    """The node has no such model, and asks for a `Lesson`."""
+
+    model: Session
+    is_retry: bool
+
+
+Report = Moved | Tried | Holds | Prepared | Seated | Busy | Fault | Counted | Pulse | Rated | CannotRate | NeedsModel
 
 
 # From the coordinator to a node.
@@ -252,6 +252,15 @@ class Follow(Message, frozen=True):
     first: Time
 
 
+class Lesson(Message, frozen=True):
+    """Learn this model from the timeline. `windows` holds a `Windows`, and an array with each one's state."""
+
+    model: Session
+    request: SnapshotRequest
+    clusters: list[int]
+    windows: Parcel
+
+
 class Current(Message, frozen=True):
     """The newest decided window, for the node's state folder. `confidence` is in ten-thousandths."""
 
@@ -262,7 +271,7 @@ class Current(Message, frozen=True):
     voters: int
 
 
-LiveCommand = AskTime | Follow | Current
+LiveCommand = AskTime | Follow | Lesson | Current
 Command = TryParent | Prepare | Assign | EndAttempt | EndRun | LiveCommand
 
 
@@ -298,7 +307,35 @@ class StopLive(Message, frozen=True):
     pass
 
 
-Request = StartRun | GetStatus | RotateSecret | Remove | NameCluster | WatchLive | StopLive
+class UseRun(Message, frozen=True):
+    number: int
+
+
+class Teach(Message, frozen=True):
+    name: str
+    since_ms: int
+    until_ms: int
+
+
+class Forget(Message, frozen=True):
+    """Delete the examples of this name that overlap these times. None stands for any."""
+
+    name: str | None
+    since_ms: int | None
+    until_ms: int | None
+
+
+class PruneRuns(Message, frozen=True):
+    keep: int
+
+
+class PruneWindows(Message, frozen=True):
+    before_ms: int
+
+
+# These change only the store, so a command makes them itself while no coordinator runs.
+Edit = NameCluster | StopLive | Teach | Forget | PruneRuns | PruneWindows
+Request = StartRun | GetStatus | RotateSecret | Remove | WatchLive | UseRun | Edit
 
 
 class Decided(Message, frozen=True):

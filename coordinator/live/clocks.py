@@ -1,8 +1,9 @@
-"""How far each node's clock is from the coordinator's, and how fresh its log is."""
+"""How far each node's clock is from the coordinator's, whose clock is wrong, and how fresh each log is."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from statistics import median_low
 
 from treevote.coordinator.roster import Gone, Member, MemberNews, Roster
 from treevote.runtime.host import Host
@@ -12,16 +13,34 @@ from treevote.wire.messages import AskTime, Join, Pulse
 # A pulse that came unasked may have been delayed, so one that is this far out only prompts a measurement.
 _DOUBT_S = 0.2
 _ANSWER_S = 2.0
+# The nodes are not followed further into the future, since a stored window holds up all that come before it.
+_MOST_AHEAD_S = 3_600
 
 
 class Clocks:
-    """`on_measured` hears of each new measurement, with the node's own time in milliseconds."""
+    """`on_judged` hears of a node after each measurement of it, and whenever its clock turns out right after all.
 
-    def __init__(self, host: Host, roster: Roster, on_measured: Callable[[Member, int], None]) -> None:
-        self._host, self._roster, self._on_measured = host, roster, on_measured
+    The coordinator's own clock is the wrong one if most nodes share an offset from it, and none agrees with it.
+    """
+
+    def __init__(self, host: Host, roster: Roster, on_judged: Callable[[Member], None]) -> None:
+        self._host, self._roster, self._on_judged = host, roster, on_judged
+        self.tolerance_s = float("inf")
+        self.shared_offset_s = 0.0  # how far the nodes are ahead, if the coordinator's clock is the wrong one
+        self.wrong_from_ms: dict[str, int] = {}  # for each node whose clock is wrong, when that was found
+        self.has_witness = False  # whether another node agrees with the clock by which those are judged
         self._awaited: set[Member] = set()
+        self._doubted: set[Member] = set()  # those whose last measurement may be from before a clock jumped
         self._all_answered = asyncio.Event()
         roster.news.subscribe(self._hear)
+
+    def now_ms(self) -> int:
+        """The fleet's time of day."""
+        return self._host.now_ms() + round(1000 * self._followed_offset_s)
+
+    def latest_ms(self) -> int:
+        """The time of day by the coordinator's clock or by the nodes' median one, whichever is later."""
+        return self._host.now_ms() + round(1000 * max(median_low(self._offsets_s() or [0]), 0))
 
     async def refresh(self) -> None:
         """Ask every node in touch, and wait a moment for the answers."""
@@ -38,9 +57,21 @@ class Clocks:
             self._awaited.add(member)
             member.link.send(encode(AskTime(self._host.now_ms())))
 
+    @property
+    def _followed_offset_s(self) -> float:
+        return self.shared_offset_s if self.shared_offset_s < _MOST_AHEAD_S else 0
+
+    def _offsets_s(self) -> list[float]:
+        fresh = (each for each in self._roster.online if each not in self._doubted and not each.is_relay)
+        return [each.clock_offset_s for each in fresh if each.clock_offset_s is not None]
+
+    def _is_wrong(self, offset_s: float) -> bool:
+        return abs(offset_s - self._followed_offset_s) > self.tolerance_s
+
     def _hear(self, heard: MemberNews) -> None:
         member, news = heard
         if isinstance(news, Join):
+            member.clock_offset_s = None
             self.ask(member)
         elif isinstance(news, Gone):
             self._answered(member)
@@ -50,12 +81,39 @@ class Clocks:
             if news.asked_ms is not None:
                 # The node read its clock between the question and now. It gets the benefit of that doubt.
                 member.clock_offset_s = min(max(least_s, 0), (news.clock_ms - news.asked_ms) / 1000)
-                self._answered(member)
-                self._on_measured(member, news.clock_ms)
+                self._judge(member, member.clock_offset_s, news.clock_ms)
             elif abs(least_s - (member.clock_offset_s or 0)) > _DOUBT_S:
                 self.ask(member)
 
+    def _judge(self, member: Member, offset_s: float, clock_ms: int) -> None:
+        is_wrong = self._is_wrong(offset_s) and not member.is_relay
+        if is_wrong and member.name not in self.wrong_from_ms and member not in self._doubted:
+            for other in self._roster.online:
+                if other is not member and other not in self._doubted:
+                    self._doubted.add(other)
+                    self.ask(other)
+        self._answered(member)
+        if is_wrong:
+            self.wrong_from_ms.setdefault(member.name, min(clock_ms, self.now_ms()))
+        if is_wrong or member.name in self.wrong_from_ms or (self.wrong_from_ms and not self.has_witness):
+            self._compare()
+        self._on_judged(member)
+
+    def _compare(self) -> None:
+        offsets_s = self._offsets_s()
+        middle_s = median_low(offsets_s or [0])
+        n_sharing = sum(abs(each - middle_s) <= self.tolerance_s for each in offsets_s)
+        is_shared = 2 * n_sharing > max(len(self._roster.voters), 2) and min(map(abs, offsets_s)) > self.tolerance_s
+        self.shared_offset_s = middle_s if is_shared else 0
+        self.has_witness = not all(map(self._is_wrong, offsets_s))
+        for member in self._roster.online:
+            if member.name in self.wrong_from_ms and member.clock_offset_s is not None:
+                if not self._is_wrong(member.clock_offset_s):
+                    del self.wrong_from_ms[member.name]
+                    self._on_judged(member)
+
     def _answered(self, member: Member) -> None:
+        self._doubted.discard(member)
         self._awaited.discard(member)
         if not self._awaited:
             self._all_answered.set()

@@ -1,50 +1,53 @@
-"""The coordinator's part in live labelling: tell each node where to go on from, add up its votes, and announce them.
-
-The store holds each node's place beside the sums, and changes both at once. So whatever is lost, repeated or
-restarted, each vote counts exactly once.
-"""
+"""The coordinator's part in live labelling: tell each node where to go on from, store its votes, and announce them."""
 
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
-import msgspec
 import numpy as np
 
 from treevote.coordinator.events import Channel, Event, FleetChanged, WindowDecided
 from treevote.coordinator.live.announcer import Announcer
 from treevote.coordinator.live.clocks import Clocks
-from treevote.coordinator.live.decision import decide, votes_of
 from treevote.coordinator.roster import Member, MemberNews, Roster
-from treevote.coordinator.status import LiveStatus
 from treevote.coordinator.store.records import LivePlan
-from treevote.coordinator.store.timeline import TimelineStore
-from treevote.errors import BadMessageError, RunError
-from treevote.phrases import duration
-from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Window
+from treevote.coordinator.store.store import Store
+from treevote.ensemble.windows import Windows
+from treevote.errors import RunError
+from treevote.protocol.job import Period, SnapshotRequest
+from treevote.protocol.timeline import Window
 from treevote.runtime.host import Host
-from treevote.wire.codec import encode
-from treevote.wire.messages import CannotRate, Current, Follow, Join, LiveCommand, Rated
+from treevote.wire.codec import encode, wrap
+from treevote.wire.messages import CannotRate, Current, Follow, Join, Lesson, LiveCommand, NeedsModel, Rated
+
+Result = TypeVar("Result")
 
 _RETRY_S = 5.0
 _MAX_WAITING_PER_NODE = 16  # messages; what is dropped is asked for again
-# It is time to learn again when this share of the latest windows is unfamiliar, and they are no mere blip.
-_LATEST_WINDOWS, _STALE_SHARE, _STALE_WINDOWS = 100, 0.2, 5
+_LESSON_WINDOWS = 20_000
 
 log = logging.getLogger(__name__)
 
 
 class LiveLabelling:
-    def __init__(self, host: Host, store: TimelineStore, roster: Roster, events: Channel[Event]) -> None:
+    def __init__(self, host: Host, store: Store, roster: Roster, events: Channel[Event]) -> None:
         self._host, self._store, self._roster, self._events = host, store, roster, events
-        self.plan, self._places = store.live_plan(), store.places()
-        self._announcer = Announcer(store.current(), self._tell)
-        self.clocks = Clocks(host, roster, self._judge_clock)
+        self.clocks = Clocks(host, roster, self._heed_clock)
+        with suppress(RunError):
+            store.live.keep_nodes(roster.voters)
+        self._go_by(store.live.plan(), store.live.places())
+        self._announcer = Announcer(store.timeline.current(host.now_ms()), self._tell)
+        self.complaints: dict[str, CannotRate] = {}  # by node, what it has said against voting
+        self.store_problem = ""  # why the last votes could not be stored
         self._following: set[str] = set()  # nodes that have heard the plan on their present link
-        self._off_clock_from_ms: dict[str, int] = {}  # on the node's own clock
-        self._inbox: deque[tuple[Member, Rated]] = deque()
+        self._mistimed: set[str] = set()
+        self._inbox: deque[tuple[Member, Rated | NeedsModel]] = deque()
         self._has_mail = asyncio.Event()
+        self._storing = asyncio.Lock()  # so that `plan` and the places are never older than the store's
         self._is_delivery_due = False
         roster.news.subscribe(self._hear)
 
@@ -57,62 +60,61 @@ class LiveLabelling:
             while await self._has_mail.wait():
                 self._has_mail.clear()
                 while self._inbox:
-                    await self._take(*self._inbox.popleft())
+                    await self._attend(*self._inbox.popleft())
         finally:
             self._announcer.close()
 
-    async def reload(self) -> None:
-        """Go by the store, after a run, a new name or a stop has changed it."""
-        store = self._store
-        plan, places, current = await self._host.compute(lambda: (store.live_plan(), store.places(), store.current()))
-        if plan != self.plan:
-            self.plan, self._places = plan, places
+    async def change(self, work: Callable[[], Result]) -> Result:
+        """Do something to the store that may change the plan, the timeline or the names, and go by what it leaves."""
+        live, timeline, now_ms = self._store.live, self._store.timeline, self.clocks.latest_ms()
+        async with self._storing:
+            try:
+                return await self._host.compute(work)
+            finally:
+                await asyncio.shield(self._reload(lambda: (live.plan(), live.places(), timeline.current(now_ms))))
+
+    async def _reload(self, read: Callable[[], tuple[LivePlan | None, dict[str, int], Window | None]]) -> None:
+        plan, places, current = await self._host.compute(read)
+        is_new = (plan and plan.run) != (self.plan and self.plan.run)
+        self._go_by(plan, places)
+        if is_new:
             self._following.clear()
+            self.complaints.clear()
             self._announcer.close()
             self._announcer = Announcer(self.current, self._tell)
-            for member in self._roster.members.values():
-                member.live_problem = ""
+            for member in self._roster.online:
                 _send(member, Follow(None, 0, 0))
                 self.clocks.ask(member)
-            self._events.publish(FleetChanged())
+        self._events.publish(FleetChanged())
         if current and current != self.current:
             self._announcer.current = current
             self._tell(current, True)
 
-    async def status(self) -> LiveStatus | None:
-        if (plan := self.plan) is None:
-            return None
-        since_ms = plan.first * plan.window_ms
-        latest = (await self._host.compute(partial(self._store.between, since_ms, None, _LATEST_WINDOWS))).clusters
-        n_unfamiliar = int(np.count_nonzero(latest == UNFAMILIAR))
-        share = n_unfamiliar / max(int(np.count_nonzero(latest != UNDECIDED)), 1)
-        is_stale = share >= _STALE_SHARE and n_unfamiliar >= _STALE_WINDOWS
-        return LiveStatus(plan.run, plan.window_ms, self.current, share, is_stale)
+    def _go_by(self, plan: LivePlan | None, places: dict[str, int]) -> None:
+        self.plan, self._places = plan, places
+        self.clocks.tolerance_s = plan.window_ms / 2000 if plan else float("inf")
 
     def _hear(self, heard: MemberNews) -> None:
         member, news = heard
         if isinstance(news, Join):
             self._following.discard(member.name)
-        elif isinstance(news, CannotRate) and member.name not in self._off_clock_from_ms:
-            member.live_problem = news.reason
-        elif isinstance(news, Rated) and len(self._inbox) < _MAX_WAITING_PER_NODE * len(self._places):
+            self.complaints.pop(member.name, None)
+        elif isinstance(news, CannotRate):
+            self.complaints.pop(member.name, None)
+            if news.reason:
+                self.complaints[member.name] = news
+        elif isinstance(news, Rated | NeedsModel) and len(self._inbox) < _MAX_WAITING_PER_NODE * self._roster.n_online:
             self._inbox.append((member, news))
             self._has_mail.set()
 
-    def _judge_clock(self, member: Member, clock_ms: int) -> None:
-        if (plan := self.plan) is None:
-            return
-        name, offset_s = member.name, member.clock_offset_s or 0
-        if name not in plan.weights:
-            member.live_problem = f"it took no part in run {plan.run}, so it has no model"
-        elif 2000 * abs(offset_s) > plan.window_ms:
-            self._off_clock_from_ms.setdefault(name, clock_ms)
-            way = "ahead" if offset_s > 0 else "behind"
-            member.live_problem = f"its clock is {duration(abs(offset_s))} {way}, which is over half a window"
-        elif self._off_clock_from_ms.pop(name, None) is not None:
-            member.live_problem = ""
+    def _heed_clock(self, member: Member) -> None:
+        name = member.name
+        if name in self.clocks.wrong_from_ms:
+            self._mistimed.add(name)
+        elif name in self._mistimed:
+            self._mistimed.discard(name)
             self._following.discard(name)
-        if name not in self._following:
+        if self.plan and name not in self._following:
             self._following.add(name)
             self._follow(member)
             if self.current:
@@ -120,51 +122,67 @@ class LiveLabelling:
 
     def _follow(self, member: Member) -> None:
         if plan := self.plan:
-            model_id = plan.model_id if member.name in plan.weights else None
-            _send(member, Follow(model_id, plan.window_ms, self._places.get(member.name, 0)))
+            model_id = None if member.is_relay or member.name in plan.unwanted else plan.model_id
+            _send(member, Follow(model_id, plan.window_ms, self._places.get(member.name, plan.first_to_rate)))
 
-    async def _take(self, member: Member, rated: Rated) -> None:
-        plan, name = self.plan, member.name
-        if plan is None or rated.model != plan.model_id or name not in plan.weights:
-            return
-        if name in self._off_clock_from_ms:
-            rated = self._without_mistimed(name, rated, plan)
-        if rated.first > self._places[name]:
-            self._follow(member)
-            return
+    async def _attend(self, member: Member, news: Rated | NeedsModel) -> None:
         try:
-            votes = votes_of(rated, plan, plan.weights[name])
-            adding = partial(self._store.add_votes, plan, name, rated.stop, votes, partial(decide, plan))
-            windows = await self._host.compute(adding)
-        except BadMessageError as error:
-            self._roster.disconnect(member, f"sent a bad message ({error})")
+            async with self._storing:
+                plan = self.plan
+                if plan is None or news.model != plan.model_id or member.name in plan.unwanted:
+                    return
+                if self._roster.members.get(member.name) is not member:
+                    return
+                await (self._take(member, news, plan) if isinstance(news, Rated) else self._teach(member, news, plan))
         except RunError as error:
             log.warning("Live votes could not be stored, and will be asked for again. %s", error)
+            self.store_problem = str(error)
+            self._events.publish(FleetChanged())
             await asyncio.sleep(_RETRY_S)
             self._follow(member)
-        else:
-            if plan is self.plan:
-                self._places[name] = max(self._places[name], rated.stop)
-                # A window is closed by a later row, so the log has come this far. The next pulse is exact.
-                member.newest_ms = max(member.newest_ms or 0, rated.stop * plan.window_ms)
-                self._announce(windows, plan)
-                if rated.has_more:
-                    self._follow(member)
 
-    def _without_mistimed(self, name: str, rated: Rated, plan: LivePlan) -> Rated:
-        """What the node logged before its clock was found wrong still counts. Its place never passes the true time."""
-        n_sound = max(self._off_clock_from_ms[name] // plan.window_ms - rated.first, 0)
-        rows = rated.rows[: n_sound * (1 + len(plan.clusters))]
-        if len(rows) == len(rated.rows) > 0:
-            return rated
-        stop = max(min(rated.stop, self._host.now_ms() // plan.window_ms), rated.first + n_sound if rows else 0)
-        first = rated.first if rows else min(self._places[name], stop)
-        return msgspec.structs.replace(rated, first=first, stop=stop, rows=rows, has_more=False)
+    async def _teach(self, member: Member, need: NeedsModel, plan: LivePlan) -> None:
+        """A node of the run gets its model back from the run's own windows. Any other learns from the live ones too."""
+        is_learnt_only = member.name in plan.rule.weights and not need.is_retry
+        numbers, states = await self._host.compute(
+            partial(self._store.live.labelled, plan, is_learnt_only, _LESSON_WINDOWS)
+        )
+        if len(numbers):
+            window_ms, clusters = plan.window_ms, plan.rule.clusters
+            period = Period(window_ms, int(numbers[0]) * window_ms, int(numbers[-1] + 1) * window_ms)
+            request = SnapshotRequest(len(clusters), plan.seed, period)
+            _send(member, Lesson(plan.model_id, request, clusters, wrap((Windows.of(numbers), states))))
+
+    async def _take(self, member: Member, rated: Rated, plan: LivePlan) -> None:
+        name, width = member.name, 1 + len(plan.rule.clusters)
+        if len(rated.rows) % width or len(rated.rows) // width > rated.stop - rated.first:
+            self._roster.disconnect(member, "sent a bad message (its ratings do not fit their windows)")
+            return
+        first, stop, ratings = rated.first, rated.stop, np.frombuffer(rated.rows, np.uint8).reshape(-1, width)
+        now = self.clocks.now_ms() // plan.window_ms
+        if (wrong_from_ms := self.clocks.wrong_from_ms.get(name)) is not None:
+            # What it logged before then still counts. The rest is passed over once another node bears the fault out.
+            sound, place = wrong_from_ms // plan.window_ms, self._places.get(name, plan.first_to_rate)
+            first, stop = first if place < sound else place, min(stop, now if self.clocks.has_witness else sound)
+            ratings = ratings[: max(sound - first, 0)]
+        elif stop > now + 1:
+            self._following.discard(name)
+            self.clocks.ask(member)
+            return
+        self.plan, place, windows = await self._host.compute(
+            partial(self._store.live.add_votes, name, first, stop, ratings)
+        )
+        self._places[name], self.store_problem = place, ""
+        # A window is closed by a later row, so the log has come this far. The next pulse is exact.
+        member.newest_ms = max(member.newest_ms or 0, (first + len(ratings)) * plan.window_ms)
+        self._announce(windows, plan)
+        if first > place or (rated.has_more and place >= rated.stop):
+            self._follow(member)
 
     def _announce(self, windows: list[tuple[Window, bool]], plan: LivePlan) -> None:
         for window, is_news in windows:
             self._announcer.offer(window, is_news)
-        able = [member.name for member in self._roster.online if not member.live_problem]
+        able = {member.name for member in self._roster.online} - self.complaints.keys() - self._mistimed
         places = [self._places[name] for name in able if name in self._places]
         self._announcer.release(min(places, default=float("inf")) * plan.window_ms)
 

@@ -14,18 +14,20 @@ from treevote.coordinator.events import (
     RunEnded,
     RunProgressed,
 )
-from treevote.coordinator.live.decision import plan_of
+from treevote.coordinator.live import takeover
 from treevote.coordinator.live.known_states import with_known_states
 from treevote.coordinator.live.labelling import LiveLabelling
 from treevote.coordinator.roster import Roster
 from treevote.coordinator.runs.deadline import Deadline
 from treevote.coordinator.runs.run import Run
 from treevote.coordinator.status import RunRequest
+from treevote.coordinator.store.records import converted
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Plan, Topology
-from treevote.errors import InputError, RunError, TreevoteError
+from treevote.errors import InputError, Option, RunError, TreevoteError
 from treevote.phrases import listed
 from treevote.progress import RunEvent, Tell
+from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.runtime.host import Host
 from treevote.wire.endpoints import LinkServer
@@ -50,41 +52,48 @@ class RunQueue:
         self._settled_at = asyncio.get_running_loop().time() + host.silence_s
 
     async def last_request(self) -> RunRequest | None:
-        """What would repeat the latest run. After a restart that is all but its tree, which is not stored."""
+        """What would repeat the latest run that finished."""
         with suppress(InputError):
-            if self._last_request is None:
-                options = msgspec.structs.replace((await self._host.compute(self._store.outcome)).options, min_nodes=1)
-                self._last_request = RunRequest(options, Topology(), live=bool(options.period and self._live.plan))
+            self._last_request = self._last_request or await self._host.compute(self._stored_request)
         return self._last_request
+
+    async def use(self, number: int) -> None:
+        async with self._turn:
+            await self._live.change(partial(self._use, number, self._roster.voters, self._live.clocks.latest_ms()))
 
     async def run(self, request: RunRequest, tell: Tell) -> Outcome:
         """A run that is not stored, for a fleet that lasts no longer than its caller."""
         deadline = Deadline(request.timeout_s, tell)
         await self._take_turn(request, deadline)
         try:
-            return (await self._conduct(request, deadline))[0]
+            return (await self._conduct(request, request.options, deadline))[0]
         finally:
             self._turn.release()
 
     async def stored_run(self, request: RunRequest, tell: Tell) -> int:
-        """Returns the run's number. A run with windows keeps the numbers and names of the timeline's states."""
+        """Returns the run's number. One that is held back has finished, and its record's error says why."""
 
         def tell_all(event: RunEvent) -> None:
             tell(event)
             self._events.publish(RunProgressed(event))
 
         if request.live and request.options.period is None:
-            raise InputError("--live labels new windows of time. Add --window, such as --window 5min.")
+            raise InputError(
+                "{live} labels new windows of time. Add {window}, such as {example}.",
+                live=Option("live"),
+                window=Option("window"),
+                example=Option("window", "5min"),
+            )
         deadline = Deadline(request.timeout_s, tell_all)
         await self._take_turn(request, deadline)
         failure: str | None = "The run was cancelled."
         sent_bytes = 0
         try:
             number = await self._host.compute(partial(self._store.begin_run, request.options.method))
-            aligned = await self._host.compute(partial(with_known_states, request, self._store.timeline))
-            outcome, model_id = await self._conduct(aligned, deadline)
-            live = plan_of(number, model_id, outcome) if request.live else None
-            await self._host.compute(partial(self._store.finish_run, number, outcome, live))
+            options = await self._host.compute(partial(with_known_states, request, self._store.timeline))
+            outcome, run = await self._conduct(request, options, deadline)
+            left = run.model_id, run.lacking_models, self._live.clocks.latest_ms()
+            await self._live.change(partial(takeover.conclude, self._store, number, request, outcome, *left))
             failure, self._last_request = None, request
             sent_bytes = outcome.traffic.total_bytes if outcome.traffic else 0
             log.info("Run %d finished with %d nodes in %.1f s.", number, len(outcome.nodes), outcome.seconds)
@@ -103,7 +112,6 @@ class RunQueue:
                     with suppress(RunError):
                         await self._host.compute(partial(self._store.fail_unfinished_runs, failure))
                 with suppress(RunError):
-                    await self._live.reload()
                     for record in await self._host.compute(partial(self._store.runs, 1)):
                         self._events.publish(RunEnded(record, sent_bytes))
             finally:
@@ -119,12 +127,26 @@ class RunQueue:
         finally:
             self.n_waiting -= 1
 
-    async def _conduct(self, request: RunRequest, deadline: Deadline) -> tuple[Outcome, int]:
-        """The outcome, and the id of the model that it left on the nodes."""
-        run = Run(self._host, self._roster, self._server, request.options, request.topology, deadline.tell)
+    def _use(self, number: int, voters: list[str], now_ms: int) -> None:
+        takeover.use(self._store, number, now_ms)
+        self._store.live.keep_nodes(voters)
+
+    def _stored_request(self) -> RunRequest:
+        number = next((run.number for run in self._store.runs() if run.state == "finished"), None)
+        options, details = self._store.outcome(number).options, self._store.details(number or 0)
+        period = options.period and msgspec.structs.replace(options.period, also=())
+        return RunRequest(
+            msgspec.structs.replace(options, min_nodes=1, period=period),
+            converted(details.topology, Topology),
+            min_nodes=details.min_nodes,
+            live=bool(period and self._live.plan),
+        )
+
+    async def _conduct(self, request: RunRequest, options: Options, deadline: Deadline) -> tuple[Outcome, Run]:
+        run = Run(self._host, self._roster, self._server, options, request.topology, deadline.tell)
         self.tree = lambda: run.tree
         try:
-            return await deadline.on(run.conduct(request.min_nodes), run.waiting_for), run.model_id
+            return await deadline.on(run.conduct(request.min_nodes), run.waiting_for), run
         finally:
             tree = run.tree
             self.tree = lambda: tree

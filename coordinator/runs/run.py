@@ -18,6 +18,7 @@ from treevote.coordinator.topology.plan import Edge, Plan, Topology, plan
 from treevote.errors import InputError, RunError
 from treevote.phrases import listed
 from treevote.progress import LinkAvoided, NodeDropped, RunEvent, Tell
+from treevote.protocol.handover import default_quorum
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options
@@ -61,6 +62,7 @@ class Run:
         self._meter = TrafficMeter(member.link for member in self._present.values())
         self.tree: Plan | None = None
         self.model_id = 0  # under which the nodes keep what the last attempt taught them
+        self.lacking_models: set[str] = set()  # the nodes that could not store that
 
     async def conduct(self, min_nodes: int | None) -> Outcome:
         """`min_nodes` defaults to a majority of the enrolled nodes, other than relays."""
@@ -73,7 +75,7 @@ class Run:
             await self._canvass(self._present.values(), encode(self._prepare))
             self._is_preparing = False
             if min_nodes is None:
-                min_nodes = sum(not member.is_relay for member in self._enrolled.values()) // 2 + 1
+                min_nodes = default_quorum(sum(not member.is_relay for member in self._enrolled.values()))
             options = msgspec.structs.replace(self._options, min_nodes=max(min_nodes, self._options.min_nodes))
             outcome = None
             while outcome is None:
@@ -125,6 +127,7 @@ class Run:
             self._blame_links(attempt)
             self._meter.abandon()
             return None
+        self.lacking_models = self._meter.lacking_models()
         left_out |= dict.fromkeys(self._topology.mentioned - self._enrolled.keys(), "never joined")
         excluded = [*outcome.excluded, *(Exclusion(*pair) for pair in left_out.items())]
         return msgspec.structs.replace(

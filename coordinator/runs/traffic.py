@@ -43,5 +43,8 @@ class TrafficMeter:
         control_bytes = sum(link.sent_bytes + link.received_bytes - then for link, then in self._opening_bytes.items())
         return Traffic(links, control_bytes, dict(rounds))
 
+    def lacking_models(self) -> set[str]:
+        return {name for name, each in self._counts.items() if each.lacks_model}
+
     def warnings(self) -> list[str]:
         return [f"{name} {each.warning.rstrip('.')}." for name, each in sorted(self._counts.items()) if each.warning]

@@ -2,6 +2,14 @@
 
 import sqlite3
 
+import msgspec
+import numpy as np
+
+from treevote.coordinator.store.records import LivePlan
+from treevote.views.decision import UNDECIDED, Rule
+
+_RULE_WINDOWS = 100_000
+
 STEPS = [
     """
     CREATE TABLE join_secret (secret BLOB NOT NULL);
@@ -26,6 +34,15 @@ STEPS = [
     CREATE TABLE live (plan BLOB NOT NULL);
     CREATE TABLE live_places (node TEXT PRIMARY KEY, next_window INTEGER NOT NULL);
     """,
+    """
+    ALTER TABLE states ADD COLUMN id INTEGER;
+    UPDATE states SET id = number;
+    UPDATE timeline SET sums = NULL WHERE sums IS NOT NULL;
+    CREATE TABLE sums (number INTEGER PRIMARY KEY, sums BLOB NOT NULL);
+    CREATE TABLE ratings (number INTEGER, node TEXT, rating BLOB NOT NULL, PRIMARY KEY (number, node)) WITHOUT ROWID;
+    CREATE TABLE examples (name TEXT NOT NULL, since_ms INTEGER NOT NULL, until_ms INTEGER NOT NULL);
+    CREATE TABLE run_details (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, details BLOB NOT NULL);
+    """,
 ]
 FORMAT = len(STEPS)
 
@@ -40,4 +57,21 @@ def migrate(db: sqlite3.Connection) -> None:
         db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
     for number in range(format_of(db), len(STEPS)):
         with db:
-            db.executescript(f"BEGIN IMMEDIATE; {STEPS[number]} PRAGMA user_version = {number + 1}; COMMIT;")
+            db.executescript(f"BEGIN IMMEDIATE; {STEPS[number]} PRAGMA user_version = {number + 1};")
+            if number == 2:
+                _carry_on_live(db)
+
+
+def _carry_on_live(db: sqlite3.Connection) -> None:
+    """Format 2's labelling goes on after its last decided window, with models that the nodes rebuild."""
+    for (data,) in db.execute("SELECT plan FROM live").fetchall():
+        old = msgspec.msgpack.decode(data)
+        query = "SELECT start_ms / length_ms, cluster FROM timeline WHERE length_ms = ? AND cluster != ?"
+        found = db.execute(f"{query} ORDER BY start_ms DESC LIMIT ?", [old["window_ms"], UNDECIDED, _RULE_WINDOWS])
+        numbers, states = np.fromiter(found, np.dtype((np.int64, 2)))[::-1].T
+        rule = Rule.of(old["clusters"], old["weights"], old["quorum"], numbers, states)
+        first = int(numbers.max(initial=old["first"] - 1)) + 1
+        learnt = int(numbers.min(initial=first)), old["first"]
+        plan = LivePlan(old["run"], old["run"], old["window_ms"], learnt, first, rule, old["deliver"], first)
+        db.execute("UPDATE live SET rowid = 1, plan = ?", [msgspec.msgpack.encode(plan)])
+        db.execute("UPDATE live_places SET next_window = ?", [first])

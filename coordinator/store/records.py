@@ -6,12 +6,13 @@ from typing import Literal, TypeVar
 import msgspec
 
 from treevote.ensemble.clustering import Array
+from treevote.views.decision import MEMORY, Rule
 
 Target = TypeVar("Target")
 
 
 class RunRecord(msgspec.Struct, frozen=True):
-    """Only a finished run has figures, and only a failed one an error."""
+    """Only a finished run has figures. If it has an error too, it was held back, and that says why."""
 
     number: int
     started: datetime
@@ -53,6 +54,7 @@ class StoredPeriod(_Row, frozen=True):
     window_ms: int
     since_ms: int | None
     until_ms: int | None
+    also: tuple[tuple[int, int], ...] = ()
 
 
 class StoredOptions(_Record, frozen=True):
@@ -156,19 +158,45 @@ class StoredOutcome(_Record, frozen=True):
     pair_shares: list[list[float]] | None = None
     structure: bool | None = None
     means: list[StoredMeans] = []
+    rule: Rule | None = None
+
+
+class StoredTopology(_Record, frozen=True):
+    kind: str = "fanout"
+    layout: dict[str, tuple[float, ...]] | None = None
+    radius: float | None = None
+    links: list[tuple[str, str]] | None = None
+    root: str | None = None
+
+
+class RunDetails(_Record, frozen=True):
+    """What was asked for beside a run's options, and where its model and states are. Older runs have the defaults."""
+
+    topology: StoredTopology = StoredTopology()
+    min_nodes: int | None = None
+    model_id: int | None = None  # under which the nodes keep their models
+    states: list[int] | None = None  # for each cluster, its state's id; by default that is the cluster's number
 
 
 class LivePlan(msgspec.Struct, frozen=True):
-    """What live labelling goes by. It is fixed by the run that learnt it."""
+    """What live labelling goes by. Its windows are known by their numbers."""
 
     run: int
     model_id: int
     window_ms: int
-    first: int  # the number of the first window to label
-    clusters: list[int]
-    weights: dict[str, int]  # of the nodes that have the model
-    quorum: int
+    learnt: tuple[int, int]  # the first window that the run learnt from, and the one after its last
+    first: int  # the first window to label
+    rule: Rule
     deliver: bool
+    kept_from: int  # earlier windows were pruned, or the timeline has their time in windows of another length
+    seed: int = 0
+    unwanted: list[str] = []  # the nodes that were given no weight
+    earlier_run: int | None = None
+
+    @property
+    def first_to_rate(self) -> int:
+        """The first window on whose votes the state of a kept one depends."""
+        return max(self.first, self.kept_from - MEMORY)
 
 
 def converted(value: object, kind: type[Target]) -> Target:

@@ -1,6 +1,7 @@
 """What a coordinator keeps, in SQLite: the join secret, the members and the runs. Every change is one transaction."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from treevote.coordinator.store.database import PART_BYTES, Database
+from treevote.coordinator.store.live import LiveStore, plan_in, start_plan
 from treevote.coordinator.store.records import (
     LivePlan,
+    RunDetails,
     RunRecord,
     StoredAddress,
     StoredData,
@@ -17,8 +20,9 @@ from treevote.coordinator.store.records import (
     StoredOutcome,
     converted,
 )
-from treevote.coordinator.store.timeline import TimelineStore, enter_run
+from treevote.coordinator.store.timeline import TimelineStore, enter_run, reserve_states
 from treevote.errors import BadMessageError, InputError, RunError
+from treevote.protocol.handover import timeline_of
 from treevote.protocol.outcome import Outcome
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
@@ -36,9 +40,9 @@ class Enrolment(NamedTuple):
 class Store:
     """In memory if `path` is None. Its methods block, may be called from any thread, and fail with `RunError`."""
 
-    def __init__(self, path: Path | None = None, *, may_migrate: bool = True) -> None:
-        self.database = Database(path, may_migrate)
-        self.timeline = TimelineStore(self.database)
+    def __init__(self, path: Path | None = None, *, is_writer: bool = True) -> None:
+        self.database = Database(path, is_writer)
+        self.timeline, self.live = TimelineStore(self.database), LiveStore(self.database)
         self._transaction = self.database.transaction
 
     def close(self) -> None:
@@ -84,21 +88,45 @@ class Store:
             query = "INSERT INTO runs (started, state, method) VALUES (?, 'running', ?)"
             return db.execute(query, [time.time(), method]).lastrowid or 0
 
-    def finish_run(self, number: int, outcome: Outcome, live: LivePlan | None = None) -> None:
-        """A run with windows also enters the timeline, and `live` takes over, in the same transaction."""
+    def finish_run(
+        self,
+        number: int,
+        outcome: Outcome,
+        details: RunDetails | None = None,
+        states: Sequence[int] | None = None,
+        held_back: str | None = None,
+    ) -> None:
+        """For a run with windows, `states` has the number of the state that each cluster is, by default its own."""
         data = memoryview(encode(wrap(converted(outcome, StoredOutcome))))
         parts = (data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES))
         counts = len(outcome.clusters), len(outcome.labels), len(outcome.nodes), len(outcome.excluded)
         with self._transaction() as db:
             db.executemany("INSERT INTO outcomes VALUES (?, ?, ?)", ((number, *part) for part in enumerate(parts)))
             db.execute(
-                "UPDATE runs SET state = 'finished', error = NULL, "
+                "UPDATE runs SET state = 'finished', error = ?, "
                 "k = ?, n_objects = ?, n_nodes = ?, n_excluded = ?, seconds = ? WHERE number = ?",
-                [*counts, outcome.seconds, number],
+                [held_back, *counts, outcome.seconds, number],
             )
-            if outcome.options.period:
-                enter_run(db, outcome, live)
+            ids = reserve_states(db, states or outcome.clusters) if outcome.options.period else None
+            details = msgspec.structs.replace(details or RunDetails(), states=ids)
+            db.execute("INSERT INTO run_details VALUES (?, ?)", [number, encode(details)])
         self.database.hold_reserve()
+
+    def enter_run(self, number: int, outcome: Outcome, live: LivePlan | None) -> None:
+        """Make a finished run's clusters the states, add its windows to the timeline, and let `live` take over."""
+        learnt = timeline_of(outcome)
+        numbers = dict(zip(self.details(number).states or outcome.clusters, outcome.clusters, strict=True))
+        with self._transaction() as db:
+            if live:
+                learnt = learnt.only(learnt.starts_ms < live.first * live.window_ms)
+                start_plan(db, live)
+            enter_run(db, learnt, numbers, outcome.options.min_nodes)
+            db.execute("UPDATE runs SET error = NULL WHERE number = ?", [number])
+
+    def details(self, number: int) -> RunDetails:
+        with self._transaction() as db:
+            row = db.execute("SELECT details FROM run_details WHERE run = ?", [number]).fetchone()
+        return RunDetails() if row is None else decode(row[0], RunDetails)
 
     def fail_unfinished_runs(self, error: str) -> None:
         with self._transaction() as db:
@@ -131,14 +159,19 @@ class Store:
             raise RunError(f"Run {number} in {self.database.path} is damaged: {error}.") from None
         if outcome.options.period is None:
             return outcome
-        states = self.timeline.states(retired_too=True)
-        return msgspec.structs.replace(outcome, names={n: name for n in outcome.clusters if (name := states.get(n))})
+        with self._transaction() as db:
+            by_id = dict(db.execute("SELECT id, name FROM states"))
+        ids = zip(outcome.clusters, self.details(number).states or outcome.clusters, strict=True)
+        return msgspec.structs.replace(
+            outcome, names=outcome.names | {n: by_id[id_] for n, id_ in ids if by_id.get(id_)}
+        )
 
     def prune(self, keep: int) -> int:
-        """Delete what is older than the newest `keep` finished runs, and say how many runs that was."""
+        """Delete what is older than the newest `keep` finished runs, but for the live one, and say how many runs that was."""
         with self._transaction() as db:
             finished = [n for (n,) in db.execute("SELECT number FROM runs WHERE state = 'finished' ORDER BY 1 DESC")]
             oldest_kept = min(finished[:keep], default=0) if keep else 2**63 - 1
-            n_pruned = db.execute("DELETE FROM runs WHERE number < ? AND state != 'running'", [oldest_kept]).rowcount
+            query = "DELETE FROM runs WHERE number < ? AND number != ? AND state != 'running'"
+            n_pruned = db.execute(query, [oldest_kept, plan.run if (plan := plan_in(db)) else 0]).rowcount
         self.database.shrink()
         return n_pruned

@@ -1,187 +1,179 @@
-"""The stored timeline: each window's state, the states' names, and how far each node's live votes have come."""
+"""The stored timeline: each window's state, the states' names, and the examples that a person has taught."""
 
 import sqlite3
-from collections.abc import Callable, Mapping
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from treevote.coordinator.store.database import Database
-from treevote.coordinator.store.records import LivePlan
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.windows import window_numbers
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.phrases import listed
-from treevote.protocol.outcome import Outcome
-from treevote.protocol.timeline import UNDECIDED, Timeline, Window
+from treevote.protocol.timeline import Example, Timeline, Window
+from treevote.views.decision import UNDECIDED
 
-_FIRST_FORMAT = 2
 _MAX_NAME_CHARS = 100
+_MAX_EXAMPLES = 10_000
 _COLUMNS = "start_ms, length_ms, cluster, confidence, voters"
 _ROW = np.dtype([("start", "i8"), ("length", "i8"), ("cluster", "i8"), ("confidence", "f8"), ("voters", "i8")])
 _EVER_MS = 2**62
 
-# From the sums of a window's votes: its cluster or the code for none, its confidence, and its voters.
-Decide = Callable[[Array], tuple[int, float, int]]
-
 
 class TimelineStore:
     def __init__(self, database: Database) -> None:
-        self._database, self._transaction = database, database.transaction
-
-    @property
-    def exists(self) -> bool:
-        """It does not in an older store that no coordinator has opened yet."""
-        return self._database.format >= _FIRST_FORMAT
+        self._transaction = database.transaction
 
     def between(self, since_ms: int | None = None, until_ms: int | None = None, latest: int = -1) -> Timeline:
         """The windows that lie wholly within these times, or only the `latest` of them."""
-        rows, names = np.zeros(0, _ROW), {}
-        if self.exists:
-            where = "start_ms >= ? AND start_ms + length_ms <= ?"
-            with self._transaction() as db:
-                query = f"SELECT {_COLUMNS} FROM timeline WHERE {where} ORDER BY start_ms DESC LIMIT ?"
-                rows, names = (
-                    np.fromiter(db.execute(query, [*_span(since_ms, until_ms), latest]), _ROW)[::-1],
-                    _names(db),
-                )
-        return Timeline(rows["start"], rows["length"], rows["cluster"], rows["confidence"], rows["voters"], names)
+        with self._transaction() as db:
+            return windows_between(db, since_ms, until_ms, latest)
 
     def history(self, since_ms: int | None, until_ms: int | None) -> tuple[Array, Array, Array]:
-        """Each window's start, its cluster, and the retired state that it was last in or -1."""
+        """Each window's middle, its cluster, and the retired state that it was last in or -1."""
+        query = "SELECT start_ms + length_ms / 2, cluster, former FROM timeline WHERE start_ms BETWEEN ? AND ?"
         with self._transaction() as db:
-            query = "SELECT start_ms, cluster, former FROM timeline WHERE start_ms BETWEEN ? AND ? ORDER BY 1"
-            rows = np.fromiter(db.execute(query, _span(since_ms, until_ms)), np.dtype((np.int64, 3)))
+            found = db.execute(f"{query} ORDER BY start_ms", _span(since_ms, until_ms))
+            rows = np.fromiter(found, np.dtype((np.int64, 3)))
         return rows[:, 0], rows[:, 1], rows[:, 2]
 
-    def current(self) -> Window | None:
-        """The newest window that is decided."""
+    def latest_of(self, cluster: int, until_ms: int | None, limit: int) -> Array:
+        """The start and end of a state's latest windows, newest first, shape (n, 2)."""
+        query = "SELECT start_ms, start_ms + length_ms FROM timeline WHERE cluster = ? AND start_ms < ?"
         with self._transaction() as db:
-            query = f"SELECT {_COLUMNS} FROM timeline WHERE cluster != ? ORDER BY start_ms DESC LIMIT 1"
-            row = db.execute(query, [UNDECIDED]).fetchone()
-            return None if row is None else _window(row, _names(db))
+            found = db.execute(f"{query} ORDER BY 1 DESC LIMIT ?", [cluster, _span(None, until_ms)[1], limit])
+            return np.fromiter(found, np.dtype((np.int64, 2)))
+
+    def end_of_other_lengths(self, length_ms: int, now_ms: int) -> int:
+        """When the last window of another length ends, of those that have begun."""
+        query = "SELECT coalesce(max(start_ms + length_ms), ?) FROM timeline WHERE length_ms != ? AND start_ms <= ?"
+        with self._transaction() as db:
+            return db.execute(query, [-_EVER_MS, length_ms, now_ms]).fetchone()[0]
+
+    def current(self, now_ms: int | None = None) -> Window | None:
+        """The newest window that is decided and has begun."""
+        query = f"SELECT {_COLUMNS} FROM timeline WHERE cluster != ? AND start_ms <= ? ORDER BY start_ms DESC LIMIT 1"
+        with self._transaction() as db:
+            row = db.execute(query, [UNDECIDED, _span(None, now_ms)[1]]).fetchone()
+            return None if row is None else window_of(row, names_in(db))
 
     def states(self, *, retired_too: bool = False) -> dict[int, str | None]:
-        """The name, if any, of each state of the last run with windows."""
-        if not self.exists:
-            return {}
+        """The name, if any, of each state of the run that entered the timeline last."""
         with self._transaction() as db:
             return dict(db.execute("SELECT number, name FROM states WHERE in_use OR ? ORDER BY 1", [retired_too]))
 
     def name(self, number: int, name: str) -> None:
         """An empty name takes the name away."""
-        name = name.strip()
-        if len(name) > _MAX_NAME_CHARS or not name.isprintable():
-            raise InputError(f"A name must be at most {_MAX_NAME_CHARS} printable characters.")
+        name = _checked(name)
         if number not in self.states(retired_too=True):
             known = listed(map(str, self.states()), 20)
-            way_out = f"The clusters are {known}." if known else "Do a run with --window first."
-            raise InputError(f"There is no cluster {number} to name. {way_out}")
+            way_out = f"The clusters are {known}." if known else "Do a run with {window} first."
+            raise InputError(f"There is no cluster {number} to name. {way_out}", window=Option("window"))
         with self._transaction() as db:
             db.execute("UPDATE states SET name = ? WHERE number = ?", [name or None, number])
 
-    def prune(self, before_ms: int) -> int:
-        """Delete the windows that end by that time, and say how many they were."""
-        if not self.exists:
-            return 0
+    def examples(self, since_ms: int | None = None, until_ms: int | None = None) -> list[Example]:
+        """Those that overlap these times, in the order that they were taught."""
+        query = "SELECT name, since_ms, until_ms FROM examples WHERE until_ms > ? AND since_ms < ? ORDER BY rowid"
         with self._transaction() as db:
-            n_pruned = db.execute("DELETE FROM timeline WHERE start_ms + length_ms <= ?", [before_ms]).rowcount
-            # A node that comes back must not fill in what the others' votes are gone from.
-            if plan := _plan(db):
-                db.execute("UPDATE live_places SET next_window = max(next_window, ?)", [before_ms // plan.window_ms])
-        self._database.shrink()
-        return n_pruned
+            return [Example(*row) for row in db.execute(query, _span(since_ms, until_ms))]
 
-    def live_plan(self) -> LivePlan | None:
+    def teach(self, example: Example) -> None:
+        row = _checked(example.name), example.since_ms, example.until_ms
+        if not row[0]:
+            raise InputError("An example needs the name of its state.")
+        if not -(2**45) <= example.since_ms < example.until_ms < 2**47:
+            raise InputError("An example must end after it starts, and lie between the years 900 and 6000.")
         with self._transaction() as db:
-            return _plan(db)
+            db.execute("DELETE FROM examples WHERE since_ms >= ? AND until_ms <= ?", row[1:])
+            if db.execute("SELECT count(*) FROM examples").fetchone()[0] >= _MAX_EXAMPLES:
+                raise InputError(f"There are {_MAX_EXAMPLES:,} examples, which is the limit. Forget some first.")
+            db.execute("INSERT INTO examples VALUES (?, ?, ?)", row)
 
-    def stop_live(self) -> None:
+    def forget(self, name: str | None, since_ms: int | None, until_ms: int | None) -> int:
+        """Delete the examples that have this name and overlap these times, and say how many they were."""
+        query = "DELETE FROM examples WHERE name = coalesce(?, name) AND until_ms > ? AND since_ms < ?"
         with self._transaction() as db:
-            _set_plan(db, None)
-
-    def places(self) -> dict[str, int]:
-        """The first window that each node has yet to rate."""
-        with self._transaction() as db:
-            return dict(db.execute("SELECT node, next_window FROM live_places"))
-
-    def add_votes(
-        self, plan: LivePlan, node: str, stop: int, votes: Mapping[int, Array], decide: Decide
-    ) -> list[tuple[Window, bool]]:
-        """Add a node's votes, by window number, and move its place to `stop`.
-
-        Returns those windows as they now stand, each with whether its state has changed.
-        Votes before its place are already in the sums, so each counts once however often it is sent.
-        """
-        windows = []
-        with self._transaction() as db:
-            if _plan(db) != plan:
-                return []
-            (place,) = db.execute("SELECT next_window FROM live_places WHERE node = ?", [node]).fetchone()
-            db.execute("UPDATE live_places SET next_window = ? WHERE node = ?", [max(place, stop), node])
-            names = _names(db)
-            for number, sums in ((number, sums) for number, sums in votes.items() if number >= place):
-                start_ms = number * plan.window_ms
-                found = db.execute("SELECT sums, cluster FROM timeline WHERE start_ms = ?", [start_ms]).fetchone()
-                earlier, state = found or (None, UNDECIDED)
-                total = sums + np.frombuffer(earlier, "<u4") if earlier else sums
-                row = start_ms, plan.window_ms, *decide(total)
-                db.execute("REPLACE INTO timeline VALUES (?, ?, ?, ?, ?, -1, ?)", [*row, total.astype("<u4").tobytes()])
-                windows.append((_window(row, names), row[2] != state))
-        return windows
+            return db.execute(query, [name and name.strip(), *_span(since_ms, until_ms)]).rowcount
 
 
-def enter_run(db: sqlite3.Connection, outcome: Outcome, live: LivePlan | None) -> None:
-    """Make a run's clusters the states, and its windows the timeline's, up to where live labelling takes over."""
-    assert outcome.options.period and outcome.ids and outcome.voters is not None  # noqa: PT018
-    window_ms = outcome.options.period.window_ms
-    db.execute("UPDATE states SET in_use = 0")
+def windows_between(db: sqlite3.Connection, since_ms: int | None, until_ms: int | None, latest: int = -1) -> Timeline:
+    where = "start_ms BETWEEN ?1 AND ?2 AND start_ms + length_ms <= ?2"
+    query = f"SELECT {_COLUMNS} FROM timeline WHERE {where} ORDER BY start_ms DESC LIMIT ?3"
+    rows = np.fromiter(db.execute(query, [*_span(since_ms, until_ms), latest]), _ROW)[::-1]
+    return Timeline(rows["start"], rows["length"], rows["cluster"], rows["confidence"], rows["voters"], names_in(db))
+
+
+def window_of(row: Any, names: Mapping[int, str]) -> Window:
+    start_ms, length_ms, cluster, confidence, voters = row
+    return Window.of(start_ms, length_ms, cluster, confidence, voters, names)
+
+
+def names_in(db: sqlite3.Connection) -> dict[int, str]:
+    return dict(db.execute("SELECT number, name FROM states WHERE name IS NOT NULL"))
+
+
+def write_windows(db: sqlite3.Connection, rows: Iterable[Sequence[float]], quorum: int) -> None:
+    """Every window is stored through this. A row holds its start, length, cluster, confidence and voters.
+
+    A stored window gives way only to one of its own length that a quorum voted on, or, while undecided, to more votes.
+    """
     db.executemany(
-        "INSERT INTO states VALUES (?, ?, 1) "
-        "ON CONFLICT DO UPDATE SET in_use = 1, name = coalesce(name, excluded.name)",
-        [(number, outcome.names.get(number)) for number in outcome.clusters],
+        f"""INSERT INTO timeline ({_COLUMNS}, former) VALUES (?, ?, ?, ?, ?, -1) ON CONFLICT (start_ms) DO UPDATE SET
+        former = CASE WHEN cluster IN (SELECT number FROM states WHERE NOT in_use) THEN cluster ELSE former END,
+        cluster = excluded.cluster, confidence = excluded.confidence, voters = excluded.voters
+        WHERE length_ms = excluded.length_ms AND (excluded.voters >= {quorum:d}
+            OR cluster = {UNDECIDED} AND excluded.cluster = {UNDECIDED} AND excluded.voters > voters)""",
+        rows,
     )
-    if live:
-        _set_plan(db, live)
-    starts_ms = window_numbers(outcome.ids, window_ms) * window_ms
-    end_ms = int(starts_ms[-1]) + window_ms
-    if plan := _plan(db):
-        end_ms = min(end_ms, plan.first * plan.window_ms)
-    retired = "cluster IN (SELECT number FROM states WHERE NOT in_use)"
-    former = dict(db.execute(f"SELECT start_ms, iif({retired}, cluster, former) AS was FROM timeline WHERE was >= 0"))
-    db.execute(
-        "DELETE FROM timeline WHERE start_ms + length_ms > ? AND start_ms < ?",
-        [int(starts_ms[0]), _EVER_MS if live else end_ms],
-    )
-    kept = starts_ms + window_ms <= end_ms
-    columns = starts_ms, outcome.labels, np.nan_to_num(outcome.confidence()), outcome.voters
-    starts, *rest = (column[kept].tolist() for column in columns)
-    rows = zip(starts, repeat(window_ms), *rest, (former.get(start, -1) for start in starts))
-    db.executemany("INSERT INTO timeline VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+
+
+def reserve_states(db: sqlite3.Connection, numbers: Sequence[int]) -> list[int]:
+    """The ids of these states, which outlast any renumbering. A new state is not yet in use."""
+    adding = "INSERT OR IGNORE INTO states SELECT ?, NULL, 0, coalesce(max(id), -1) + 1 FROM states"
+    db.executemany(adding, zip(numbers))
+    ids = dict(db.execute("SELECT number, id FROM states"))
+    return [ids[number] for number in numbers]
+
+
+def enter_run(db: sqlite3.Connection, learnt: Timeline, numbers: Mapping[int, int], quorum: int) -> None:
+    """Make a run's clusters the states, and add its windows. `numbers` has each cluster's, by its state's id."""
+    _renumber(db, numbers)
+    db.execute("UPDATE states SET in_use = 0")
+    named = [(learnt.names.get(number), number) for number in numbers.values()]
+    db.executemany("UPDATE states SET in_use = 1, name = coalesce(name, ?) WHERE number = ?", named)
+    if not len(learnt):
+        return
+    query = "SELECT start_ms, start_ms + length_ms FROM timeline WHERE length_ms != ? ORDER BY 1"
+    others = np.fromiter(db.execute(query, [int(learnt.lengths_ms[0])]), np.dtype((np.int64, 2)))
+    n_begun = np.searchsorted(others[:, 0], learnt.starts_ms + learnt.lengths_ms)
+    is_free = (learnt.clusters >= 0) & (np.r_[-_EVER_MS, others[:, 1]][n_begun] <= learnt.starts_ms)
+    columns = learnt.starts_ms, learnt.lengths_ms, learnt.clusters, learnt.confidence, learnt.voters
+    write_windows(db, zip(*(column[is_free].tolist() for column in columns), strict=True), quorum)
+
+
+def _renumber(db: sqlite3.Connection, wanted: Mapping[int, int]) -> None:
+    """Give states these numbers, by id. Their names and windows go along, and a state in the way gets a new number."""
+    present, taken = dict(db.execute("SELECT id, number FROM states")), set(wanted.values())
+    fresh = count(max([*present.values(), *taken]) + 1)
+    moves = {
+        old: wanted.get(id_, next(fresh) if old in taken and id_ not in wanted else old) for id_, old in present.items()
+    }
+    if cases := " ".join(f"WHEN {old:d} THEN {new:d}" for old, new in moves.items() if old != new):
+        for column in ("cluster", "former"):
+            db.execute(f"UPDATE timeline SET {column} = CASE {column} {cases} ELSE {column} END")
+        states = db.execute("SELECT number, name, in_use, id FROM states").fetchall()
+        db.execute("DELETE FROM states")
+        db.executemany("INSERT INTO states VALUES (?, ?, ?, ?)", [(moves[old], *rest) for old, *rest in states])
+
+
+def _checked(name: str) -> str:
+    name = name.strip()
+    if len(name) > _MAX_NAME_CHARS or not name.isprintable():
+        raise InputError(f"A name must be at most {_MAX_NAME_CHARS} printable characters.")
+    return name
 
 
 def _span(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
     return -_EVER_MS if since_ms is None else since_ms, _EVER_MS if until_ms is None else until_ms
-
-
-def _window(row: tuple[int, int, int, float, int], names: Mapping[int, str]) -> Window:
-    return Window.of(*row, names)
-
-
-def _names(db: sqlite3.Connection) -> dict[int, str]:
-    return dict(db.execute("SELECT number, name FROM states WHERE name IS NOT NULL"))
-
-
-def _plan(db: sqlite3.Connection) -> LivePlan | None:
-    row = db.execute("SELECT plan FROM live").fetchone()
-    return None if row is None else msgspec.msgpack.decode(row[0], type=LivePlan)
-
-
-def _set_plan(db: sqlite3.Connection, plan: LivePlan | None) -> None:
-    db.execute("DELETE FROM live")
-    db.execute("DELETE FROM live_places")
-    db.execute("UPDATE timeline SET sums = NULL WHERE sums IS NOT NULL")
-    if plan:
-        db.execute("INSERT INTO live VALUES (?)", [msgspec.msgpack.encode(plan)])
-        db.executemany("INSERT INTO live_places VALUES (?, ?)", zip(plan.weights, repeat(plan.first)))

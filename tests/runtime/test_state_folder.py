@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from treevote.runtime.state_folder import is_healthy
+from treevote.runtime.state_folder import health_problem
 
 DAEMON = """
 import pathlib, sys
@@ -17,6 +17,6 @@ def test_a_killed_daemon_is_unhealthy_at_once(tmp_path):
     command = [sys.executable, "-c", DAEMON, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
         daemon.stdout.readline()
-        assert is_healthy(tmp_path)
+        assert health_problem(tmp_path) is None
         daemon.kill()
-    assert not is_healthy(tmp_path)
+    assert "No daemon" in health_problem(tmp_path)

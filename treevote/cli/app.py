@@ -14,11 +14,12 @@ from treevote.cli.commands.node import node
 from treevote.cli.commands.runs import run, runs
 from treevote.cli.commands.simulate import simulate
 from treevote.cli.commands.states import live, name, timeline
+from treevote.cli.commands.teach import teach
 from treevote.cli.flag_groups import spread
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On this machine": [demo, cluster, combine, local, simulate, bound],
-    "On a fleet": [coordinator, node, run, runs, live, timeline, name, status, page, token, remove, health],
+    "On a fleet": [coordinator, node, run, runs, live, timeline, name, teach, status, page, token, remove, health],
 }
 
 app = typer.Typer(

@@ -13,9 +13,9 @@ from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
 from treevote.limits import MAX_OBJECTS
 from treevote.protocol.job import Numbering
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
-# In place of a cluster's number.
-UNDECIDED, UNFAMILIAR = -1, -2
+__all__ = ["UNDECIDED", "UNFAMILIAR", "Example", "Timeline", "Window", "example_windows", "namesakes", "time_text"]
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -53,6 +53,10 @@ class Window(msgspec.Struct, frozen=True):
     def is_decided(self) -> bool:
         return self.cluster is not None or self.unfamiliar
 
+    def is_like(self, other: "Window | None") -> bool:
+        """Whether both have the same state. States that share a name count as one."""
+        return other is not None and self.title == other.title and (bool(self.name) or self.cluster == other.cluster)
+
     def summary(self) -> dict[str, Any]:
         """The timeline's keys, as `--json`, MQTT and a node's file have them."""
         return {"id": self.id} | {
@@ -78,6 +82,9 @@ class Timeline:
         columns = self.starts_ms, self.lengths_ms, self.clusters, self.confidence, self.voters
         for start, length, code, confidence, voters in zip(*(column.tolist() for column in columns), strict=True):
             yield Window.of(start, length, code, confidence, voters, self.names)
+
+    def only(self, rows: Array) -> "Timeline":
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if name != "names"})
 
     def merged(self) -> "Timeline":
         """The timeline in which states that share a name all have the lowest of their numbers."""

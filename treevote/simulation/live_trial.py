@@ -7,11 +7,11 @@ import asyncio
 import random
 from dataclasses import dataclass
 
-import numpy as np
-
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.records import LivePlan
 from treevote.coordinator.topology.plan import Topology
+from treevote.ensemble.windows import window_numbers
+from treevote.jobs.labelling import label
 from treevote.protocol.job import Options, Period
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import InjectedFault
@@ -62,10 +62,10 @@ class LiveTrial:
             await fleet.run(RunRequest(options, Topology(), live=True))
             await asyncio.gather(*(_strike(fleet, *fault) for fault in self.faults))
             healed = int(1000 * network.now()) // _WINDOW_MS
-            plan = fleet.store.timeline.live_plan()
+            plan = fleet.store.live.plan()
             assert plan is not None
             deadline_s = network.now() + _RECOVERY_S
-            while min(fleet.store.timeline.places().values()) <= healed:
+            while min(fleet.store.live.places().values()) <= healed:
                 if network.now() > deadline_s:
                     raise TrialError("a node has not caught up")
                 await asyncio.sleep(1)
@@ -79,19 +79,14 @@ class LiveTrial:
 def expected_states(
     fleet: Fleet, logs: dict[str, MadeLog], plan: LivePlan, numbers: range
 ) -> dict[int, tuple[int | None, int]]:
-    """The cluster and the voters of each window that some node saw, where all nodes weigh the same."""
-    ratings: dict[int, list[tuple[np.ndarray, bool]]] = {}
-    for name in plan.weights:
-        model = Model.from_bytes(fleet.states[name].models[plan.model_id])
-        seen, values = logs[name].values(numbers)
-        for number, *rating in zip(seen.tolist(), *model.rate(values), strict=True):
-            ratings.setdefault(number, []).append((rating[0].astype(int), bool(rating[1])))
-    states: dict[int, tuple[int | None, int]] = {}
-    for number, own in ratings.items():
-        familiar = [costs for costs, is_unfamiliar in own if not is_unfamiliar]
-        has_cluster = len(own) >= plan.quorum and 3 * len(familiar) > 2 * len(own)
-        states[number] = plan.clusters[int(np.sum(familiar, axis=0).argmin())] if has_cluster else None, len(own)
-    return states
+    """The cluster and the voters of each of these windows that some node saw, as one process would label them."""
+    models = {name: Model.from_bytes(fleet.states[name].models[plan.model_id]) for name in plan.rule.weights}
+    views = {name: logs[name].features(range(plan.first, numbers.stop), plan.window_ms) for name in models}
+    found = label(models, plan.rule, views)
+    assert found.ids is not None
+    columns = window_numbers(found.ids, plan.window_ms), found.states, found.voters
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return {number: (state if state >= 0 else None, voters) for number, state, voters in rows if number in numbers}
 
 
 async def _strike(fleet: Fleet, after_s: float, fault: InjectedFault) -> None:

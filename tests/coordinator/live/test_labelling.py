@@ -16,7 +16,7 @@ from treevote.simulation.fleet import COORDINATOR, Fleet
 from treevote.simulation.live_trial import expected_states
 from treevote.simulation.made_log import MadeLog, true_state
 from treevote.simulation.network import Network
-from treevote.wire.messages import NameCluster, StopLive
+from treevote.wire.messages import NameCluster, PruneWindows, StopLive
 
 WINDOW_S = 10
 
@@ -33,7 +33,7 @@ def on_a_live_fleet(test):
         async with Fleet(network, {name: MadeLog(name, network.now, noise=0.3) for name in "abcde"}) as fleet:
             await fleet.ready()
             fleet.learnt = await fleet.run(request(deliver=True))
-            fleet.plan, fleet.told = fleet.store.timeline.live_plan(), []
+            fleet.plan, fleet.told = fleet.store.live.plan(), []
             fleet.coordinator.service.events.subscribe(
                 lambda event: isinstance(event, WindowDecided) and fleet.told.append((network.now(), event))
             )
@@ -126,7 +126,7 @@ async def test_votes_that_could_not_be_stored_are_asked_for_again(fleet):
         raise RunError("The disk is full.")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fleet.store.timeline, "add_votes", full)
+        patch.setattr(fleet.store.live, "add_votes", full)
         await asyncio.sleep(60)
     await asyncio.sleep(60)
     assert_as_without_faults(fleet)
@@ -206,7 +206,7 @@ async def test_pruned_windows_are_not_filled_in_by_a_node_that_comes_back(fleet)
     fleet.crash("a")
     await asyncio.sleep(105)
     kept_from = number_now(fleet) - 3
-    assert fleet.store.timeline.prune(1000 * WINDOW_S * kept_from) > 50
+    assert await fleet.ask(PruneWindows(1000 * WINDOW_S * kept_from), int) > 50
     fleet.start("a")
     await asyncio.sleep(20)
     assert min(live_windows(fleet, 1)) == kept_from

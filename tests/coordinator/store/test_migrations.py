@@ -27,13 +27,13 @@ def test_format_1_becomes_the_present_format_and_loses_nothing(path):
     _, before = contents(path)
     Store(path).close()
     number, after = contents(path)
-    assert number == migrations.FORMAT == 2
+    assert number == migrations.FORMAT == 3
     assert before < after
 
 
 def test_a_command_beside_the_daemon_reads_an_older_format_and_leaves_it_so(path):
     before = contents(path)
-    with closing(Store(path, may_migrate=False)) as store:
+    with closing(Store(path, is_writer=False)) as store:
         assert (len(store.outcome(3).nodes), len(store.timeline.between()), store.timeline.states()) == (3, 0, {})
     assert contents(path) == before
 
@@ -69,4 +69,6 @@ def test_a_newer_format_is_refused_untouched(path):
     ],
 )
 def test_a_record_holds_every_field_of_what_it_stores(live, record):
-    assert {field.name for field in msgspec.structs.fields(live)} - {"align_to"} == set(record.__struct_fields__)
+    assert {field.name for field in msgspec.structs.fields(live)} - {"align_to", "examples"} == set(
+        record.__struct_fields__
+    )

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from tests.fleets import made_ensemble
-from treevote.coordinator.client import prune_runs
+from treevote.coordinator.client import edit_store
 from treevote.coordinator.store import store as store_module
 from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, RunError
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
+from treevote.wire.messages import PruneRuns
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +96,7 @@ def test_pruning_makes_room_on_a_disk_that_is_really_full(small_disk, path, outc
         with pytest.raises(OSError, match="No space"):
             (small_disk / "other").write_bytes(bytes(16 << 20))
         keep = len(finished) // 2
-        assert prune_runs(small_disk, keep) == len(finished) - keep
+        assert edit_store(small_disk, PruneRuns(keep)) == len(finished) - keep
     with closing(Store(path)) as store:
         store.finish_run(store.begin_run("vote"), outcome)
         for number in finished[:keep]:

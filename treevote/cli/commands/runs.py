@@ -10,7 +10,7 @@ import typer
 from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.cli.options import ConsensusFlags, CoordinatorState, OutputFlags, TreeFlags, panel, prepare
 from treevote.cli.view_flags import WindowFlags
-from treevote.errors import InputError
+from treevote.errors import InputError, RunError
 from treevote.limits import MAX_NODES
 from treevote.phrases import counted
 
@@ -51,7 +51,7 @@ def run(
 
     from treevote.cli.display.terminal import progress, show
     from treevote.cli.present import present
-    from treevote.coordinator.client import request_run
+    from treevote.coordinator.client import read_store, request_run
     from treevote.files.inputs.ensemble import file_of
 
     if not 0 < timeout < math.inf:
@@ -61,7 +61,7 @@ def run(
     options, topology = prepare(consensus, output, tree, state_files(state)), tree.build()
     options = msgspec.structs.replace(options, period=windows.build())
     with progress() as tell:
-        outcome = request_run(
+        number = request_run(
             state,
             options,
             topology,
@@ -71,7 +71,11 @@ def run(
             live=live,
             on_progress=tell,
         )
+    with read_store(state) as store:
+        outcome, held_back = store.outcome(number), next(each.error for each in store.runs() if each.number == number)
     present(outcome, output, topology=topology)
+    if held_back:
+        raise RunError(f"Run {number} is stored, but held back. {held_back}")
     if live and not (output.json or output.takes_stdout):
         show("", f"New windows are now labelled as they close. Watch them with: treevote live --state {state}")
 
@@ -82,7 +86,9 @@ def runs(
     state: CoordinatorState,
     every: Annotated[bool, _history(None, f"List every run, not just the latest {_LISTED_RUNS}.", "--all")] = False,
     prune: Annotated[bool, _history(None, "Delete old runs. It needs --keep.", "--prune")] = False,
-    keep: Annotated[int | None, _history("N", "How many finished runs --prune leaves.", min=0)] = None,
+    keep: Annotated[
+        int | None, _history("N", "How many finished runs --prune leaves, beside the live one.", min=0)
+    ] = None,
     output: OutputFlags,
 ) -> None:
     """List, export or prune a coordinator's past runs.
@@ -95,13 +101,14 @@ def runs(
 
     from treevote.cli.display.terminal import print_json
     from treevote.cli.present import present
-    from treevote.coordinator.client import list_runs, load_run, prune_runs
+    from treevote.coordinator.client import edit_store, list_runs, load_run
+    from treevote.wire.messages import PruneRuns
 
     is_export = number is not None or bool(output.paths) or output.truth is not None
     if prune or keep is not None:
         if not prune or keep is None or is_export:
             raise InputError("To delete all but the latest N runs, give --prune --keep N, and no run to export.")
-        _show_pruned(prune_runs(state, keep), output.json)
+        _show_pruned(edit_store(state, PruneRuns(keep)) or 0, output.json)
     elif is_export:
         output.check(state_files(state))
         present(load_run(state, number), output)

@@ -20,11 +20,18 @@ def live(
     state: CoordinatorState,
     json: Annotated[bool, typer.Option("--json", help="Print a JSON object on a line for each window.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End the labelling. The timeline stays.")] = False,
+    use: Annotated[
+        int | None,
+        typer.Option(
+            metavar="RUN", min=1, max=2**62, help="Label with this run's model: one held back, or an earlier one."
+        ),
+    ] = None,
 ) -> None:
     """Print each window as it is decided, starting with the current one."""
     from treevote.cli.display.terminal import print_json, show
     from treevote.cli.display.windows import window_line
-    from treevote.coordinator.client import stop_live, watch_live
+    from treevote.coordinator.client import edit_store, use_run, watch_live
+    from treevote.wire.messages import StopLive
 
     def hear(window: "Window") -> None:
         if json:
@@ -32,12 +39,17 @@ def live(
         else:
             show(window_line(window))
 
-    if not stop:
+    if stop and use:
+        raise InputError("--stop ends the labelling, and --use goes on with it. Give one of them.")
+    if use:
+        use_run(state, use)
+        print_json({"run": use}) if json else show(f"New windows are now labelled with run {use}.")
+    elif not stop:
         watch_live(state, hear)
     elif json:
-        print_json({"stopped": stop_live(state)})
+        print_json({"stopped": edit_store(state, StopLive())})
     else:
-        show("Live labelling has stopped." if stop_live(state) else "No live labelling was going on.")
+        show("Live labelling has stopped." if edit_store(state, StopLive()) else "No live labelling was going on.")
 
 
 def name(
@@ -47,9 +59,10 @@ def name(
 ) -> None:
     """Name a cluster of a run with windows. Later runs keep the name."""
     from treevote.cli.display.terminal import show
-    from treevote.coordinator.client import name_cluster
+    from treevote.coordinator.client import edit_store
+    from treevote.wire.messages import NameCluster, as_text
 
-    name_cluster(state, cluster, name)
+    edit_store(state, NameCluster(cluster, as_text(name)))
     show(f'Cluster {cluster} is now "{name.strip()}".' if name.strip() else f"Cluster {cluster} now has no name.")
 
 
@@ -61,6 +74,9 @@ def timeline(
     ] = None,
     until: Annotated[str | None, _windows("TIME", "Only windows that end by this time, or by this age.")] = None,
     prune: Annotated[bool, _windows(None, "Delete the windows that end by --until.", "--prune")] = False,
+    why: Annotated[
+        str | None, _windows("TIME", "Show how each node voted on the live window that holds this time.")
+    ] = None,
     out: Annotated[
         Path | None, output_option("CSV", "Write id, cluster, name, confidence and voters; - prints them.")
     ] = None,
@@ -72,31 +88,44 @@ def timeline(
 
     Example: treevote timeline --state fleet --since 7d --out week.csv
     """
+    import msgspec
+
     from treevote.cli.display.terminal import print_json, show
-    from treevote.cli.display.windows import show_timeline
-    from treevote.coordinator.client import load_timeline, prune_timeline
+    from treevote.cli.display.windows import show_timeline, show_why
+    from treevote.coordinator.client import edit_store, read_store
+    from treevote.coordinator.live.why import why_window
     from treevote.files.logs.options import moment_ms_of
-    from treevote.files.output import write_atomically, write_rows
+    from treevote.files.output import write_atomically, write_timeline
     from treevote.report.page import render_timeline
+    from treevote.wire.messages import PruneWindows
 
     output = OutputFlags(out=out, report=report, json=json, force=force)
     since_ms = None if since is None else moment_ms_of(since, "--since")
     until_ms = None if until is None else moment_ms_of(until, "--until")
     if prune:
-        if until_ms is None or since is not None or output.paths:
+        if until_ms is None or since is not None or why or output.paths:
             raise InputError(
                 "To delete old windows, give --prune and --until, such as --until 90d, and no other option."
             )
-        n_pruned = prune_timeline(state, until_ms)
+        n_pruned = edit_store(state, PruneWindows(until_ms)) or 0
         print_json({"pruned": n_pruned}) if json else show(f"Deleted {counted(n_pruned, 'window')}.")
+        return
+    if why is not None:
+        with read_store(state) as store:
+            votes = why_window(store, moment_ms_of(why, "--why"))
+        if votes is None:
+            raise InputError(
+                "No votes are kept for that time. They are for the latest windows that were labelled live."
+            )
+        print_json(msgspec.to_builtins(votes) | {"window": votes.window.summary()}) if json else show_why(votes)
         return
     if since_ms is not None and until_ms is not None and since_ms >= until_ms:
         raise InputError("No window lies between --since and --until. --since is the earlier of the two.")
     output.check(state_files(state))
-    windows = load_timeline(state, since_ms, until_ms)
+    with read_store(state) as store:
+        windows = store.timeline.between(since_ms, until_ms)
     if out:
-        rows = ([each.id, each.cluster, each.title, each.confidence, each.voters] for each in windows)
-        write_rows(out, ["id", "cluster", "name", "confidence", "voters"], rows)
+        write_timeline(out, windows)
     if report:
         write_atomically(report, render_timeline(windows))
     if json:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from treevote.cli.display.terminal import show, table, text
-from treevote.coordinator.status import LiveStatus, NodeStatus, Status
+from treevote.coordinator.status import Cause, LiveStatus, NodeStatus, Status
 from treevote.coordinator.store.records import RunRecord
 from treevote.files.logs.options import length_text
 from treevote.phrases import counted, duration
@@ -44,8 +44,14 @@ def show_status(status: Status) -> None:
             show("", table(["Node", "Data"], data, left=(0, 1)))
     else:
         show("Start a node with: treevote node --state DIR --name NAME --join-file join.token --labels FILE")
-    if problems := [text(problem, "yellow") for node in status.nodes for problem in _problems(node)]:
-        show("", *problems)
+    blamed = {stall.node for stall in status.stalls if stall.cause is Cause.CLOCK}
+    is_hub_blamed = any(stall.cause is Cause.COORDINATOR_CLOCK for stall in status.stalls)
+    problems = [each for node in status.nodes for each in _problems(node, is_hub_blamed or node.name in blamed)]
+    problems += [stall.words for stall in status.stalls]
+    if status.held_back:
+        problems.append(f"Run {status.held_back.number} is held back. {status.held_back.error}")
+    if problems:
+        show("", *(text(problem, "yellow") for problem in problems))
     if status.live:
         show("", *_about_live(status.live))
     if status.runs:
@@ -71,14 +77,12 @@ def _about_data(node: NodeStatus) -> str:
     return f"{node.data.rstrip('.')}; newest row {node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}{clock}"
 
 
-def _problems(node: NodeStatus) -> Iterator[str]:
+def _problems(node: NodeStatus, is_clock_told: bool) -> Iterator[str]:
     if node.problem:
         yield f"{node.name} {node.problem}, so trees go around that link."
-    if abs(offset_s := node.clock_offset_s or 0) >= _NOTABLE_OFFSET_S:
+    if abs(offset_s := node.clock_offset_s or 0) >= _NOTABLE_OFFSET_S and not is_clock_told:
         way = "ahead of" if offset_s > 0 else "behind"
         yield f"The clock of {node.name} is {duration(abs(offset_s))} {way} the coordinator's."
-    if node.live_problem:
-        yield f"{node.name} does not vote live: {node.live_problem.rstrip('.')}."
 
 
 def _about_live(live: LiveStatus) -> Iterator[Text]:
@@ -118,8 +122,9 @@ def _run_row(run: RunRecord) -> tuple[str | Text, ...]:
     result = text(run.error, "red") if run.error else text(run.state)
     if run.state == "finished":
         left_out = f" ({run.n_excluded:,} left out)" if run.n_excluded else ""
+        held_back = "; held back" if run.error else ""
         result = text(
             f"{counted(run.k or 0, 'cluster')} of {counted(run.n_objects or 0, 'object')}, "
-            f"from {counted(run.n_nodes or 0, 'node')}{left_out}"
+            f"from {counted(run.n_nodes or 0, 'node')}{left_out}{held_back}"
         )
     return str(run.number), f"{run.started.astimezone():%Y-%m-%d %H:%M}", run.method, result

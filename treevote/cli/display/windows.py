@@ -1,14 +1,14 @@
 """Windows and their states in the terminal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from rich.text import Text
 
 from treevote.cli.display.terminal import show, table, text
-from treevote.phrases import counted
+from treevote.coordinator.status import Why
+from treevote.phrases import counted, listed
 from treevote.protocol.timeline import Timeline, Window
 from treevote.report.findings import percent
 
@@ -28,14 +28,21 @@ def show_timeline(timeline: Timeline, written: Sequence[Path]) -> None:
         show("There are no windows here. A run with --window makes some.")
         return
     follows = timeline.starts_ms[1:] == (timeline.starts_ms + timeline.lengths_ms)[:-1]
-    starts = np.flatnonzero(np.r_[True, ~follows | (np.diff(timeline.clusters) != 0)])
+    starts = np.flatnonzero(np.r_[True, ~follows | (np.diff(timeline.merged().clusters) != 0)])
     sizes = np.diff(starts, append=len(timeline))
-    columns = {name: column[starts[-_LISTED_STRETCHES:]] for name, column in vars(timeline).items() if name != "names"}
-    stretches = zip(replace(timeline, **columns), sizes[-_LISTED_STRETCHES:].tolist(), strict=True)
+    stretches = zip(
+        timeline.merged().only(starts[-_LISTED_STRETCHES:]), sizes[-_LISTED_STRETCHES:].tolist(), strict=True
+    )
     some = f"; these are the latest {_LISTED_STRETCHES} stretches" if len(starts) > _LISTED_STRETCHES else ""
     show(f"The timeline has {counted(len(timeline), 'window')}{some}.", "")
     show(table(["From", "State", "Windows"], [(first.id, _state(first), f"{n:,}") for first, n in stretches], (0, 1)))
     show(*(f"Wrote {path}" for path in written))
+
+
+def show_why(why: Why) -> None:
+    against = [f"{node} (cluster {cluster})" for node, cluster in why.against.items()]
+    groups = {"For": why.agreed, "Against": against, "Unfamiliar to": why.unfamiliar, "No vote from": why.absent}
+    show(window_line(why.window), *(f"{title}: {listed(nodes, 50)}" for title, nodes in groups.items() if nodes))
 
 
 def _state(window: Window) -> Text:
