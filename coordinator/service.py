@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 
 from treevote.coordinator.events import (
@@ -25,6 +26,7 @@ from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.phrases import natural_order
 from treevote.protocol.outcome import Outcome
+from treevote.protocol.sentences import sentences
 from treevote.protocol.timeline import Example, Timeline, Window
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode, unwrap_trusted, wrap
@@ -64,6 +66,7 @@ class OperatorService:
         self.events = Channel[Event]()
         self.live = LiveLabelling(host, store, roster, self.events)
         self.store_problem = ""  # why the store could not be written when that was last tried
+        self._sentences: tuple[int, dict[int, str]] = 0, {}  # with the number of their run
         self.on_rotate: Callable[[], None] | None = None  # replaces other secrets with the join secret, in `compute`
         roster.news.subscribe(self._hear)
         self.queue = RunQueue(host, store, roster, server, self.events, self.live)
@@ -130,7 +133,13 @@ class OperatorService:
         return await self._host.compute(self._store.timeline.states)
 
     async def sentences(self) -> dict[int, str]:
-        return {}
+        """On each state of the live run, or else of the latest that was not held back."""
+        usable = (run.number for run in await self.runs(_RECENT_RUNS) if run.state == "finished" and not run.error)
+        if (number := self.live.plan.run if self.live.plan else next(usable, 0)) != self._sentences[0]:
+            zone = datetime.now().astimezone().tzinfo or UTC
+            found = await self._host.compute(lambda: sentences(self._store.outcome(number), zone)) if number else {}
+            self._sentences = number, found
+        return self._sentences[1]
 
     async def examples(self) -> list[Example]:
         return await self._host.compute(self._store.timeline.examples)

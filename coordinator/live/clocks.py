@@ -107,10 +107,10 @@ class Clocks:
         self.shared_offset_s = middle_s if is_shared else 0
         self.has_witness = not all(map(self._is_wrong, offsets_s))
         for member in self._roster.online:
-            if member.name in self.wrong_from_ms and member.clock_offset_s is not None:
-                if not self._is_wrong(member.clock_offset_s):
-                    del self.wrong_from_ms[member.name]
-                    self._on_judged(member)
+            offset_s = member.clock_offset_s
+            if member.name in self.wrong_from_ms and offset_s is not None and not self._is_wrong(offset_s):
+                del self.wrong_from_ms[member.name]
+                self._on_judged(member)
 
     def _answered(self, member: Member) -> None:
         self._doubted.discard(member)

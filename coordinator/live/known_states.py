@@ -9,7 +9,7 @@ from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.protocol.job import Numbering, Options, Period
 from treevote.protocol.timeline import Example, example_windows
 
-# A named state with fewer windows than this since `--since` brings so many of its latest ones into the run.
+# A run learns from at least so many of the latest windows of each named state, even if they are before `--since`.
 _WINDOWS_PER_NAME = 50
 
 
@@ -48,7 +48,7 @@ def known_states(period: Period, store: TimelineStore) -> Numbering:
 
 
 def _widened(period: Period, examples: list[Example], store: TimelineStore) -> Period:
-    """The period with the stretches before it that were taught, or in which a named state that it lacks was last seen."""
+    """The period, with the stretches before it that were taught or that hold a named state's latest windows."""
     if period.since_ms is None:
         return period
     stretches = [(each.since_ms, each.until_ms) for each in examples]

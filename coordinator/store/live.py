@@ -86,11 +86,9 @@ class LiveStore:
 
     def labelled(self, plan: LivePlan, is_learnt_only: bool, limit: int) -> tuple[Array, Array]:
         """The numbers and states of the latest windows that the plan's run learnt, or that were labelled with it."""
-        query = (
-            "SELECT start_ms / length_ms AS number, cluster FROM timeline WHERE length_ms = ? AND cluster >= 0 AND "
-            "(number >= ? AND number < ? OR NOT ? AND (number >= ? AND number < ? OR number IN (SELECT number FROM sums)))"
-        )
-        values = plan.window_ms, *plan.learnt, is_learnt_only, plan.learnt[0], plan.first, limit
+        query = """SELECT start_ms / length_ms AS number, cluster FROM timeline WHERE length_ms = ? AND cluster >= 0
+            AND number >= ? AND (number < ? OR NOT ? AND (number < ? OR number IN (SELECT number FROM sums)))"""
+        values = plan.window_ms, *plan.learnt, is_learnt_only, plan.first, limit
         with self._transaction() as db:
             rows = np.fromiter(db.execute(f"{query} ORDER BY start_ms DESC LIMIT ?", values), np.dtype((np.int64, 2)))
         return rows[::-1, 0], rows[::-1, 1]

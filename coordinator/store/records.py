@@ -7,6 +7,7 @@ import msgspec
 
 from treevote.ensemble.clustering import Array
 from treevote.views.decision import MEMORY, Rule
+from treevote.views.features import Figure
 
 Target = TypeVar("Target")
 
@@ -136,6 +137,14 @@ class StoredMeans(_Record, frozen=True):
     values: list[list[float | None]]
 
 
+class StoredTrait(_Row, frozen=True):
+    cluster: int
+    node: str
+    feature: str
+    figure: Figure
+    rank: int
+
+
 class StoredOutcome(_Record, frozen=True):
     options: StoredOptions
     ids: StoredIds | None
@@ -159,6 +168,8 @@ class StoredOutcome(_Record, frozen=True):
     structure: bool | None = None
     means: list[StoredMeans] = []
     rule: Rule | None = None
+    held_out: float | None = None
+    traits: list[StoredTrait] = []
 
 
 class StoredTopology(_Record, frozen=True):

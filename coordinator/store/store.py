@@ -167,7 +167,7 @@ class Store:
         )
 
     def prune(self, keep: int) -> int:
-        """Delete what is older than the newest `keep` finished runs, but for the live one, and say how many runs that was."""
+        """Delete the runs before the newest `keep` finished ones, except the live one. Returns their number."""
         with self._transaction() as db:
             finished = [n for (n,) in db.execute("SELECT number FROM runs WHERE state = 'finished' ORDER BY 1 DESC")]
             oldest_kept = min(finished[:keep], default=0) if keep else 2**63 - 1

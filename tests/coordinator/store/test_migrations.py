@@ -63,6 +63,7 @@ def test_a_newer_format_is_refused_untouched(path):
         (outcome.Traffic, records.StoredTraffic),
         (outcome.LinkTraffic, records.StoredLink),
         (outcome.Means, records.StoredMeans),
+        (outcome.Trait, records.StoredTrait),
         (job.Options, records.StoredOptions),
         (job.Evidence, records.StoredEvidence),
         (Certificate, records.StoredCertificate),
