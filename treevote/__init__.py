@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from treevote.api.cluster import Clusters, cluster
-    from treevote.api.combine import Consensus, certify, combine
+    from treevote.api.cluster import cluster
+    from treevote.api.clusters import Clusters, Labels
+    from treevote.api.combine import certify, combine
     from treevote.api.estimator import EnsembleClustering
+    from treevote.api.results import Consensus
     from treevote.ensemble.certificates.certificate import Certificate
     from treevote.errors import InputError, RunError
     from treevote.node.api import Node
@@ -17,6 +19,7 @@ __all__ = [
     "Consensus",
     "EnsembleClustering",
     "InputError",
+    "Labels",
     "Node",
     "RunError",
     "certify",
@@ -27,10 +30,11 @@ __all__ = [
 # Each name loads on first use, so that a daemon never pays for scikit-learn, nor a notebook for ZeroMQ.
 _HOMES = {
     "Certificate": "ensemble.certificates.certificate",
-    "Clusters": "api.cluster",
-    "Consensus": "api.combine",
+    "Clusters": "api.clusters",
+    "Consensus": "api.results",
     "EnsembleClustering": "api.estimator",
     "InputError": "errors",
+    "Labels": "api.clusters",
     "Node": "node.api",
     "RunError": "errors",
     "certify": "api.combine",

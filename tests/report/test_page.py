@@ -245,6 +245,7 @@ def test_a_run_with_windows_shows_its_states_by_name_with_their_means():
         [[1, 0]] * 18 + [[0, 1]] * 6,
         ids=Ids.sort([f"2026-03-01T{hour:02}:00:00Z" for hour in range(24)])[0],
         options=Options(period=Period(3_600_000)),
+        voters=np.full(24, 2),
         means=[Means("a", ["co2", "lux"], [[412.25, None], [-1200.0, 3.0]])],
     )
     page = render_report(Findings(replace(outcome, names={1: "<b>x</b>"})))

@@ -17,6 +17,7 @@ from treevote.errors import worded_for_python
 from treevote.files.output import check_writable, write_atomically
 from treevote.phrases import counted
 from treevote.protocol.outcome import Outcome
+from treevote.report.scatter import Scatter
 
 _ROWS_SHOWN = 12
 
@@ -35,6 +36,7 @@ class Consensus:
     notes: list[str]
     _outcome: Outcome = field(repr=False)
     _rows: Array | slice = field(repr=False)
+    _scatter: Scatter | None = field(default=None, repr=False, kw_only=True)
 
     @classmethod
     def of(
@@ -62,7 +64,7 @@ class Consensus:
 
     @property
     def names(self) -> dict[int, str]:
-        """By cluster number, the names that `align_to` carried along."""
+        """By cluster number, the names that `examples` gave, or that `align_to` carried along."""
         return self._outcome.names
 
     @cached_property
@@ -77,15 +79,7 @@ class Consensus:
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of what `--out` writes, with the ids as its index. An object with no cluster has -1."""
-        try:
-            import pandas as pd
-        except ImportError:
-            raise ImportError("to_frame() needs pandas. Install it, or use .ids, .labels and .confidence.") from None
-        columns: dict[str, Any] = {"cluster": self.labels, "confidence": self.confidence}
-        if self.names:
-            columns["name"] = list(map(self.names.get, self.labels.tolist()))
-        frame = pd.DataFrame(columns, self.ids)
-        return frame.rename_axis("id") if frame.index.names == [None] else frame
+        return frame_of(self.ids, self.labels, self.confidence, self.names)
 
     @worded_for_python()
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -97,7 +91,7 @@ class Consensus:
         outcome = self._outcome
         if outcome.ids is None and self.ids is not None and (ids := sorted_ids(self.ids)):
             outcome = msgspec.structs.replace(outcome, ids=ids[0])
-        write_atomically(Path(path), render_report(Findings(outcome, description=self._headline())))
+        write_atomically(Path(path), render_report(Findings(outcome, self._headline(), scatter=self._scatter)))
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the largest clusters, and the notes."""
@@ -120,3 +114,15 @@ class Consensus:
     def _headline(self) -> str:
         clusters, objects = counted(self.k, "cluster"), counted(len(self.labels), "object")
         return f"{clusters} of {objects}, from {counted(len(self.agreement), 'clustering')}."
+
+
+def frame_of(ids: Any, labels: Array, confidence: Array, names: Mapping[int, str]) -> Any:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise ImportError("to_frame() needs pandas. Install it, or use .ids, .labels and .confidence.") from None
+    columns: dict[str, Any] = {"cluster": labels, "confidence": confidence}
+    if names:
+        columns["name"] = list(map(names.get, labels.tolist()))
+    frame = pd.DataFrame(columns, ids)
+    return frame.rename_axis("id") if frame.index.names == [None] else frame

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import file_and_column, read_ensemble, read_labels_for
 from treevote.files.inputs.label_file import Classes
-from treevote.files.logs.options import LogOptions
+from treevote.files.logs.options import LogOptions, zone_of
 from treevote.files.output import write_atomically, write_labels, write_memberships, write_timeline
 from treevote.phrases import counted
 from treevote.progress import Doing, Tell
@@ -28,6 +29,7 @@ from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.report.findings import Comparison, Findings, RadioFindings, Replay
+from treevote.report.scatter import scatter
 
 if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Topology
@@ -81,7 +83,8 @@ def present(
         radio=radio,
         comparison=comparison,
         replay=replay,
-        holdings=loaded.view_holdings if loaded else {},
+        scatter=scatter(outcome, loaded.view_holdings.values()) if loaded and output.report else None,
+        zone=zone_of(log.timezone if log else None) or datetime.now().astimezone().tzinfo or UTC,
     )
     if output.report:
         from treevote.report.page import render_report

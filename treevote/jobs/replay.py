@@ -29,7 +29,7 @@ def replay(
         outcome.rule or Rule.of(outcome.clusters, dict.fromkeys(models, 1), 1), quorum=quorum
     )
     views = _later_views(sources, models, Period(window_ms, first * window_ms, until_ms))
-    later = label(models, rule, views)
+    later = label(models, rule, views, outcome.names)
     assert later.ids is not None
     n_learnt = int(np.searchsorted(learnt.starts_ms, first * window_ms))
     starts_ms = np.r_[learnt.starts_ms[:n_learnt], window_numbers(later.ids, window_ms) * window_ms]

@@ -36,8 +36,10 @@ class Sources:
         for name, table in self.tables.items():
             self.on_read(name)
             recipe = models[name].recipe if models and name in models else b""
-            is_read = isinstance(table, Features)
-            views[name] = table if is_read else read_view(table, self.readings[name], self.log, period, recipe)
+            if isinstance(table, Features):
+                views[name] = table
+            else:
+                views[name] = read_view(table, self.readings[name], self.log, period, recipe)
         return views
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.truth import TruthScore
-from treevote.ensemble.holdings import Holding
 from treevote.phrases import counted, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
+from treevote.protocol.sentences import sentences
 from treevote.protocol.timeline import Timeline
+from treevote.report.scatter import Scatter
 from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 _MAJORITY = 0.5
@@ -86,14 +88,15 @@ class Findings:
     radio: RadioFindings | None = None
     comparison: Comparison | None = None
     replay: Replay | None = None
-    holdings: Mapping[str, Holding] = field(default_factory=dict)  # of the views, where they are in this process
+    scatter: Scatter | None = None
+    zone: tzinfo = UTC  # of the hours in the sentences
 
     @property
     def noun(self) -> str:
         """What votes."""
         if self.outcome.traffic:
             return "node"
-        return "view" if self.holdings else "clustering"
+        return "view" if self.outcome.rule else "clustering"
 
     @property
     def concerns(self) -> list[str]:
@@ -109,6 +112,11 @@ class Findings:
             subject = f"Cluster {which} has" if len(weak) == 1 else f"Clusters {which} have"
             concerns.append(f"{subject} low confidence: under half of the votes agree.")
         return concerns
+
+    @cached_property
+    def sentences(self) -> dict[int, str]:
+        """By cluster number, for those of which there is something to say."""
+        return {cluster: words for cluster, words in sentences(self.outcome, self.zone).items() if words}
 
     def title(self, cluster: int) -> str:
         name = self.outcome.names.get(cluster)
@@ -168,6 +176,9 @@ class Findings:
             some = f", on the {counted(truth.n_objects, 'object')} that it shares with the consensus"
             scope = some if truth.n_objects < len(outcome.labels) - n_unlabelled else ""
             facts.append(("Truth", f"error {percent(truth.error)}, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}{scope}"))
+        if outcome.held_out is not None:
+            held = f"{percent(outcome.held_out)} of the windows got their state from models that had not seen their day"
+            facts.append(("Held out", held))
         if self.replay:
             facts += self.replay.facts()
         if outcome.objective is not None:
@@ -188,6 +199,7 @@ class Findings:
             "node_truth": {name: score.summary() for name, score in self.node_truth.items()} or None,
             "radio": self.radio and self.radio.summary,
             "compare": self.comparison and self.comparison.summary,
+            "sentences": self.sentences or None,
             "later": self.replay and self.replay.summary(),
             "weights": self.weights or None,
             "concerns": self.concerns,

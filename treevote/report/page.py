@@ -15,7 +15,6 @@ from treevote.report.cluster_tables import class_table, means_rows, relations
 from treevote.report.examples import most_doubtful, most_typical
 from treevote.report.findings import Findings, gap, percent, size
 from treevote.report.rendering import N_COLOURS, render
-from treevote.report.scatter import scatter
 from treevote.report.timeline import TimeChart, draw_timeline
 from treevote.report.tree_picture import draw_tree
 
@@ -42,7 +41,7 @@ def _parts(findings: Findings) -> dict[str, Any]:
         "id_at": str if outcome.ids is None else outcome.ids.at,
         "colours": dict(zip(outcome.clusters, colours, strict=True)),
         "chart": _over_time(findings),
-        "scatter": scatter(outcome, findings.holdings.values()),
+        "scatter": findings.scatter,
         "relations": relations(outcome),
         "classes": findings.classes and class_table(outcome, *findings.classes),
         "means": means_rows(outcome),
@@ -60,7 +59,7 @@ def _parts(findings: Findings) -> dict[str, Any]:
 
 
 def _over_time(findings: Findings) -> TimeChart | None:
-    if findings.outcome.voters is None:
+    if findings.outcome.options.period is None:
         return None
     return draw_timeline((findings.replay.timeline if findings.replay else timeline_of(findings.outcome)).merged())
 

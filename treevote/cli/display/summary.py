@@ -28,6 +28,9 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
     if findings.concerns:
         show(*(text(concern, "bold yellow") for concern in findings.concerns), "")
     show(_clusters(findings), "")
+    if described := [each.number for each in findings.clusters if each.number in findings.sentences][:_MAX_ROWS]:
+        show_labelled([(text(findings.title(each), "bold"), text(findings.sentences[each])) for each in described])
+        show("")
     if len(outcome.nodes) > 1:
         show(_nodes(findings), "")
     facts = [*findings.facts(), *(findings.radio.figures if findings.radio else ())]
