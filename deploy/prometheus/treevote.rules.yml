@@ -34,6 +34,27 @@ groups:
         annotations:
           summary: "The log of {{ $labels.node }} has had no new row for {{ $value | humanizeDuration }}."
 
+      # A node that is offline has a rule of its own, which also holds outside live labelling.
+      - alert: TreevoteNodeNotVoting
+        expr: treevote_stall{node!="", cause!="offline"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} casts no useful vote: {{ $labels.cause }}. `treevote status` gives the way out."
+
+      - alert: TreevoteFleetStalled
+        expr: treevote_stall{node=""} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Windows go undecided: {{ $labels.cause }}. `treevote status` gives the way out."
+
+      - alert: TreevoteRunHeldBack
+        expr: treevote_run_held_back == 1
+        labels: {severity: info}
+        annotations:
+          summary: "The latest run would change what a name means, so it waits to be accepted on the page."
+
       - alert: TreevoteRunFailed
         expr: treevote_last_run_failed == 1
         labels: {severity: warning}

@@ -27,6 +27,10 @@ CASES = [
     ({AGE: "1000x30"}, "LoggerStopped"),
     (NOT_LIVE | {AGE: "1000x30"}, None),
     (NOT_LIVE | {AGE: "4000x30"}, "LoggerStopped"),
+    ({'treevote_stall{cause="clock",node="a"}': "1x30"}, "NodeNotVoting"),
+    ({'treevote_stall{cause="offline",node="a"}': "1x30", 'treevote_node_up{node="a"}': "0x30"}, "NodeOffline"),
+    ({'treevote_stall{cause="coordinator_disk"}': "1x30"}, "FleetStalled"),
+    ({"treevote_run_held_back{}": "1x30"}, "RunHeldBack"),
     ({"treevote_last_run_failed{}": "1x30"}, "RunFailed"),
     ({"treevote_should_learn_again{}": "1x30"}, "TimeToLearnAgain"),
 ]

@@ -33,6 +33,14 @@ def test_hours_of_the_day_are_local_on_both_sides_of_a_change_of_clocks(in_berli
     assert draw_timeline(timeline_of(starts, at_nine.astype(int), HOUR_MS)).lanes[1].hours == [0] * 9 + [1] + [0] * 14
 
 
+def test_marks_are_local_midnights_on_both_sides_of_a_change_of_clocks(in_berlin):
+    friday_ms, change_ms = MARCH_MS + 26 * 24 * HOUR_MS, MARCH_MS + (28 * 24 + 1) * HOUR_MS
+    chart = draw_timeline(timeline_of(friday_ms + HOUR_MS * np.arange(5 * 24), np.zeros(5 * 24, int), HOUR_MS))
+    assert chart.offsets == [(friday_ms, HOUR_MS), (change_ms, 2 * HOUR_MS)]
+    hours = [((at_ms - friday_ms) / HOUR_MS, label) for at_ms, label in chart.marks]
+    assert hours == [(23, "Sat 28"), (47, "Sun 29"), (70, "Mon 30"), (94, "Tue 31"), (118, "Wed 01")]
+
+
 def test_a_missing_window_is_a_gap_and_the_odd_states_come_last():
     chart = draw_timeline(
         timeline_of(MARCH_MS + 1000 * np.array([0, 1, 3, 4]), np.array([5, UNFAMILIAR, 5, UNDECIDED]), 1000)

@@ -4,9 +4,12 @@ Times are shown in this machine's zone, except for logs of elapsed seconds, whic
 """
 
 import time
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
@@ -20,6 +23,9 @@ _MAX_LANES = 40
 _N_TICKS = 4
 _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS
+_WEEK_MS, _A_MONDAY_MS = 7 * _DAY_MS, 4 * _DAY_MS
+_MOST_MARKS = 9
+_MARK_STEPS_MS = [1000 * each for each in (1, 10, 30, 120, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 172_800)]
 # No logger's clock reads the 1970s unless it counts from its own start.
 ELAPSED_BEFORE_MS = 3652 * _DAY_MS
 
@@ -41,6 +47,32 @@ class TimeChart:
     n_windows: int
     ticks: list[str]  # evenly spaced, from the start to the end
     zone: str
+    start_ms: int  # the chart's left edge
+    stop_ms: int  # its right edge
+    window_ms: int
+
+    @property
+    def is_elapsed(self) -> bool:
+        return self.start_ms < ELAPSED_BEFORE_MS
+
+    @property
+    def offsets(self) -> list[tuple[int, int]]:
+        return [(0, 0)] if self.is_elapsed else _offsets(self.start_ms, self.stop_ms)
+
+    @property
+    def marks(self) -> list[tuple[int, str]]:
+        """A few round local times, such as midnights, each with its label."""
+        least_ms = (self.stop_ms - self.start_ms) / _MOST_MARKS
+        step_ms = next((each for each in _MARK_STEPS_MS if each >= least_ms), _WEEK_MS * ceil(least_ms / _WEEK_MS))
+        form = "%d %b" if step_ms > _DAY_MS else "%H:%M" if step_ms >= 60_000 else "%H:%M:%S"
+        marks = []
+        for (first_ms, offset_ms), (stop_ms, _) in pairwise([*self.offsets, (self.stop_ms, 0)]):
+            local_ms = max(first_ms, self.start_ms) + offset_ms
+            for at_ms in range(local_ms + (_A_MONDAY_MS - local_ms) % step_ms, stop_ms + offset_ms, step_ms):
+                is_new_day = at_ms % _DAY_MS == 0 and step_ms <= _DAY_MS
+                label = time.strftime("%a %d" if is_new_day else form, time.gmtime(at_ms // 1000))
+                marks.append((at_ms - offset_ms, moment(at_ms, step_ms) if self.is_elapsed else label))
+        return marks
 
 
 def draw_timeline(timeline: Timeline) -> TimeChart | None:
@@ -71,7 +103,8 @@ def draw_timeline(timeline: Timeline) -> TimeChart | None:
     ]
     ticks = [moment(first_ms + span_ms * at // (_N_TICKS - 1), span_ms // _N_TICKS) for at in range(_N_TICKS)]
     zone = "elapsed time" if is_elapsed else time.strftime("%Z", time.localtime((first_ms + span_ms) // 1000))
-    return TimeChart(lanes, len(distinct) - len(lanes), n_columns, len(states), ticks, zone)
+    edges_ms = first_ms, first_ms + n_columns * per_column * window_ms
+    return TimeChart(lanes, len(distinct) - len(lanes), n_columns, len(states), ticks, zone, *edges_ms, window_ms)
 
 
 def moment(at_ms: int, step_ms: int) -> str:
@@ -91,10 +124,23 @@ def _shares(rows: Array, columns: Array, n_columns: int) -> Array:
     return table / np.maximum(table.sum(axis=0), 1)
 
 
+def _offsets(start_ms: int, stop_ms: int) -> list[tuple[int, int]]:
+    """The local zone's offset from UTC at the start and after each change of the clocks, with the time it begins."""
+
+    def offset_at(at_ms: int) -> int:
+        return 1000 * time.localtime(at_ms // 1000).tm_gmtoff
+
+    offsets = [(start_ms, offset_at(start_ms))]
+    for day_ms in range(start_ms, stop_ms, _DAY_MS):
+        day = range(day_ms, min(day_ms + _DAY_MS, stop_ms))
+        if (offset_ms := offset_at(day[-1])) != offsets[-1][1]:
+            offsets.append((day[bisect_left(day, True, key=lambda at: offset_at(at) != offsets[-1][1])], offset_ms))
+    return offsets
+
+
 def _local_hours(starts_ms: Array) -> Array:
-    """Every zone's offset, and every change of it, falls on a quarter of an hour."""
-    quarters, positions = np.unique(starts_ms // (_HOUR_MS // 4), return_inverse=True)
-    return np.array([time.localtime(900 * quarter).tm_hour for quarter in quarters.tolist()])[positions]
+    changes_ms, offsets_ms = np.array(_offsets(int(starts_ms[0]), int(starts_ms[-1]) + 1)).T
+    return (starts_ms + offsets_ms[np.searchsorted(changes_ms, starts_ms, "right") - 1]) // _HOUR_MS % 24
 
 
 def _area(shares: Array) -> str:

@@ -57,6 +57,13 @@ class FleetMetrics(Collector):
 
     def _live(self) -> Iterator[Metric]:
         live = self.status.live
+        stalls = GaugeMetricFamily(
+            "treevote_stall", "1 for each cause of a missing vote or an undecided window.", labels=["cause", "node"]
+        )
+        for stall in self.status.stalls:
+            stalls.add_metric([stall.cause, stall.node or ""], 1)
+        yield stalls
+        yield _family("run_held_back", "1 while a run waits to be accepted.", self.status.held_back is not None)
         yield _family("live", "1 while new windows are being labelled.", live is not None)
         yield _family("windows_total", "Windows that have become the current state.", self.watch.n_windows)
         yield _family("unfamiliar_windows_total", "Those that were unlike anything learnt.", self.watch.n_unfamiliar)
@@ -68,12 +75,12 @@ class FleetMetrics(Collector):
         if window := live.current:
             state = GaugeMetricFamily("treevote_state", "1 for the current state.", labels=["number", "name"])
             for number, name in self.states.items():
-                state.add_metric([str(number), name or ""], number == window.cluster)
+                state.add_metric([str(number), name or ""], name == window.name if name else number == window.cluster)
             yield state
             end_s = (window.start_ms + window.length_ms) / 1000
             yield _family("state_timestamp_seconds", "When the current state's window ended.", end_s)
             yield _family("state_unfamiliar", "1 if that window is unlike anything learnt.", window.unfamiliar)
-            yield _family("state_confidence_ratio", "The share of its votes for its cluster.", window.confidence)
+            yield _family("state_confidence_ratio", "The probability of that state.", window.confidence)
             yield _family("state_voters", "The nodes that voted on it.", window.voters)
 
 

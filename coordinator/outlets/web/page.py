@@ -3,31 +3,31 @@
 import asyncio
 import base64
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from markupsafe import Markup
 
-from treevote.coordinator.outlets.web.run_form import RunForm
-from treevote.coordinator.outlets.web.watch import Watch, age_s, data_age_s
+from treevote.coordinator.outlets.web.forms import Lesson, RunForm
+from treevote.coordinator.outlets.web.watch import Watch, data_age_s
 from treevote.coordinator.service import OperatorService
-from treevote.coordinator.status import NodeStatus, Status
+from treevote.coordinator.status import NodeStatus, Stall
 from treevote.files.logs.options import length_text, window_ms_of
 from treevote.protocol.outcome import LinkTraffic
-from treevote.protocol.timeline import UNFAMILIAR, Window
+from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Window, namesakes
 from treevote.report.rendering import environment
 from treevote.report.timeline import draw_timeline
 from treevote.report.tree_picture import draw_tree
 
-SPANS = ("10min", "1h", "1d", "7d", "30d", "366d")
+SPANS = {each: window_ms_of(each) for each in ("10min", "1h", "6h", "1d", "7d", "30d", "366d")}
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPT = (_TEMPLATES / "page.js").read_text()
+_SCRIPT = "".join((_TEMPLATES / name).read_text() for name in ("page.js", "choose.js"))
 SCRIPT_DIGEST = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 
-_USUAL_WINDOWS, _MOST_WINDOWS = 500, 1_000_000
+_USUAL_WINDOWS, _LEAST_WINDOWS, _MOST_WINDOWS = 500, 10, 1_000_000
 _LISTED_RUNS = 20
-_LATE_WINDOWS, _LATE_S = 3, 10  # both must have passed
 
 
 @dataclass(frozen=True)
@@ -44,44 +44,60 @@ class NodeRow:
         return "ailing" if self.problems or self.node.state in ("starting", "abstaining") else "well"
 
 
+class Shown:
+    """The time that the timeline shows: a span that ends at `until_ms`, or at the present if that is None."""
+
+    def __init__(self, current: Window, span: str | None, until_ms: int | None) -> None:
+        n_windows = {each: span_ms // current.length_ms for each, span_ms in SPANS.items()}
+        fitting = [each for each in SPANS if _LEAST_WINDOWS <= n_windows[each] <= _MOST_WINDOWS] or ["366d"]
+        usual = next((each for each in fitting if n_windows[each] >= _USUAL_WINDOWS), fitting[-1])
+        self.spans, self.span = {each: SPANS[each] for each in fitting}, span if span in fitting else usual
+        span_ms, present_ms = SPANS[self.span], current.start_ms + current.length_ms
+        self.until_ms = max(until_ms, 1) if until_ms is not None and until_ms < present_ms else None
+        end_ms = self.until_ms or present_ms
+        self.since_ms, self.earlier_ms, self.later_ms = end_ms - span_ms, end_ms - span_ms // 2, end_ms + span_ms // 2
+
+
 def sign_in_page() -> str:
     return _render("sign_in.html")
 
 
-async def live_page(service: OperatorService, watch: Watch, span: str | None, can_change: bool, failure: str) -> str:
+async def live_page(
+    service: OperatorService, watch: Watch, span: str | None, until_ms: int | None, can_change: bool, failure: str
+) -> str:
     """`failure` is why the last run that the page asked for did not finish."""
     n_events = watch.n_events  # taken first, so that nothing that happens meanwhile is missed
     status, current, links = await service.status(probe=False), await service.current(), await watch.links()
-    spans, timeline = _spans(current), None
-    if current:
-        usual = (each for each in spans if window_ms_of(each) >= _USUAL_WINDOWS * current.length_ms)
-        span = span if span in spans else next(usual, spans[-1])
-        timeline = await service.timeline(since_ms=current.start_ms + current.length_ms - window_ms_of(span))
-    states, runs, last = await service.states(), await service.runs(_LISTED_RUNS), await service.queue.last_request()
+    shown = Shown(current, span, until_ms) if current else None
+    timeline = await service.timeline(shown.since_ms, shown.until_ms) if shown else None
+    values = await _states(service, timeline.names if timeline else {}) | {
+        "why": await service.why(current.start_ms) if current else None,
+        "sentences": await service.sentences(),
+        "examples": (await service.examples())[::-1],
+        "runs": await service.runs(_LISTED_RUNS),
+        "form": RunForm.of(await service.queue.last_request()),
+        "is_current": watch.freshness.left_s() > 0,
+        "silent_s": watch.freshness.silent_s(),
+    }
 
     def draw() -> str:
-        rows = {node.name: _row(node, links.get(node.name), status) for node in status.nodes}
+        stalls = {stall.node: stall for stall in status.stalls}
+        rows = {node.name: _row(node, links.get(node.name), stalls.get(node.name)) for node in status.nodes}
         tree = [rows[name].link for name in status.tree if name in rows]
-        waited_s = age_s(current.start_ms + current.length_ms) if current else None
         return _render(
             "live.html",
+            **values,
             n_events=n_events,
             can_change=can_change,
             status=status,
+            stalls=sorted(status.stalls, key=lambda stall: stall.node is not None),
             current=current,
-            state=current and (UNFAMILIAR if current.unfamiliar else current.cluster),
             length=current and length_text(current.length_ms),
-            late_s=waited_s if current and _is_late(waited_s, status) else None,
-            states=states,
-            names={**(timeline.names if timeline else {}), **{key: name for key, name in states.items() if name}},
-            spans=spans,
-            span=span,
-            chart=draw_timeline(timeline) if timeline else None,
+            view=shown,
+            chart=draw_timeline(timeline.merged()) if timeline else None,
             rows=sorted(rows.values(), key=lambda row: ("down", "ailing", "well").index(row.health)),
             tree=draw_tree(tree, {}, {}) if tree else None,
             health={name: row.health for name, row in rows.items()},
-            runs=runs,
-            form=RunForm.of(last),
             progress=watch.progress,
             failure=failure,
         )
@@ -89,22 +105,34 @@ async def live_page(service: OperatorService, watch: Watch, span: str | None, ca
     return await asyncio.to_thread(draw)
 
 
-def _spans(current: Window | None) -> list[str]:
-    fitting = [each for each in SPANS if current and 2 <= window_ms_of(each) // current.length_ms <= _MOST_WINDOWS]
-    return fitting or [SPANS[-1]]
+async def why_part(service: OperatorService, at_ms: int) -> str:
+    """The part of the page that explains the window which starts at that time."""
+    current = await service.current()
+    timeline = await service.timeline(at_ms, at_ms + (current.length_ms if current else 0))
+    states = await _states(service, timeline.names)
+    return _render("why.html", **states, window=next(iter(timeline), None), why=await service.why(at_ms))
 
 
-def _row(node: NodeStatus, last: LinkTraffic | None, status: Status) -> NodeRow:
+async def _states(service: OperatorService, earlier_names: Mapping[int, str]) -> dict[str, object]:
+    """States that share a name have the colour of the lowest of their numbers."""
+    states = await service.states()
+    names = {**earlier_names, **{number: name for number, name in states.items() if name}}
+    every = [*states, *names]
+    colours = dict(zip(every, namesakes(every, names), strict=True))
+    numbers = {name: colours[number] for number, name in names.items()}
+    return {"states": states, "names": names, "colours": colours, "numbers": numbers}
+
+
+def _row(node: NodeStatus, last: LinkTraffic | None, stall: Stall | None) -> NodeRow:
     link = LinkTraffic(node.name, node.parent, last.down_bytes if last else {}, last.up_bytes if last else {})
-    age = data_age_s(node)
-    stopped = "its log has stopped growing" if node.state != "offline" and _is_late(age, status) else None
-    no_vote = node.live_problem if node.state == "ready" else None
-    return NodeRow(node, link, age, list(filter(None, [no_vote, node.problem, stopped])))
+    return NodeRow(node, link, data_age_s(node), list(filter(None, [stall and stall.words, node.problem])))
 
 
-def _is_late(age: float | None, status: Status) -> bool:
-    return bool(status.live and age and age > max(_LATE_WINDOWS * status.live.window_ms / 1000, _LATE_S))
+def _state_of(window: Window) -> int:
+    return UNFAMILIAR if window.unfamiliar else UNDECIDED if window.cluster is None else window.cluster
 
 
 def _render(template: str, **values: object) -> str:
-    return environment(_TEMPLATES).get_template(template).render(values, script=Markup(_SCRIPT))
+    templates = environment(_TEMPLATES)
+    templates.filters.update(state_of=_state_of, lesson=Lesson.fields_of)
+    return templates.get_template(template).render(values, script=Markup(_SCRIPT))

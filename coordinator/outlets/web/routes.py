@@ -2,16 +2,16 @@
 
 import asyncio
 from itertools import islice
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
 
 from treevote.coordinator.outlets.tokens import Role
 from treevote.coordinator.outlets.web.access import Access
+from treevote.coordinator.outlets.web.forms import Lesson, LiveForm, Naming, RunForm
 from treevote.coordinator.outlets.web.metrics import CONTENT_TYPE, FleetMetrics
-from treevote.coordinator.outlets.web.page import live_page
-from treevote.coordinator.outlets.web.run_form import RunForm
+from treevote.coordinator.outlets.web.page import live_page, why_part
 from treevote.coordinator.outlets.web.watch import Watch
 from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import RunRequest
@@ -24,13 +24,9 @@ from treevote.report.page import render_report
 PATIENCE_S = 10.0  # for a browser to send a body or take a piece of a reply, and for a change to wait for
 
 _WINDOWS_A_PIECE = 1_000
+_WHOLE_NUMBER = Annotated[int, msgspec.Meta(gt=-(2**53), lt=2**53)]
 
 Body = TypeVar("Body")
-
-
-class Naming(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    cluster: int
-    name: str
 
 
 class Routes:
@@ -44,13 +40,18 @@ class Routes:
         return [
             web.get("/", self._page),
             web.get(r"/runs/{number:[0-9]{1,15}}", self._report),
+            web.get("/why", self._why),
             web.get("/metrics", self._metrics),
             web.get("/api/status", self._status),
             web.get("/api/timeline", self._timeline, allow_head=False),
             web.get("/api/changes", self._changes),
             web.post("/api/session", self._sign_in),
             web.post("/api/names", self._name),
+            web.get("/api/examples", self._examples),
+            web.post("/api/examples", self._teach),
+            web.post("/api/examples/forget", self._forget),
             web.post("/api/runs", self._start_run),
+            web.post("/api/live", self._use),
         ]
 
     async def close(self) -> None:
@@ -62,8 +63,12 @@ class Routes:
         can_change = self._access.role_of(request) is Role.OPERATOR
         n_ended, failure = self._failure
         failure = failure if n_ended == sum(self._watch.n_runs.values()) else ""
+        span, until_ms = request.query.get("span"), _whole_number(request, "until")
         async with self._drawing:
-            return _html(await live_page(self._service, self._watch, request.query.get("span"), can_change, failure))
+            return _html(await live_page(self._service, self._watch, span, until_ms, can_change, failure))
+
+    async def _why(self, request: web.Request) -> web.Response:
+        return _html(await why_part(self._service, _whole_number(request, "at") or 0))
 
     async def _report(self, request: web.Request) -> web.Response:
         number = int(request.match_info["number"])
@@ -80,8 +85,10 @@ class Routes:
         return web.Response(body=metrics.text(), headers={"Content-Type": CONTENT_TYPE})
 
     async def _status(self, _: web.Request) -> web.Response:
-        status = await self._service.status(probe=False)
-        return web.Response(body=msgspec.json.encode(status), content_type="application/json")
+        return _json(await self._service.status(probe=False))
+
+    async def _examples(self, _: web.Request) -> web.Response:
+        return _json({"examples": [Lesson.fields_of(each) for each in await self._service.examples()]})
 
     async def _timeline(self, request: web.Request) -> web.StreamResponse:
         """Sent in pieces, so that years of windows are never held as text."""
@@ -101,7 +108,7 @@ class Routes:
 
     async def _changes(self, request: web.Request) -> web.Response:
         """Answers once something has happened since the page was drawn. A browser that does not ask costs nothing."""
-        await self._watch.change(msgspec.json.decode(request.query.get("after", "-1"), type=int), PATIENCE_S)
+        await self._watch.change(_whole_number(request, "after"), PATIENCE_S)
         return web.Response(status=204)
 
     async def _sign_in(self, request: web.Request) -> web.Response:
@@ -110,6 +117,19 @@ class Routes:
     async def _name(self, request: web.Request) -> web.Response:
         naming = await self._change(request, Naming)
         await self._service.name(naming.cluster, naming.name)
+        return web.Response(status=204)
+
+    async def _teach(self, request: web.Request) -> web.Response:
+        await self._service.teach((await self._change(request, Lesson)).example())
+        return web.Response(status=204)
+
+    async def _forget(self, request: web.Request) -> web.Response:
+        example = (await self._change(request, Lesson)).example()
+        await self._service.forget(example.name, example.since_ms, example.until_ms)
+        return web.Response(status=204)
+
+    async def _use(self, request: web.Request) -> web.Response:
+        await self._service.use((await self._change(request, LiveForm)).use)
         return web.Response(status=204)
 
     async def _start_run(self, request: web.Request) -> web.Response:
@@ -131,6 +151,14 @@ class Routes:
             raise web.HTTPForbidden(text="This token is read-only. `treevote page` prints the operator's address.")
         async with asyncio.timeout(PATIENCE_S):
             return msgspec.json.decode(await request.read() or b"{}", type=kind)
+
+
+def _whole_number(request: web.Request, key: str) -> int | None:
+    return msgspec.json.decode(request.query[key], type=_WHOLE_NUMBER) if key in request.query else None
+
+
+def _json(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
 
 
 def _html(page: str) -> web.Response:

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from treevote.coordinator.events import Event, RunEnded, RunProgressed, WindowDecided
+from treevote.coordinator.outlets.freshness import Freshness
 from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import NodeStatus
 from treevote.errors import InputError
@@ -15,6 +16,7 @@ from treevote.report.timeline import ELAPSED_BEFORE_MS
 class Watch:
     def __init__(self, service: OperatorService) -> None:
         self._service = service
+        self.freshness = Freshness(service)
         self.n_events = 0
         self.n_runs = {"finished": 0, "failed": 0}
         self.sent_bytes = 0
@@ -25,6 +27,7 @@ class Watch:
         self._last_start_ms: int | None = None
 
     def hear(self, event: Event) -> None:
+        self.freshness.hear(event)
         match event:
             case RunProgressed(step):
                 self.progress = str(step)
@@ -43,7 +46,7 @@ class Watch:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def change(self, n_seen: int, patience_s: float) -> None:
+    async def change(self, n_seen: int | None, patience_s: float) -> None:
         if n_seen == self.n_events:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience_s):
@@ -62,8 +65,6 @@ class Watch:
 
 def data_age_s(node: NodeStatus) -> float | None:
     """None where there is no log, or its times are elapsed seconds."""
-    return None if node.newest_row is None else age_s(1000 * node.newest_row.timestamp())
-
-
-def age_s(at_ms: float) -> float | None:
-    return max(time.time() - at_ms / 1000, 0) if at_ms >= ELAPSED_BEFORE_MS else None
+    if node.newest_row is None or 1000 * node.newest_row.timestamp() < ELAPSED_BEFORE_MS:
+        return None
+    return max(time.time() - node.newest_row.timestamp(), 0)

@@ -122,6 +122,35 @@ class Tab:
     async def fill_in(self, selector, text):
         """Type into a field, and press Enter."""
         await self.value(f"document.querySelector({selector!r}).focus(); document.activeElement.select()")
+        await self.type(text)
+
+    async def point_in(self, selector, across=0.5):
+        """Where on the screen a place in an element is, once it has been scrolled to."""
+        box = await self.until(
+            f"(e => (e.scrollIntoView({{block: 'nearest'}}), e.getBoundingClientRect().toJSON()))"
+            f"(document.querySelector({selector!r}))"
+        )
+        return {"x": box["x"] + across * box["width"], "y": box["y"] + box["height"] / 2}
+
+    async def drag(self, selector, *places, by="mouse"):
+        """Press at the first share of an element's width, move to the others, and let go. `by` may be "touch"."""
+        first, *rest = [await self.point_in(selector, across) for across in places]
+        for step, point in [(0, first), *((1, each) for each in rest), (2, [first, *rest][-1])]:
+            if by == "touch":
+                kind = ("touchStart", "touchMove", "touchEnd")[step]
+                await self.call("Input.dispatchTouchEvent", type=kind, touchPoints=[point] if step < 2 else [])
+            else:
+                kind = ("mousePressed", "mouseMoved", "mouseReleased")[step]
+                await self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
+
+    async def click(self, selector):
+        await self.drag(selector, 0.5)
+
+    async def press(self, key, with_shift=False):
+        await self.call("Input.dispatchKeyEvent", type="rawKeyDown", key=key, modifiers=8 * with_shift)
+
+    async def type(self, text):
+        """Type into whatever has the focus, and press Enter."""
         await self.call("Input.insertText", text=text)
         await self.call("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r", windowsVirtualKeyCode=13)
 

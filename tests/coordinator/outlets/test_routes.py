@@ -13,7 +13,7 @@ from tests.fleets import made_ensemble, sources_of
 from treevote.coordinator.events import RunEnded
 from treevote.coordinator.outlets.tokens import Role, read_token
 from treevote.coordinator.outlets.web import routes
-from treevote.coordinator.outlets.web.run_form import RunForm
+from treevote.coordinator.outlets.web.forms import RunForm
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options, Period
