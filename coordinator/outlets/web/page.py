@@ -69,7 +69,10 @@ async def live_page(
     n_events = watch.n_events  # taken first, so that nothing that happens meanwhile is missed
     status, current, links = await service.status(probe=False), await service.current(), await watch.links()
     shown = Shown(current, span, until_ms) if current else None
-    timeline = await service.timeline(shown.since_ms, shown.until_ms) if shown else None
+    timeline = None
+    if shown and current:
+        since_ms, until_ms = shown.since_ms, shown.until_ms
+        timeline = await (service.timeline(since_ms, until_ms) if until_ms else watch.timeline(since_ms, current))
     values = await _states(service, timeline.names if timeline else {}) | {
         "why": await service.why(current.start_ms) if current else None,
         "sentences": await service.sentences(),

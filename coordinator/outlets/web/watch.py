@@ -1,8 +1,11 @@
-"""What the page and the metrics keep of the coordinator's events: a few counts, whatever the number of watchers."""
+"""What the page and the metrics keep: a few counts and one timeline, whatever the number of watchers."""
 
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from treevote.coordinator.events import Event, RunEnded, RunProgressed, WindowDecided
 from treevote.coordinator.outlets.freshness import Freshness
@@ -10,7 +13,15 @@ from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import NodeStatus
 from treevote.errors import InputError
 from treevote.protocol.outcome import LinkTraffic
+from treevote.protocol.timeline import Timeline, Window
 from treevote.report.timeline import ELAPSED_BEFORE_MS
+
+
+@dataclass
+class _Past:
+    since_ms: int = 0
+    until_ms: int = 0
+    windows: Timeline | None = None
 
 
 class Watch:
@@ -25,9 +36,13 @@ class Watch:
         self._changed = asyncio.Event()
         self._links: dict[str, LinkTraffic] | None = None
         self._last_start_ms: int | None = None
+        self._past = _Past()
 
     def hear(self, event: Event) -> None:
         self.freshness.hear(event)
+        is_new = isinstance(event, WindowDecided) and event.window.start_ms >= self._past.until_ms
+        if not (is_new or isinstance(event, RunProgressed)):
+            self._past = _Past()
         match event:
             case RunProgressed(step):
                 self.progress = str(step)
@@ -51,6 +66,17 @@ class Watch:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience_s):
                     await self._changed.wait()
+
+    async def timeline(self, since_ms: int, current: Window) -> Timeline:
+        """The windows from that time on. Those before the current one are kept, and read again only if they change."""
+        past = self._past
+        if past.windows is None or not past.since_ms <= since_ms < past.until_ms:
+            self._past = past = _Past(since_ms, current.start_ms)
+            past.windows = await self._service.timeline(since_ms, current.start_ms)
+        old, new = past.windows, await self._service.timeline(past.until_ms)
+        first = np.searchsorted(old.starts_ms, since_ms)
+        columns = [name for name in vars(new) if name != "names"]
+        return replace(new, **{name: np.append(getattr(old, name)[first:], getattr(new, name)) for name in columns})
 
     async def links(self) -> dict[str, LinkTraffic]:
         """By node, in the latest finished run, which is read only once."""

@@ -7,9 +7,9 @@ import aiohttp
 import numpy as np
 
 from tests.fleets import real_fleet
-from treevote.coordinator.live.decision import plan_of
 from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.coordinator.outlets.tokens import Role, page_address, read_token
+from treevote.coordinator.store.timeline import write_windows
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.ensemble.windows import window_ids
 from treevote.protocol.job import Options, Period
@@ -43,17 +43,21 @@ class Hub:
         self.fleet, self.state, self.service, self._session = fleet, fleet.state, fleet.coordinator.service, session
         self._store = fleet.coordinator.store
 
-    async def learn(self, labels=(0, 1, 2, 0)):
+    async def learn(self, labels=(0, 1, 2, 0), held_back=None):
         outcome, number = learnt(list(labels)), self._store.begin_run("vote")
-        self._plan = plan_of(number, 1, outcome)
-        self._next = self._plan.first
-        self._store.finish_run(number, outcome, self._plan)
-        await self.service.live.reload()
+        self._store.finish_run(number, outcome, held_back=held_back)
+        if not held_back:
+            await self.service.use(number)
+            self._next = self.service.live.plan.first
 
     async def decide(self, cluster, confidence=0.75):
-        votes, self._next = {self._next: np.zeros(1, int)}, self._next + 1
-        self._store.timeline.add_votes(self._plan, "a", self._next, votes, lambda _: (cluster, confidence, 3))
-        await self.service.live.reload()
+        row, self._next = (self._next * WINDOW_MS, WINDOW_MS, cluster, confidence, 3), self._next + 1
+
+        def write():
+            with self._store.database.transaction() as db:
+                write_windows(db, [row], 1)
+
+        await self.service.live.change(write)
         return await self.service.current()
 
     @property

@@ -1,4 +1,5 @@
 import asyncio
+import html
 import re
 import socket
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from treevote.coordinator.events import RunEnded
 from treevote.coordinator.outlets.tokens import Role, read_token
 from treevote.coordinator.outlets.web import routes
 from treevote.coordinator.outlets.web.forms import RunForm
+from treevote.coordinator.outlets.web.watch import Watch
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options, Period
@@ -125,3 +127,54 @@ async def test_a_stalled_reader_holds_up_no_run_and_is_dropped(tmp_path, monkeyp
                 return False
 
             await until(is_dropped)
+
+
+async def test_the_kept_timeline_is_the_stored_one_after_new_windows_and_after_old_ones_change(tmp_path):
+    async with open_hub(tmp_path) as hub:
+        watch = Watch(hub.service)
+        hub.service.events.subscribe(watch.hear)
+        await hub.learn([0, 1, 2] * 9)
+        first_ms = int((await hub.service.timeline()).starts_ms[0])
+        changes = [hub.decide(1), hub.decide(2), hub.service.name(1, "busy"), hub.learn([2, 0, 1] * 9), hub.decide(0)]
+        for skipped, change in zip((3, 4, 0, 0, 1), changes, strict=True):
+            await change
+            since_ms = first_ms + skipped * WINDOW_MS
+            kept = await watch.timeline(since_ms, await hub.service.current())
+            assert list(kept) == list(await hub.service.timeline(since_ms))
+
+
+async def test_the_page_and_a_metric_give_the_cause_of_a_stall(tmp_path):
+    async with open_hub(tmp_path, sources_of(made_ensemble(3)), http="0") as hub:
+        await hub.learn()
+        await hub.fleet.stop("b")
+        await hub.fleet.until(lambda roster: roster.n_online == 2)
+        (stall,) = [each for each in (await hub.service.status(probe=False)).stalls if each.node == "b"]
+        assert (await scraped(hub))["treevote_stall", "offline", "b"] == 1
+        assert stall.words in html.unescape(await (await hub.ask("GET", "")).text())
+
+
+async def test_examples_are_taught_listed_and_forgotten_by_the_operator_alone(tmp_path):
+    lesson = {"name": "<i>x</i>", "since": "2026-03-02T10:00:00.000Z", "until": "2026-03-02T11:00:00.000Z"}
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn()
+        await hub.learn(held_back="It would lose <i>x</i>.")
+        for path, body in (("examples", lesson), ("examples/forget", lesson), ("live", {"use": 2})):
+            assert (await hub.ask("POST", f"api/{path}", Role.READER, json=body)).status == 403
+        for wrong in ({"name": ""}, {"since": "then"}, {"until": lesson["since"]}):
+            assert (await hub.ask("POST", "api/examples", json=lesson | wrong)).status == 400
+        assert (await hub.ask("POST", "api/live", json={"use": 9})).status == 400
+        assert (await hub.ask("POST", "api/examples", json=lesson)).status == 204
+        assert await (await hub.ask("GET", "api/examples", Role.READER)).json() == {"examples": [lesson]}
+        page = await (await hub.ask("GET", "", Role.READER)).text()
+        assert ("&lt;i&gt;x" in page, "<i>x" in page, "<form" in page) == (True, False, False)
+        assert (await scraped(hub))["treevote_run_held_back",] == 1
+        assert (await hub.ask("POST", "api/examples/forget", json=lesson)).status == 204
+        assert await hub.service.examples() == []
+
+
+@pytest.mark.parametrize("path", ["?until=1", "?until=-5&span=366d", "?span=soon", "why?at=0", "why"])
+async def test_a_time_with_no_windows_is_no_error(path, tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        assert (await hub.ask("GET", path)).status == 200
+        await hub.learn()
+        assert (await hub.ask("GET", path)).status == 200

@@ -96,8 +96,8 @@ def remove(name: Annotated[str, typer.Argument(help="The node's name.")], state:
 def health(state: OwnState) -> None:
     """Exit with 0 if the daemon of DIR is serving: a coordinator listening, or a node in touch with it."""
     from treevote.cli.display.terminal import show
-    from treevote.runtime.state_folder import is_healthy
+    from treevote.runtime.state_folder import health_problem
 
-    if not is_healthy(state):
-        raise RunError(f"No daemon is serving from {state}.")
+    if problem := health_problem(state):
+        raise RunError(problem)
     show("healthy")
