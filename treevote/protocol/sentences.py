@@ -1,8 +1,8 @@
-"""A sentence for each state of a run with windows: what is high or low, its usual hours, and how long it lasts."""
+"""A sentence for each cluster: what is high or low in it, and for a state its usual hours and how long it lasts."""
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from treevote.protocol.outcome import Outcome, Trait
 from treevote.views.profile import SHAPES
 from treevote.views.sequence import HOURS, days_of, visits
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TRAITS = 4
 # Hours are usual if the state is this many times as common in them as in the others.
 _USUAL = 1.5
@@ -20,26 +21,35 @@ _TIMED_WINDOWS = 10_007  # a prime, so that evenly spaced windows do not keep to
 
 
 def sentences(outcome: Outcome, zone: tzinfo = UTC) -> dict[int, str]:
-    """By cluster number, and none for a table. They hold the names of columns, so a page must escape them."""
-    if outcome.options.period is None or outcome.ids is None:
-        return {}
-    window_ms = outcome.options.period.window_ms
-    numbers, labels = window_numbers(outcome.ids, window_ms)[outcome.labels >= 0], outcome.labels[outcome.labels >= 0]
-    timed = evenly(np.arange(len(numbers)), _TIMED_WINDOWS)
-    if days_of(numbers, window_ms) is None:
-        timed = timed[:0]
-    hours = np.array([datetime.fromtimestamp(each * window_ms / 1000, zone).hour for each in numbers[timed]], np.intp)
+    """By cluster number, where there is something to say. They hold columns' names, so a page must escape them."""
     nodes_with = Counter(feature for feature, _ in {(trait.feature, trait.node) for trait in outcome.traits})
-    found = {}
-    for cluster in outcome.clusters:
-        traits = _high_and_low([trait for trait in outcome.traits if trait.cluster == cluster], nodes_with)
-        lengths = np.sort([len(visit) for visit in visits(numbers[labels == cluster])])
-        typical_s = np.repeat(lengths, lengths)[lengths.sum() // 2] * window_ms / 1000
-        usual = _usual_hours(hours, labels[timed] == cluster)
-        lasting = f"{'about ' if len(lengths) > 1 else 'once, for '}{duration(typical_s)}"
-        when = f"Usually {usual[0]:02}:00 to {usual[1]:02}:00 {zone}, and lasts" if usual else "Lasts"
-        found[cluster] = f"{traits} {when} {lasting}.".strip()
-    return found
+    found = {
+        cluster: _high_and_low([trait for trait in outcome.traits if trait.cluster == cluster], nodes_with)
+        for cluster in outcome.clusters
+    }
+    if outcome.options.period is not None and outcome.ids is not None:
+        window_ms, labels = outcome.options.period.window_ms, outcome.labels[outcome.labels >= 0]
+        numbers = window_numbers(outcome.ids, window_ms)[outcome.labels >= 0]
+        timed = evenly(np.arange(0 if days_of(numbers, window_ms) is None else len(numbers)), _TIMED_WINDOWS)
+        hours = np.array(
+            [
+                (_EPOCH + timedelta(milliseconds=each * window_ms)).astimezone(zone).hour
+                for each in numbers[timed].tolist()
+            ],
+            np.intp,
+        )
+        for cluster in outcome.clusters:
+            usual = _usual_hours(hours, labels[timed] == cluster)
+            when = f"Usually {usual[0]:02}:00 to {usual[1]:02}:00 {zone}, and lasts" if usual else "Lasts"
+            found[cluster] += f" {when} {_lasting(numbers[labels == cluster], window_ms)}."
+    return {cluster: words.strip() for cluster, words in found.items() if words}
+
+
+def _lasting(numbers: Array, window_ms: int) -> str:
+    """The length of the visit that the state's median window is in, so that a few stray windows do not shorten it."""
+    lengths = np.sort([len(visit) for visit in visits(numbers)])
+    typical = duration(np.repeat(lengths, lengths)[len(numbers) // 2] * window_ms / 1000)
+    return f"about {typical}" if len(lengths) > 1 else f"{typical}, once"
 
 
 def _high_and_low(traits: Sequence[Trait], nodes_with: Counter[str]) -> str:

@@ -19,8 +19,10 @@ _SHRINKAGE = 0.1
 # What differs between days within one state counts this many more times as noise. So does this share of all variance.
 _DRIFT, _LEAST_DRIFT = 5, 0.01
 _FREEDOM = 4  # of Student's t, whose long tails keep one odd reading from being sure of anything
-# A cluster need not be round. It is modelled in parts if that leaves at most this share of the loss.
-_PARTS_PER_CLUSTER, _OBJECTS_PER_PART, _WORTH_PARTS = 6, 25, 0.8
+# A cluster need not be round. It is modelled in parts if those save this share of the loss, and this many nats more.
+# Parts of windows tend to learn each day's drift, so they must save more.
+_PARTS_PER_CLUSTER, _OBJECTS_PER_PART = 6, 25
+_PARTS_SAVE, _LEAST_SAVED, _LEAST_SAVED_ON_DAYS = 0.2, 0.01, 0.2
 # An object cannot be judged without its fold if under this share of its cluster lies outside it.
 _LEAST_LEFT = 0.2
 _FACTORS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.06, 0.03, 0)
@@ -107,8 +109,11 @@ class Classifier:
 
         with one_thread():
             plain, loss = judged(codes, np.arange(n_clusters))
-            divided, divided_loss = judged(*_divide(points @ plain.mixtures[-1].whitening, codes))
-        return divided if divided_loss + 0.01 < _WORTH_PARTS * loss else plain
+            needed = (1 - _PARTS_SAVE) * loss - (_LEAST_SAVED if days is None else _LEAST_SAVED_ON_DAYS)
+            if needed <= 0:
+                return plain
+            divided, loss = judged(*_divide(points @ plain.mixtures[-1].whitening, codes))
+        return divided if loss < needed else plain
 
     def rate(self, rows: Array) -> Array:
         """Each cluster's surprise for these rows of the view. One that was learnt is rated without its fold."""

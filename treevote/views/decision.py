@@ -55,7 +55,9 @@ class Rule(msgspec.Struct, frozen=True):
     weights: dict[str, int]  # by the name of each node that has a model
     quorum: int = 1
     moves: list[list[int]] = []  # how often a window of one state was followed by one of another; empty for tables
-    trust: float = 1.0  # the factor that makes the summed costs as sure as they proved to be
+    trust: float = 1.0  # how much the summed costs weigh against a state's tendency to last
+    clear: float = 0.0  # the nats that hardly ever stood against a true state. What is beyond them weighs in full
+    sharpness: float = 1.0  # the power that makes beliefs as sure as they proved to be
     window_ms: int = 0
     hours: list[list[int]] = []  # each state's cost in each hour of the day, if those told more than the nodes did
 
@@ -100,10 +102,11 @@ class Rule(msgspec.Struct, frozen=True):
             # A minority that has found every window unfamiliar for this long has a changed sensor.
             is_lasting = _count_before(is_unfamiliar & is_quorate, numbers) == MEMORY
             is_unfamiliar &= (2 * strange > weight) | ~is_lasting
-        nats = sums[:, 3:] * (self.trust * len(self.weights) / (COSTS_PER_NAT * sum(self.weights.values())))
+        nats = sums[:, 3:] * (len(self.weights) / (COSTS_PER_NAT * sum(self.weights.values())))
         if numbers is not None and self.hours:
             nats += np.array(self.hours)[hours_of(numbers, self.window_ms)] / COSTS_PER_NAT
-        beliefs = self.beliefs(nats, numbers)
+        beliefs = self.beliefs(nats, numbers) ** self.sharpness
+        beliefs /= beliefs.sum(axis=1, keepdims=True)
         pooled, titles = beliefs.copy(), np.array([(names or {}).get(each) or "" for each in self.clusters])
         for title in set(titles) - {""}:
             pooled[:, titles == title] = beliefs[:, titles == title].cumsum(axis=1)[:, -1:]
@@ -118,7 +121,8 @@ class Rule(msgspec.Struct, frozen=True):
 
         `einsum` sums in one order, where a matrix product may round a row differently in a larger batch.
         """
-        likelihoods = np.exp(np.maximum(nats.min(axis=1, keepdims=True) - nats, -50))
+        nats = nats - nats.min(axis=1, keepdims=True)
+        likelihoods = np.exp(-np.minimum(nats - (1 - self.trust) * np.minimum(nats, self.clear), 50))
         if numbers is None or not self.moves:
             return likelihoods / likelihoods.sum(axis=1, keepdims=True)
         counts = np.array(self.moves) + _IMAGINED_MOVES

@@ -46,6 +46,7 @@ class Learn(PerNode[Told]):
     objects: Objects
     labels: Array
     n_clusters: int
+    with_ranks: bool
     phase = "model"
     reply_type = dict[int, Told]
 
@@ -55,7 +56,7 @@ class Learn(PerNode[Told]):
         if judge.classifier is None:
             return Told()
         context.model = Model.of(judge.classifier)
-        return _told(judge.classifier)
+        return _told(judge.classifier, self.with_ranks)
 
     def is_valid_value(self, value: Told) -> bool:
         names = [name for _, name, _, _ in value.ranks] + (value.means.columns if value.means else [])
@@ -82,7 +83,8 @@ async def leave_models(
     if not learners:
         return [], []
     objects = to_learn_from(job, consensus.labels)
-    query = Learn(objects, consensus.labels[in_order(objects, job.n_objects)], consensus.n_clusters)
+    with_ranks = job.numbers is not None or job.options.exact or job.options.explain
+    query = Learn(objects, consensus.labels[in_order(objects, job.n_objects)], consensus.n_clusters, with_ranks)
     replies = sorted((learners[index], told) for index, told in (await tree.ask(query, to=learners)).items())
     traits = [
         Trait(clusters[state], node, name, figure, rank)
@@ -96,17 +98,17 @@ def learn_alone(name: str, view: View, consensus: Clustering, seed: int) -> tupl
     """The same for a view in this process. `consensus` labels its rows."""
     rows = np.flatnonzero(consensus.labels != MISSING)[:20_000]
     classifier = Classifier.fit(view, rows, consensus.labels[rows], consensus.n_clusters)
-    shared = _told(classifier).means
+    shared = _told(classifier, False).means
     return Model.of(classifier), [_read(name, shared)] if shared else []
 
 
-def _told(classifier: Classifier) -> Told:
+def _told(classifier: Classifier, with_ranks: bool) -> Told:
     view, k = classifier.view, classifier.n_clusters
     lesson = view, classifier.rows, classifier.codes, k
     columns = telling_columns(*lesson)
     features = [view.features[column] for column in columns]
     names, found = [feature.public_name[:_NAME_CHARS] for feature in features], []
-    if view.window_ms and classifier.factor and k <= _MOST_STATES:
+    if with_ranks and classifier.factor and k <= _MOST_STATES:
         for state, row in enumerate(ranks(*lesson, columns).tolist()):
             # A column is told of once, and by its level if that is telling.
             best: dict[str, int] = {}
