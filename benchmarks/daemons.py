@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from treevote.coordinator.client import request_run, request_status
+from treevote.coordinator.client import load_run, request_run, request_status
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Ensemble
 from treevote.progress import Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
-from treevote.runtime.state_folder import is_healthy
+from treevote.runtime.state_folder import health_problem
 
 COORDINATOR = "coordinator"
 
@@ -56,7 +56,7 @@ class Fleet:
 
     def hold(self, ensemble: Ensemble) -> None:
         """Give each node its clustering as a CSV file with ids, start it if need be, and wait until it is ready."""
-        _until(lambda: is_healthy(self._state))
+        _until(lambda: health_problem(self._state) is None)
         for count, (name, clustering) in enumerate(zip(ensemble.names, ensemble.clusterings, strict=True), 1):
             rows = (f"object-{row},{label}\n" for row, label in enumerate(clustering.labels.tolist()))
             draft = self._folder / "draft"
@@ -69,7 +69,8 @@ class Fleet:
                 _until(lambda count=count: self._n_holding(ensemble.n_objects) >= count)
 
     def run(self, options: Options, on_progress: Tell | None = None) -> Outcome:
-        return request_run(self._state, options, Topology(), timeout_s=_DEADLINE_S, on_progress=on_progress)
+        number = request_run(self._state, options, Topology(), timeout_s=_DEADLINE_S, on_progress=on_progress)
+        return load_run(self._state, number)
 
     def _n_holding(self, n_objects: int) -> int:
         nodes = request_status(self._state).nodes
