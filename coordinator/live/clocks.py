@@ -28,7 +28,7 @@ class Clocks:
         self.tolerance_s = float("inf")
         self.shared_offset_s = 0.0  # how far the nodes are ahead, if the coordinator's clock is the wrong one
         self.wrong_from_ms: dict[str, int] = {}  # for each node whose clock is wrong, when that was found
-        self.has_witness = False  # whether another node agrees with the clock by which those are judged
+        self.proven: set[str] = set()  # those of them that were measured again beside a node that is right
         self._awaited: set[Member] = set()
         self._doubted: set[Member] = set()  # those whose last measurement may be from before a clock jumped
         self._all_answered = asyncio.Event()
@@ -95,22 +95,28 @@ class Clocks:
         self._answered(member)
         if is_wrong:
             self.wrong_from_ms.setdefault(member.name, min(clock_ms, self.now_ms()))
-        if is_wrong or member.name in self.wrong_from_ms or (self.wrong_from_ms and not self.has_witness):
-            self._compare()
+        if is_wrong or member.name in self.wrong_from_ms:
+            self._compare(member)
+        elif not member.is_relay:
+            for name in sorted(self.wrong_from_ms.keys() - self.proven):
+                if (other := self._roster.members.get(name)) and other not in self._awaited:
+                    self.ask(other)
         self._on_judged(member)
 
-    def _compare(self) -> None:
+    def _compare(self, measured: Member) -> None:
         offsets_s = self._offsets_s()
         middle_s = median_low(offsets_s or [0])
         n_sharing = sum(abs(each - middle_s) <= self.tolerance_s for each in offsets_s)
         is_shared = 2 * n_sharing > max(len(self._roster.voters), 2) and min(map(abs, offsets_s)) > self.tolerance_s
         self.shared_offset_s = middle_s if is_shared else 0
-        self.has_witness = not all(map(self._is_wrong, offsets_s))
+        if not all(map(self._is_wrong, offsets_s)):
+            self.proven.add(measured.name)
         for member in self._roster.online:
             offset_s = member.clock_offset_s
             if member.name in self.wrong_from_ms and offset_s is not None and not self._is_wrong(offset_s):
                 del self.wrong_from_ms[member.name]
                 self._on_judged(member)
+        self.proven.intersection_update(self.wrong_from_ms)
 
     def _answered(self, member: Member) -> None:
         self._doubted.discard(member)

@@ -7,7 +7,7 @@ from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.timeline import TimelineStore
 from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.protocol.job import Numbering, Options, Period
-from treevote.protocol.timeline import Example, example_windows
+from treevote.protocol.timeline import Example, example_windows, namesakes
 
 # A run learns from at least so many of the latest windows of each named state, even if they are before `--since`.
 _WINDOWS_PER_NAME = 50
@@ -21,7 +21,11 @@ def with_known_states(request: RunRequest, store: TimelineStore) -> Options:
     period = _widened(options.period, examples, store)
     known = known_states(period, store)
     named = {number: name for number, name in store.states().items() if name}
-    guides = _guides(known, named, example_windows(examples, period.window_ms), period.window_ms)
+    past = known
+    if options.k is not None and options.k < len(store.states()):
+        # With too few clusters to go round, states that share a name are the first to be joined.
+        past = replace(known, clusters=np.array(namesakes(known.clusters.tolist(), named), np.int64))
+    guides = _guides(past, named, example_windows(examples, period.window_ms), period.window_ms)
     return replace(
         options,
         period=period,

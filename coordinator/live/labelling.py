@@ -163,7 +163,7 @@ class LiveLabelling:
         if (wrong_from_ms := self.clocks.wrong_from_ms.get(name)) is not None:
             # What it logged before then still counts. The rest is passed over once another node bears the fault out.
             sound, place = wrong_from_ms // plan.window_ms, self._places.get(name, plan.first_to_rate)
-            first, stop = first if place < sound else place, min(stop, now if self.clocks.has_witness else sound)
+            first, stop = first if place < sound else place, min(stop, now if name in self.clocks.proven else sound)
             ratings = ratings[: max(sound - first, 0)]
         elif stop > now + 1:
             self._following.discard(name)

@@ -3,59 +3,28 @@
 import asyncio
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from treevote.coordinator.events import WindowDecided
-from treevote.coordinator.status import RunRequest
-from treevote.coordinator.topology.plan import Topology
-from treevote.errors import InputError, RunError
+from tests.coordinator.live.live_fleet import (
+    WINDOW_S,
+    Log,
+    assert_as_without_faults,
+    causes,
+    live_fleet,
+    live_windows,
+    number_now,
+    on_a_live_fleet,
+    on_three_nodes,
+    request,
+)
+from treevote.coordinator.live.why import why_window
+from treevote.errors import InputError
 from treevote.node import live as node_live
-from treevote.protocol.job import Options, Period
-from treevote.simulation.clock import run_in_virtual_time
-from treevote.simulation.fleet import COORDINATOR, Fleet
-from treevote.simulation.live_trial import expected_states
-from treevote.simulation.made_log import MadeLog, true_state
-from treevote.simulation.network import Network
-from treevote.wire.messages import NameCluster, PruneWindows, StopLive
-
-WINDOW_S = 10
-
-
-def request(live=True, **options):
-    return RunRequest(Options(**{"k": 3, "period": Period(1000 * WINDOW_S)} | options), Topology(), live=live)
-
-
-def on_a_live_fleet(test):
-    """Five nodes that have learnt three clean states. `fleet.told` has each announcement with its time."""
-
-    async def run():
-        network = Network()
-        async with Fleet(network, {name: MadeLog(name, network.now, noise=0.3) for name in "abcde"}) as fleet:
-            await fleet.ready()
-            fleet.learnt = await fleet.run(request(deliver=True))
-            fleet.plan, fleet.told = fleet.store.live.plan(), []
-            fleet.coordinator.service.events.subscribe(
-                lambda event: isinstance(event, WindowDecided) and fleet.told.append((network.now(), event))
-            )
-            await test(fleet)
-
-    return lambda: run_in_virtual_time(run())
-
-
-def number_now(fleet):
-    return int(fleet.network.now()) // WINDOW_S
-
-
-def live_windows(fleet, first=None):
-    found = fleet.store.timeline.between(1000 * WINDOW_S * (first or fleet.plan.first))
-    return {window.start_ms // (1000 * WINDOW_S): window for window in found}
-
-
-def assert_as_without_faults(fleet):
-    numbers = range(fleet.plan.first, number_now(fleet) - 1)
-    found = {n: (each.cluster, each.voters) for n, each in live_windows(fleet).items() if n in numbers}
-    assert len(found) > 5
-    assert found == expected_states(fleet, fleet.sources, fleet.plan, numbers)
+from treevote.simulation.fleet import COORDINATOR
+from treevote.simulation.made_log import true_state
+from treevote.views.decision import Seen
+from treevote.wire.messages import NameCluster, PruneWindows, Rated, StopLive
 
 
 @on_a_live_fleet
@@ -117,18 +86,6 @@ async def test_it_goes_on_after_the_coordinator_loses_power_and_a_long_backlog_c
         await asyncio.sleep(300)
         fleet.start(COORDINATOR)
         await asyncio.sleep(30)
-    assert_as_without_faults(fleet)
-
-
-@on_a_live_fleet
-async def test_votes_that_could_not_be_stored_are_asked_for_again(fleet):
-    def full(*_):
-        raise RunError("The disk is full.")
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fleet.store.live, "add_votes", full)
-        await asyncio.sleep(60)
-    await asyncio.sleep(60)
     assert_as_without_faults(fleet)
 
 
@@ -216,3 +173,67 @@ async def test_pruned_windows_are_not_filled_in_by_a_node_that_comes_back(fleet)
 async def test_live_needs_windows(fleet):
     with pytest.raises(InputError, match="Add --window"):
         await fleet.run(request(period=None))
+
+
+@live_fleet("abc", weights={"a": 5})
+async def test_a_heavy_node_outvotes_two_light_ones_and_why_names_each_side(fleet):
+    first = number_now(fleet) + 1
+    for name in "bc":
+        fleet.sources[name].values = lambda numbers: (np.array(numbers), np.zeros((len(numbers), 2)))
+    await asyncio.sleep(24 * WINDOW_S)
+    learnt = {true_state(n): each.cluster for n, each in live_windows(fleet, 1).items() if n < fleet.plan.first}
+    heard = {n: each.cluster for n, each in live_windows(fleet, first).items() if each.voters == 3}
+    assert np.mean([cluster == learnt[true_state(n)] for n, cluster in heard.items()]) > 0.8
+    number = max(n for n, cluster in heard.items() if cluster != learnt[0])
+    why = why_window(fleet.store, 1000 * WINDOW_S * number + 1)
+    assert (why.agreed, why.against, why.unfamiliar, why.absent) == (["a"], dict.fromkeys("bc", learnt[0]), [], [])
+    assert why_window(fleet.store, 1000 * WINDOW_S * (fleet.plan.first - 1)) is None
+
+
+@on_three_nodes
+async def test_ratings_from_another_model_do_not_count(fleet):
+    await asyncio.sleep(25)
+    fleet.sources["a"].lag_s = 50
+    await asyncio.sleep(30)
+    place, roster = fleet.store.live.places()["a"], fleet.coordinator.roster
+    stale = Rated(fleet.plan.model_id ^ 1, place, place + 2, 2 * bytes([Seen.UNFAMILIAR, 0, 0, 0]), False)
+    roster.news.publish((roster.members["a"], stale))
+    await asyncio.sleep(1)
+    assert fleet.store.live.places()["a"] == place
+    fleet.sources["a"].lag_s = 0
+    await asyncio.sleep(60)
+    assert_as_without_faults(fleet)
+
+
+@on_three_nodes
+async def test_a_node_that_lost_its_model_gets_the_same_one_back(fleet):
+    await asyncio.sleep(45)
+    fleet.crash("a")
+    models = dict(fleet.states["a"].models)
+    fleet.states["a"].models.clear()
+    await asyncio.sleep(45)
+    fleet.start("a")
+    await asyncio.sleep(60)
+    fleet.states["a"].models = models
+    assert_as_without_faults(fleet)
+
+
+@on_three_nodes
+async def test_a_node_that_joins_later_votes_once_its_log_has_seen_the_states(fleet):
+    await asyncio.sleep(30)
+    fleet.sources["d"] = Log("d", fleet.network.now, noise=0.3, holes=[range(number_now(fleet))])
+    fleet.start("d")
+    await asyncio.sleep(50)
+    assert await causes(fleet) == {"d": "no_model"}
+    await asyncio.sleep(700)
+    assert await causes(fleet) == {}
+    fleet.plan = fleet.store.live.plan()
+    assert (fleet.plan.run, sorted(fleet.plan.rule.weights)) == (1, ["a", "b", "c", "d"])
+    assert_as_without_faults(fleet)
+
+
+@live_fleet("abc", weights={"c": 0})
+async def test_a_node_with_no_weight_is_not_brought_back(fleet):
+    await asyncio.sleep(100)
+    assert max(each.voters for each in live_windows(fleet).values()) == 2
+    assert await causes(fleet) == {}

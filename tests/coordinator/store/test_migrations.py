@@ -38,6 +38,12 @@ def test_a_command_beside_the_daemon_reads_an_older_format_and_leaves_it_so(path
     assert contents(path) == before
 
 
+def test_a_reader_cannot_write(path):
+    Store(path).close()
+    with closing(Store(path, is_writer=False)) as store, pytest.raises(RunError, match="readonly"):
+        store.prune(0)
+
+
 def test_a_step_that_fails_halfway_changes_nothing(path, monkeypatch):
     before = contents(path)
     monkeypatch.setattr(migrations, "STEPS", [migrations.STEPS[0], "DELETE FROM runs; DROP TABLE no_such_table;"])

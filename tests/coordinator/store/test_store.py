@@ -1,3 +1,5 @@
+import asyncio
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.fleets import made_ensemble
-from treevote.coordinator.client import edit_store
+from tests.fleets import made_ensemble, real_fleet
+from treevote.coordinator import client
+from treevote.coordinator.client import edit_store, load_run
+from treevote.coordinator.state import CONTACT_FILE, open_store
 from treevote.coordinator.store import store as store_module
 from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, RunError
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
-from treevote.wire.messages import PruneRuns
+from treevote.wire.messages import Forget, PruneRuns, Teach
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +136,37 @@ def test_sigkill_among_writes_loses_no_finished_run(path, outcome):
     with closing(Store(path)) as store:
         for number in reported:
             np.testing.assert_array_equal(store.outcome(number).labels, outcome.labels)
+
+
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_a_store_that_is_gone_from_a_used_folder_is_refused(tmp_path, path, is_missing):
+    (tmp_path / CONTACT_FILE).touch()
+    if not is_missing:
+        path.touch()
+    for is_writer in (False, True):
+        with pytest.raises(InputError, match="empty or missing.*backup"):
+            open_store(tmp_path, is_writer=is_writer)
+
+
+@pytest.mark.parametrize("was_running", [False, True])
+def test_a_backup_on_a_read_only_mount_is_read(small_disk, tmp_path_factory, outcome, was_running):
+    source = tmp_path_factory.mktemp("source") / "coordinator.sqlite"
+    with closing(Store(source)) as store:
+        store.finish_run(store.begin_run("vote"), outcome)
+        if not was_running:
+            store.close()
+        for each in [source, *source.parent.glob("*-wal")]:
+            shutil.copy(each, small_disk)
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    assert load_run(small_disk).summary() == outcome.summary()
+
+
+async def test_while_a_coordinator_runs_only_it_writes_the_store(tmp_path, monkeypatch):
+    async with real_fleet(tmp_path) as fleet:
+        monkeypatch.setattr(client, "open_store", None)
+        monkeypatch.setattr(client, "run_interruptibly", asyncio.run)
+        await asyncio.to_thread(edit_store, fleet.state, Teach("x", 0, 1))
+        assert await asyncio.to_thread(edit_store, fleet.state, PruneRuns(0)) == 0
+        assert len(await fleet.coordinator.service.examples()) == 1
+    monkeypatch.undo()
+    assert edit_store(fleet.state, Forget("x", None, None)) == 1
