@@ -144,7 +144,7 @@ def test_a_store_that_is_gone_from_a_used_folder_is_refused(tmp_path, path, is_m
     if not is_missing:
         path.touch()
     for is_writer in (False, True):
-        with pytest.raises(InputError, match="empty or missing.*backup"):
+        with pytest.raises(InputError, match=r"empty or missing.*backup"):
             open_store(tmp_path, is_writer=is_writer)
 
 
