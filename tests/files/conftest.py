@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
 from treevote.files.inputs.ensemble import read_ensemble
+from treevote.files.truth import read_truth
 
 
 @pytest.fixture
@@ -24,7 +27,14 @@ def load(save):
 
     def load(*files, **reading):
         paths = [save(file, f"n{n}.csv") if isinstance(file, str | bytes) else file for n, file in enumerate(files)]
-        return read_ensemble(paths, ReadOptions(**reading))
+        inputs = read_ensemble(paths, options := ReadOptions(**reading))
+        ensemble, truth = inputs.ensemble, inputs.truth
+        if options.truth and truth is None:
+            option = "consensus" if options.is_consensus else "truth"
+            truth = read_truth(
+                options.truth, ensemble.ids, ensemble.n_objects, inputs=paths, reading=options, option=option
+            )
+        return replace(inputs, truth=truth, notes=list(map(str, inputs.notes)))
 
     return load
 

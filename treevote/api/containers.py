@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,18 +14,18 @@ from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import to_clustering
 from treevote.ensemble.respelling import check_spelling
-from treevote.errors import InputError
+from treevote.errors import InputError, Message
 from treevote.files.cells import column_names
-from treevote.files.cells.table import Column, Table
-from treevote.files.cells.typed import IN_MEMORY, column_of, factorize, is_arrow, is_frame, text_of
-from treevote.files.inputs import long_table
-from treevote.files.inputs.ensemble import read_numbering
+from treevote.files.cells.cells import is_arrow, is_frame, outline, text_of
+from treevote.files.cells.options import ReadOptions
 from treevote.limits import check_size
 from treevote.protocol.job import Numbering
 
-# A table with more columns than this is looked at as a long one only if a column is named like the nodes.
-_FEW_COLUMNS = 5
+if TYPE_CHECKING:
+    from treevote.files.cells.table import Column, Table
+    from treevote.files.inputs.long_table import LongColumns
 
+_Notes = list[Message | str]
 _Items = list[tuple[Hashable, Any]]
 
 
@@ -37,7 +37,7 @@ class Given:
     clusterings: list[Clustering]
     ids: Any
     order: Array | None
-    notes: Sequence[str] = ()
+    notes: Sequence[Message | str] = ()
 
     @property
     def n_objects(self) -> int:
@@ -57,6 +57,8 @@ class Given:
         """From a file that `--out` wrote, a table like it, or cluster numbers in a vector, a Series or a mapping."""
         names: dict[int, str] = {}
         if isinstance(earlier, str | os.PathLike):
+            from treevote.files.inputs.ensemble import read_numbering
+
             read = read_numbering(Path(earlier))
             ids, numbers, names = read.ids and read.ids.texts(), read.clusters.tolist(), read.names
         elif is_frame(earlier):
@@ -88,12 +90,21 @@ class Given:
         return Numbering(None, clusters, names=dict(names), first_free=first_free)
 
 
-def read_clusterings(clusterings: Any, missing: Any, long: Sequence[Hashable] | bool | None = None) -> Given:
-    ids, notes = None, list[str]()
+def read_clusterings(
+    clusterings: Any,
+    missing: Any,
+    long: Sequence[Hashable] | bool | None = None,
+    columns: Sequence[Hashable] | str | None = None,
+    id_column: Hashable | None = None,
+) -> Given:
+    """`long`, `columns` and `id_column` are the options of those names, for a table."""
+    ids, notes = None, _Notes()
+    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(map(text_of, columns))
+    reading = ReadOptions(columns=wanted, id_column=None if id_column is None else text_of(id_column))
     if is_frame(clusterings):
-        items, ids, notes = _of_frame(clusterings, long)
-    elif long:
-        raise InputError("long names three columns of a table. Give a DataFrame, or a polars or Arrow table.")
+        items, ids, notes = _of_frame(clusterings, reading, long)
+    elif long or reading != ReadOptions():
+        raise InputError("long, columns and id_column are about a table. Give a DataFrame, or a polars or Arrow table.")
     elif isinstance(clusterings, Mapping):
         items = list(clusterings.items())
     elif isinstance(clusterings, str | bytes) or not hasattr(clusterings, "__iter__"):
@@ -107,7 +118,8 @@ def read_clusterings(clusterings: Any, missing: Any, long: Sequence[Hashable] | 
     if not items:
         raise InputError("There are no clusterings to combine.")
     if ids is None:
-        items, ids, notes = _joined(items)
+        items, ids, more = _joined(items)
+        notes += more
     order = None if ids is None else _id_order(ids)
     first = _clustering(items[0][1], f"Clustering {items[0][0]!r}", missing, None, order)
     if first.n_objects == 0:
@@ -118,7 +130,7 @@ def read_clusterings(clusterings: Any, missing: Any, long: Sequence[Hashable] | 
 
 
 def sorted_ids(ids: Any) -> tuple[Ids, Array] | None:
-    """As a file would hold them, unless they are not distinct as text."""
+    """The ids as a file would hold them, and their order. None if they are not distinct as text."""
     texts = list(map(text_of, ids))
     return None if len(set(texts)) < len(texts) or "" in texts else Ids.sort(texts)
 
@@ -131,61 +143,52 @@ def _columns(frame: Any) -> _Items:
     return list(zip(frame.column_names, frame.columns, strict=True))
 
 
-def _of_frame(frame: Any, long: Sequence[Hashable] | bool | None) -> tuple[_Items, Any, list[str]]:
-    """The clusterings, and the ids if a column holds them. Every other column of a wide table is a clustering."""
-    items = _columns(frame)
-    index = getattr(frame, "index", None)
+def _of_frame(frame: Any, reading: ReadOptions, long: Sequence[Hashable] | bool | None) -> tuple[_Items, Any, _Notes]:
+    """The columns that would vote if the frame were a file, and the ids if a column holds them."""
+    from treevote.files.cells.table import Table, distinct_names
+    from treevote.files.cells.typed import IN_MEMORY, column_of
+    from treevote.files.inputs.label_file import role_notes, roles_in
+    from treevote.files.inputs.long_table import LongColumns
+
+    items, index = _columns(frame), getattr(frame, "index", None)
     if index is not None and index.nlevels == 2 and (long or any(column_names.says_node(str(n)) for n in index.names)):
-        return _of_frame(frame.reset_index(), long)
-    if not len(frame):
-        return items, None, []
-    names = [text_of(key) for key, _ in items]
-    if long or (
-        long is None and len(items) > 2 and (len(items) <= _FEW_COLUMNS or any(map(column_names.says_node, names)))
-    ):
-        table = _table([column_of(place, items[place - 1][1], name) for place, name in enumerate(names, 1)])
-        if found := _long_columns(table, long):
-            return _of_long(table, found, items)
-    # pandas has a place for ids, and one that only counts the rows leaves room for a column of them.
-    if len(items) == 1 or (index is not None and (index.names != [None] or index.dtype.kind not in "iu")):
-        return items, None, []
-    for place, (name, (key, values)) in enumerate(zip(names, items, strict=True)):
-        if column_names.may_say_id(name) or name.startswith("__index_level_") or place == 0:
-            column = column_of(1, values, name)
-            is_named = column_names.may_say_id(name) or not (column.is_numeric or _table([column]).is_short)
-            if is_named and len(column.texts) == len(frame):
-                return [item for item in items if item[0] != key], _values(values), []
-            if column_names.says_id(name) and (column.holds_ids or column.distinct_share >= 0.5):
-                raise InputError(f"Column {key!r} holds an id more than once. Drop the repeated rows, or the column.")
-    return items, None, []
-
-
-def _table(columns: list[Column]) -> Table:
-    return Table(IN_MEMORY, columns, np.arange(len(columns[0].codes)), has_header=True)
-
-
-def _long_columns(table: Table, long: Sequence[Hashable] | bool | None) -> long_table.LongColumns | None:
+        return _of_frame(frame.reset_index(), reading, long)
+    names = distinct_names("" if str(key).startswith("__index_level_") else text_of(key).strip() for key, _ in items)
     if long:
-        found = None if long is True else long_table.named_columns(table, list(map(text_of, long)))
-        if found is None:
-            raise InputError("long must name three columns of the table: those of the object, the node and the label.")
-        return found
-    try:
-        return long_table.long_columns(table)
-    except InputError:
+        reading = replace(reading, long=str(long) if isinstance(long, str | bool) else ",".join(map(text_of, long)))
+    elif not len(frame) or (reading == ReadOptions() and len({outline(text_of(key)) for key, _ in items}) == 1):
+        # Columns of one series, such as 0, 1 and 2, all vote, so their labels need not be turned into text.
+        return items, None, []
+    # pandas has a place for ids, and one that only counts the rows leaves room for a column of them.
+    if index is not None and (index.names != [None] or index.dtype.kind not in "iu") and reading.id_column is None:
+        reading = replace(reading, id_column="none")
+    columns = [column_of(place, values, names[place - 1]) for place, (_, values) in enumerate(items, 1)]
+    table = Table(IN_MEMORY, columns, np.arange(len(frame)), has_header=True)
+    if unfound := [name for name, found in table.find_all(reading.columns or ()).items() if not found]:
+        raise table.error("it has no column {name}, only {columns}.", name=unfound[0], columns=columns)
+    found = roles_in(table, reading, may_be_long=long is None)
+    if isinstance(found, LongColumns):
+        return _of_long(table, found, items)
+    ids, roles = found
+    if ids is not None and len(ids.texts) < len(frame):
+        if long is False and reading.id_column is None:
+            return _of_frame(frame, replace(reading, id_column="none"), long)
         raise InputError(
-            "The table may have a row for each object and node. If so, name its columns, as in "
-            'long=("item", "worker", "label"). If each column is a clustering, pass long=False.'
-        ) from None
+            "Column {ids} holds an id more than once. Drop the repeated rows, or the column.", ids=ids.title
+        )
+    voters = [items[column.place - 1] for column in roles.labels]
+    return voters, ids and _values(items[ids.place - 1][1]), list(role_notes(table, roles, reading))
 
 
-def _of_long(table: Table, long: long_table.LongColumns, items: _Items) -> tuple[_Items, Any, list[str]]:
+def _of_long(table: "Table", long: "LongColumns", items: _Items) -> tuple[_Items, Any, _Notes]:
     """The table is turned by its text, and ids, keys and labels then become the user's own values again."""
+    from treevote.files.inputs.long_table import widened
+
     objects, nodes, labels = (
         dict(zip(column.texts, _first_values(column, items[column.place - 1][1]), strict=True))
         for column in (long.objects, long.nodes, long.labels)
     )
-    wide = long_table.widened(table, long)
+    wide = widened(table, long)
     ids, *columns = wide.columns
     vectors = [
         (nodes[c.name], np.array([labels[text] if text else None for text in c.texts], object)[c.codes])
@@ -194,12 +197,12 @@ def _of_long(table: Table, long: long_table.LongColumns, items: _Items) -> tuple
     return vectors, [objects[ids.texts[code]] for code in ids.codes.tolist()], list(wide.notes)
 
 
-def _first_values(column: Column, values: Any) -> list[Any]:
+def _first_values(column: "Column", values: Any) -> list[Any]:
     every = _values(values)
     return [every[row] for row in np.unique(column.codes, return_index=True)[1].tolist()]
 
 
-def _joined(items: _Items) -> tuple[_Items, Any, list[str]]:
+def _joined(items: _Items) -> tuple[_Items, Any, _Notes]:
     """Series and mappings as vectors over the union of their ids."""
     vectors = [vector for _, vector in items]
     indexes = [vector.index for vector in vectors if hasattr(vector, "reindex")]
@@ -219,7 +222,7 @@ def _joined(items: _Items) -> tuple[_Items, Any, list[str]]:
         return items, ids, []
     if (union := sorted_ids(ids)) is None and len({type(each) for each in ids}) > 1:
         raise InputError("Some ids are numbers in one clustering and text in another. Give them one type.")
-    return items, ids, check_spelling(union[0], n_most) if union else []
+    return items, ids, [*check_spelling(union[0], n_most)] if union else []
 
 
 def _has_ids(vector: Any) -> bool:
@@ -253,9 +256,19 @@ def _values(vector: Any) -> list[Any]:
     if isinstance(vector, Mapping):
         return list(vector.values())
     if is_arrow(vector):
-        codes, distinct = factorize(vector)
-        return list(map([*distinct, None].__getitem__, codes.tolist()))
+        codes, distinct = _factorized(vector)
+        return list(map(distinct.__getitem__, codes.tolist()))
     return vector.tolist() if hasattr(vector, "tolist") else list(vector)
+
+
+def _factorized(vector: Any) -> tuple[Array, list[Any]]:
+    """A column of Arrow or polars as codes and values. An unused value is None, so it has no say in what is missing."""
+    from treevote.files.cells.typed import factorize
+
+    codes, distinct = factorize(vector)
+    used = np.zeros(len(distinct) + 1, bool)
+    used[codes] = True
+    return codes, [value if use else None for value, use in zip([*distinct, None], used.tolist(), strict=True)]
 
 
 def _number(value: Any) -> int:
@@ -271,11 +284,7 @@ def _clustering(vector: Any, what: str, missing: Any, n_objects: int | None, ord
         missing = [missing]
     try:
         if is_arrow(vector):
-            codes, distinct = factorize(vector)
-            # Only the labels in use may bear on which of them mean "missing".
-            used = np.zeros(len(distinct) + 1, bool)
-            used[codes] = True
-            labels = [label if use else None for label, use in zip([*distinct, None], used.tolist(), strict=True)]
+            codes, labels = _factorized(vector)
             clustering = canonical(to_clustering(labels, missing).labels[codes])
         else:
             clustering = to_clustering(vector, missing)

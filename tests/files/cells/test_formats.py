@@ -19,8 +19,8 @@ import pytest
 
 from treevote.errors import InputError
 from treevote.files.cells import splitting
-from treevote.files.cells.formats import read_table
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.reader import read_table
 
 CLEAN = "id,cluster\ncafé,1\nb,1\n007,2\n7,3\nNA,2\n"
 GROUPS = [["007 NA", "7", "b café"]]
@@ -166,7 +166,7 @@ def test_an_array_has_a_row_per_clustering(save, groups):
         (
             "a.csv",
             b"id,cluster\n" + b"".join(b"o%d,1\n" % n for n in range(300)) + b"a,b,1\n",
-            "line 302: it has 3 cells",
+            "line 302: a cell stands past",
         ),
         ("a.csv", b'id,cluster\na,1\n"b,2\nc,1\n', "line 3: a double quote is opened and never closed"),
         ("a.csv", b'id,cluster\na,1\nb,"2\nc,1\n', "line 3: a double quote is opened and never closed"),
@@ -208,7 +208,7 @@ def test_a_file_read_in_pieces_gives_what_it_gives_whole(remark, groups, refusal
     monkeypatch.setattr(splitting, "_BLOCK_BYTES_PER_COLUMN", 100)
     assert groups(text) == expected
     assert f"line {text.count(chr(10)) + 1}: " in refusal(text + "o500,#REF!\n")
-    assert f"line {text.count(chr(10)) + 1}: it has 4 cells" in refusal(text + "o500,1,a,b\n")
+    assert f"line {text.count(chr(10)) + 1}: a cell stands past" in refusal(text + "o500,1,a,b\n")
 
 
 def test_text_over_several_lines_is_one_cell_whatever_commas_it_holds(groups):

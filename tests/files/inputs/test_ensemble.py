@@ -9,7 +9,8 @@ from treevote import limits
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.inputs.ensemble import read_holding, read_labels_for, read_numbering
+from treevote.files.inputs.ensemble import read_holding, read_numbering
+from treevote.files.truth import read_truth
 from treevote.simulation.synthetic import benchmark_ensemble
 
 ABC = "id,cluster\na,1\nb,1\nc,2\n"
@@ -60,8 +61,8 @@ def test_objects_keep_the_first_files_order_with_the_others_after(load):
         ),
         (["a,1\nb,1\na,2\nc,2\n"], 'object "a" appears again'),
         (["id,cluster\na,1\n,1\nc,2\n"], "line 3: it has no id"),
-        ([ABC, "cluster\n1\n1\n2\n"], "n1.csv has none"),
-        (["1\n1\n2\n", "1\n1\n2\n2\n1\n", "1\n2\n2\n"], "n1.csv has 5 labels"),
+        ([ABC, "cluster\n1\n1\n2\n"], "n1.csv: it has no ids"),
+        (["1\n1\n2\n", "1\n1\n2\n2\n1\n", "1\n2\n2\n"], "n1.csv: it has 5 labels"),
         (
             [rows(f"x-{n}" for n in range(99)), *[rows(f"x_{n}" for n in range(99))] * 2],
             'n1.csv: its ids, such as "x_0"',
@@ -90,7 +91,7 @@ def test_an_object_with_two_labels_has_none_in_that_file(load, groups):
     assert (
         load(text)
         .notes[0]
-        .endswith('"b" appears again on line 10 with another label, so this file has no label for it.')
+        .endswith('"b" appears again on line 10 with another label, so this file has no label for it (1 in all).')
     )
 
 
@@ -159,13 +160,13 @@ def test_the_truth_is_the_classes_and_a_consensus_the_clusters_of_the_same_file(
 
 
 def test_objects_without_ids_are_numbered_from_0(save):
-    assert read_labels_for(save("id,cluster\n2,a\n0,b\n1,b\n"), None, 3).labels.tolist() == [1, 1, 2]
-    assert read_labels_for(save("5\n5\n6\n"), Ids.sort(["0", "1", "2"])[0], 3).labels.tolist() == [1, 1, 2]
+    assert read_truth(save("id,cluster\n2,a\n0,b\n1,b\n"), None, 3).labels.tolist() == [1, 1, 2]
+    assert read_truth(save("5\n5\n6\n"), Ids.sort(["0", "1", "2"])[0], 3).labels.tolist() == [1, 1, 2]
 
 
 def test_a_truth_without_ids_follows_the_rows_of_a_single_table(save):
     ids, order = Ids.sort(["b", "c", "a"])
-    truth = read_labels_for(save("class\nx\nx\ny\n"), ids, 3, np.argsort(order))
+    truth = read_truth(save("class\nx\nx\ny\n"), ids, 3, order=np.argsort(order))
     assert (truth.labels.tolist(), truth.names) == ([1, 2, 2], ["y", "x"])
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from typing import Any
 
 MISSING_MARKS = frozenset({"", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>"})
 SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!"})
@@ -14,13 +15,34 @@ _FORMULA = re.compile(r"'*[-=+@\t\r]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
+def is_frame(value: Any) -> bool:
+    """Whether it is a table of pandas, polars or Arrow."""
+    return hasattr(value, "columns") and not hasattr(value, "collect")
+
+
+def is_arrow(values: Any) -> bool:
+    """Whether it is a column of Arrow or polars."""
+    return hasattr(values, "to_pylist") or hasattr(values, "to_arrow")
+
+
+def text_of(value: Any) -> str:
+    """A typed value as the text that a CSV file would hold."""
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
 def plain(text: str) -> str:
-    """Without the typographic forms of letters, digits, spaces and signs."""
+    """The text without the typographic forms of letters, digits, spaces and signs."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
 
 
 def is_number(text: str) -> bool:
-    """In any of the ways that locales write one."""
+    """Whether it is a number, in any of the ways that locales write one."""
     return text.isdecimal() or _NUMBER.fullmatch(plain(text)) is not None
 
 

@@ -4,19 +4,21 @@ import re
 from functools import lru_cache
 
 _ID = {"id", "ids", "idx", "index", "barcode", "barcodes", "uuid", "uid", "cellid", "rowname", "rownames", "unnamed"}
+_INDEX = {"idx", "index"}
 _ROW_NUMBER = {"idx", "index", "no", "nr", "row", "row id", "row number", "rowid", "unnamed"}
 _THING = {
     *("accession", "cell", "cells", "code", "date", "datetime", "doc", "document", "file", "filename", "gene", "genes"),
     *("image", "item", "key", "name", "names", "no", "node", "nr", "obj", "object", "objects", "obs", "observation"),
     *("patient", "point", "record", "row", "sample", "samples", "segment", "subject", "time", "timestamp"),
 }
+_TIME = {"date", "datetime", "epoch", "millis", "time", "timestamp", "ts", "year", "zeit"}
 _GENERIC_LABEL = {"cluster", "clusters", "label", "labels", "group", "groups", "consensus"}
 _CLUSTERING = re.compile(
-    r"clust|label|kmeans|k means|medoid|dbscan|leiden|louvain|partition|communit"
+    r"clust|label|kmeans|k means|medoid|dbscan|leiden|louvain|partition|communit|modularity"
     r"|\b(consensus|gmm|ward|spectral|agglomerative|hierarchical|birch|optics|pam|res|k)\b"
 )
 # These name a clustering in one table, and in the next a fact such as `age_group` or `sample_type`.
-_CATEGORY = re.compile(r"cell ?type|annotation|assignment|\b(groups?|module|topic|type|subtype)\b")
+_CATEGORY = re.compile(r"cell ?type|annotation|assignment|\b(groups?|module|topic|type|subtype)\b| class$")
 _VOTER = {
     *("algorithm", "annotator", "clusterer", "coder", "judge", "labeler", "labeller", "method", "model", "rater"),
     *("reviewer", "run", "voter", "worker", "workerid"),
@@ -34,20 +36,23 @@ _ASIDE = {
 _MEASUREMENT = {
     *("age", "amount", "count", "counts", "depth", "duration", "height", "humidity", "income", "length", "population"),
     *("pressure", "price", "quantity", "size", "speed", "temp", "temperature", "total", "weight", "width", "year"),
+    *("degree", "indegree", "outdegree", "eccentricity", "triangles"),
 }
 
 
 @lru_cache(4_096)
 def words(name: str) -> list[str]:
-    """`CellID_2` gives cell and id."""
+    """The name's words in lower case: `CellID_2` gives cell and id."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def says_id(name: str) -> bool:
-    """A name that only an id column would have. `cluster_id` is not one, nor is `id_2`, which may be a node."""
+    """Whether a name marks its column as ids. `cluster_id`, `heat_index` and `id_2`, which may be a node, do not."""
     said = words(name)
+    ends = _ID & {*said[:1], *said[-1:]}
+    is_index = bool(ends) and set(said) <= {*_ID, *_THING, *_TASK, "frame"}
     numbered = name[-1:].isdigit() and said != ["unnamed"]
-    return bool(_ID & {*said[:1], *said[-1:]}) and not numbered and not says_labels(name) and said[0] != "class"
+    return (is_index or bool(ends - _INDEX)) and not numbered and not says_labels(name) and said[0] != "class"
 
 
 def may_say_id(name: str) -> bool:
@@ -56,6 +61,11 @@ def may_say_id(name: str) -> bool:
 
 def says_row_number(name: str) -> bool:
     return " ".join(words(name)) in _ROW_NUMBER and (not name[-1].isdigit() or name.startswith("Unnamed"))
+
+
+def says_time(name: str) -> bool:
+    """Whether the name plainly speaks of time, which marks its row as a log's header."""
+    return not _TIME.isdisjoint(words(name))
 
 
 def says_object(name: str) -> bool:
@@ -79,7 +89,7 @@ def says_labels(name: str) -> bool:
 
 
 def says_the_labels(name: str) -> bool:
-    """A name such as `cluster`, which suggests that the table has no other clustering."""
+    """Whether it is a name such as `cluster`, which suggests that the table has no other clustering."""
     said = set(words(name)) - {"id"}
     return len(said) == 1 and said <= _GENERIC_LABEL and not name[-1].isdigit()
 
@@ -89,7 +99,7 @@ def says_reference(name: str) -> bool:
 
 
 def says_aside(name: str) -> bool:
-    """A column that comments on a label, such as `confidence` or `remarks`."""
+    """Whether it names a column that comments on a label, such as `confidence` or `remarks`."""
     return bool(_ASIDE & set(words(name)[-1:]))
 
 

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from treevote.errors import InputError
-from treevote.phrases import quoted
+from treevote.errors import InputError, Option, Public
+from treevote.files.cells.messages import line_number, refusal
+from treevote.phrases import printable
 
 _NAMES = {"utf-8": "UTF-8", "windows-1252": "Windows-1252"}
 
@@ -15,9 +16,10 @@ def as_utf8(path: Path, data: bytes, encoding: str | None = None) -> tuple[bytes
     elif not data.isascii():
         data, encoding = _as_found(path, data)
     if b"\0" in data:
-        raise InputError(
-            f"{path}: it holds NUL bytes, so it is damaged or not text in UTF-8. "
-            "If it is UTF-16 without a byte-order mark, pass --encoding utf-16-le."
+        raise refusal(
+            path,
+            "it holds NUL bytes, so it is damaged or not text in UTF-8. "
+            "If it is UTF-16 without a byte-order mark, pass {--encoding utf-16-le}.",
         )
     if b"\r" in data:
         # Python's csv module doubles the CR on Windows, unless the file is opened with care.
@@ -29,10 +31,14 @@ def _as_told(path: Path, data: bytes, encoding: str) -> bytes:
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode()
     except LookupError:
-        raise InputError(f"--encoding {quoted(encoding)} is unknown. Try utf-8, cp1250, shift-jis or gbk.") from None
+        raise InputError(
+            "{option} is unknown. Try utf-8, cp1250, shift-jis or gbk.", option=Option("encoding", printable(encoding))
+        ) from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"{path}, line {line}: it is not text in {encoding}. Check --encoding.") from None
+        raise InputError(
+            "{path}, {line}: it is not text in {name}.", path=path, line=line_number(line), name=Public(encoding)
+        ) from None
 
 
 def _as_found(path: Path, data: bytes) -> tuple[bytes, str]:
@@ -42,8 +48,9 @@ def _as_found(path: Path, data: bytes) -> tuple[bytes, str]:
     found, marked = decoded.original_encoding or "", decoded.detector.sniffed_encoding
     # Once those fail, it asks chardet or charset-normalizer if it finds one, and they misjudge short files.
     if decoded.contains_replacement_characters or found not in ([marked] if marked else _NAMES):
-        raise InputError(
-            f"{path}: it is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
-            "Name its encoding, as in --encoding shift-jis, or save it as CSV in UTF-8."
+        raise refusal(
+            path,
+            "it is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
+            "Name its encoding, as in {--encoding shift-jis}, or save it as CSV in UTF-8.",
         )
     return (decoded.unicode_markup or "").encode(), _NAMES.get(found, found.upper())

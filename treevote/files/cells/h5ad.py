@@ -5,9 +5,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from treevote.errors import InputError
+from treevote.files.cells.cells import text_of
+from treevote.files.cells.messages import refusal
 from treevote.files.cells.table import Column, Table
-from treevote.files.cells.typed import coded_column, factorize, text_of
+from treevote.files.cells.typed import coded_column, factorize
 from treevote.limits import check_size
 
 
@@ -15,7 +16,7 @@ def read_obs(path: Path, source: Path | BinaryIO) -> Table:
     try:
         import h5py
     except ImportError:
-        raise InputError(f"{path}: reading .h5ad needs h5py. Install it with: pip install 'treevote[h5ad]'") from None
+        raise refusal(path, "reading .h5ad needs h5py. Install it with: pip install 'treevote[h5ad]'") from None
     try:
         with h5py.File(source, "r") as file:
             obs = file["obs"]
@@ -23,13 +24,13 @@ def read_obs(path: Path, source: Path | BinaryIO) -> Table:
             names = [index, *(name for name in map(text_of, obs.attrs["column-order"]) if name != index)]
             columns = [_column(file, place, obs[name], name) for place, name in enumerate(names, 1)]
     except OSError as error:
-        raise InputError(f"{path}: it is not a whole .h5ad file ({error}).") from None
+        raise refusal(path, "it is not a whole .h5ad file ({error}).", error=error) from None
     except KeyError:
-        raise InputError(
-            f"{path}: it has no table obs as anndata 0.7 and later write it. Save it again with a newer anndata."
+        raise refusal(
+            path, "it has no table obs as anndata 0.7 and later write it. Save it again with a newer one."
         ) from None
     if len({len(column.codes) for column in columns}) > 1 or not len(columns[0].codes):
-        raise InputError(f"{path}: its table obs is empty, or its columns differ in length.")
+        raise refusal(path, "its table obs is empty, or its columns differ in length.")
     return Table(path, columns, np.arange(1, len(columns[0].codes) + 1), has_header=True)
 
 
@@ -46,7 +47,7 @@ def _column(file: Any, place: int, stored: Any, name: str) -> Column:
 
 
 def _values(stored: Any) -> Any:
-    """Those of an array, or of a group that holds them beside a mask."""
+    """The values of an array, or of a group that holds them beside a mask."""
     dataset = stored["values"] if hasattr(stored, "keys") else stored
     check_size(len(dataset), 1)
     return dataset[()]

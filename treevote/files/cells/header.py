@@ -1,18 +1,38 @@
-"""Which of a grid's first rows names the columns, judged by how each row differs from those below it."""
+"""Which of a file's first rows names the columns, judged by how each row differs from those below it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice, zip_longest
+from pathlib import Path
 
 import numpy as np
 
+from treevote.errors import Message
 from treevote.files.cells import column_names
+from treevote.files.cells.blocks import longest_block
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
+from treevote.files.cells.messages import line_number
 from treevote.files.cells.table import FEW_ROWS, Column, Table
+from treevote.files.cells.typed import column_of
 from treevote.phrases import quoted
 
 _MOST_ROWS_ABOVE = 25
 _ROWS_COMPARED = 100
+_COLUMNS_COMPARED = 64
+
+
+@dataclass(frozen=True)
+class Header:
+    """The data start on row `start`. Without a header there are no `names`, and `row` means nothing."""
+
+    names: tuple[str, ...]
+    row: int
+    start: int
+    is_timed: bool
+    may_recur: bool  # a later row with these names could not be data
+    notes: list[Message]
 
 
 class _Is(Enum):
@@ -60,12 +80,12 @@ class _Cell:
 
     @property
     def is_odd(self) -> bool:
-        """Text above numbers, or a number above text."""
+        """Whether it is text above numbers, or a number above text."""
         return bool(self.below) and is_number(self.text) != self.over_numbers
 
     @property
     def is_stranger(self) -> bool:
-        """Unlike every id below it: a word above ids that all hold digits, or a number above text."""
+        """Whether it is unlike every id below it: a word above ids that all hold digits, or a number above text."""
         if is_number(self.text):
             return not any(map(is_number, self.below))
         return all(map(is_number, self.below)) or (
@@ -84,12 +104,57 @@ class _Cell:
         return bool(more) and 2 * sum(column_names.words(text)[:1] == [first] for text in self.below) > len(self.below)
 
 
-def find_header(grid: Table, header: bool | None) -> tuple[int | None, int]:
-    """The row of column names, if any, and the first row of data. `header` is what the user said."""
-    rows = [[_Cell(column, row) for column in grid.columns] for row in range(min(grid.n_rows, _MOST_ROWS_ABOVE))]
+def find_header(
+    path: Path, rows: Sequence[list[str]], lines: Sequence[int], told: bool | None, separator: str
+) -> Header:
+    """From a file's first rows, which stand on these lines. `told` is whether the user said that there is a header."""
+    filled = filter(any, zip_longest(*rows, fillvalue=""))
+    columns = [column_of(place, cells) for place, cells in enumerate(islice(filled, _COLUMNS_COMPARED), 1)]
+    if not columns:
+        return Header((), 0, len(rows), False, False, [])
+    grid = Table(path, columns, np.array(lines), separator)
+    block = longest_block(grid, lambda row: any(c.in_series and c.over_ids for c in _cells(grid, row)[:3]))
+    if block and block.is_dated and (block.header is not None or not told):
+        found, start = None if told is False else block.header, block.start
+    else:
+        kept = np.delete(np.arange(len(rows)), _repeated_headers(grid) if told is not False and not block else [])
+        is_found = block and block.header is not None and told is not False
+        found, start = _by_contrast(grid.at(kept), told, (block.header, block.start) if block and is_found else None)
+        found, start = found and int(kept[found]), int(np.append(kept, len(rows))[start])
+    if start < len(rows) and any(n != found and sum(map(bool, rows[n])) > (found is not None) for n in range(start)):
+        where = line_number(lines[start], bool(separator))
+        grid = grid.noting("its data start on {where}, and what stands above is left out.", where=where)
+    if found is None:
+        return Header((), 0, start, bool(block and block.is_dated), False, list(grid.notes))
+    names = (rows[found][0].lstrip("# ") or rows[found][0], *rows[found][1:])
+    is_timed = bool(block and (block.is_dated or any(map(column_names.says_time, names[:_COLUMNS_COMPARED]))))
+    cells = [cell for cell in _cells(grid, found) if cell.text and not is_number(cell.text)]
+    may_recur = any(cell.over_ids or cell.over_numbers or column_names.is_familiar(cell.text) for cell in cells)
+    return Header(names, found, start, is_timed, is_timed or may_recur, list(grid.notes))
+
+
+def _cells(grid: Table, row: int) -> list[_Cell]:
+    return [_Cell(column, row) for column in grid.columns]
+
+
+def _repeated_headers(grid: Table) -> list[int]:
+    """Files joined end to end repeat their header, which would make its unfamiliar names look like data."""
+    words = [cell.column for cell in _cells(grid, 0) if cell.text not in MISSING_MARKS and not is_number(cell.text)]
+    copies = grid.rows_like(grid.row(0)).tolist()
+    if len(copies) < 2 or not any(c.is_numeric and c.counts[c.codes[0]] == len(copies) for c in words):
+        return []
+    # Without ids, a row of words such as "noise" may well stand twice among numbers.
+    if any(c.holds_ids or (not c.is_numeric and c.is_listed_again and c.counts.max() == len(copies)) for c in words):
+        return copies[1:]
+    return []
+
+
+def _by_contrast(grid: Table, header: bool | None, known: tuple[int | None, int] | None) -> tuple[int | None, int]:
+    """The row of column names, if any, and the first row of data. `known` is what the longest block says of those."""
+    rows = [_cells(grid, row) for row in range(min(grid.n_rows, _MOST_ROWS_ABOVE + (known[1] if known else 0)))]
     found = None if header is False else _plain_header(rows)
-    start = 0 if found is None else found + 1
-    settled = found is not None or header is False
+    found, start = known or (found, 0 if found is None else found + 1)
+    settled = header is False if found is None else not known or _settles(rows[found])
     for row in range(start, len(rows)):
         filled = [cell for cell in rows[row] if cell.text]
         if not filled:
@@ -106,15 +171,25 @@ def find_header(grid: Table, header: bool | None) -> tuple[int | None, int]:
             verdict = _judge(grid, rows[row])
             if found is None and verdict is _Is.UNCLEAR and not header:
                 shown = quoted(", ".join(cell.text for cell in filled))
-                raise grid.error(f"{shown} could be data or the columns' names. Pass --header or --no-header.", row)
+                raise grid.error(
+                    "{cells} could be data or the columns' names. "
+                    "Give the columns plain names, or pass {--header} or {--no-header}.",
+                    row,
+                    cells=shown,
+                )
             if found is None and verdict is _Is.DATA and not header:
                 break
             if found is not None and not _supersedes(rows[row], verdict, rows[found]):
                 break
-            found, start = row, row + 1
-            over_index = len(filled) == len(rows[row]) - 1 > 1 and not rows[row][0].text
-            settled = over_index or (any(cell.is_familiar for cell in filled) and not _is_sentence(rows[row]))
+            found, start, settled = row, row + 1, _settles(rows[row])
     return found, start
+
+
+def _settles(row: list[_Cell]) -> bool:
+    """Whether this row is so plainly the header that no row below could be instead."""
+    filled = [cell for cell in row if cell.text]
+    over_index = len(filled) == len(row) - 1 > 1 and not row[0].text
+    return over_index or (any(cell.is_familiar for cell in filled) and not _is_sentence(row))
 
 
 def _plain_header(rows: list[list[_Cell]]) -> int | None:
@@ -135,12 +210,12 @@ def _is_title(row: list[_Cell]) -> bool:
 
 
 def _is_sentence(row: list[_Cell]) -> bool:
-    """A title that passed for a header, having as many cells."""
+    """Whether it is a title that passed for a header: its only cell holds several words."""
     return sum(" " in cell.text for cell in row) == sum(bool(cell.text) for cell in row) == 1
 
 
 def _is_units(row: list[_Cell]) -> bool:
-    """Or a rule under the header."""
+    """Whether the row gives the columns' units, or is a rule drawn under the header."""
     filled = [cell for cell in row if cell.text]
     if len(row) > 1 and all(set(cell.text) <= set("-=:") and not cell.recurs for cell in filled):
         return True
@@ -192,7 +267,7 @@ def _judge(grid: Table, row: list[_Cell]) -> _Is:
 
 
 def _counts_up(cells: list[_Cell]) -> bool:
-    """Like c1, c2, c3 or A, B, C, which may head labels of the same look."""
+    """Whether the cells run as c1, c2, c3 or A, B, C do, which may head labels of the same look."""
     first = cells[0].text
     series = [first[:-1] + chr(ord(first[-1]) + step) for step in range(min(len(cells), 9))]
     return first[-1] in "01aA" and [cell.text for cell in cells[:9]] == series

@@ -5,55 +5,47 @@ from dataclasses import replace
 
 import numpy as np
 
-from treevote.files.cells import column_names
-from treevote.files.cells.cells import MISSING_MARKS, is_number
+from treevote.errors import InputError
+from treevote.files.cells.dialect import HEAD_LINES
 from treevote.files.cells.header import find_header
-from treevote.files.cells.table import Table
+from treevote.files.cells.messages import line_number
+from treevote.files.cells.numbers import decimal_mark, numbers_in
+from treevote.files.cells.splitting import TOO_MANY_CELLS
+from treevote.files.cells.table import Table, distinct_names
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def trimmed(grid: Table, header: bool | None) -> Table:
+def under_header(grid: Table, told: bool | None) -> Table:
+    """A sheet's rows of data, in columns that its header names."""
+    n_rows = min(grid.n_rows, HEAD_LINES)
+    head = grid.at(np.arange(n_rows))
+    header = find_header(grid.path, list(map(head.row, range(n_rows))), head.lines.tolist(), told, "")
+    copies = grid.rows_like(grid.row(header.row)) if header.may_recur else []
+    grid = grid.without(np.r_[: header.start, copies].astype(np.int64))
+    names = distinct_names(header.names) or [""] * len(grid.columns)
+    columns = [replace(column, name=name) for column, name in zip(grid.columns, names, strict=True)]
+    return replace(grid, columns=columns, has_header=bool(header.names), notes=tuple(header.notes))
+
+
+def trimmed(table: Table) -> Table:
     """Empty rows between data rows stay: without ids, they hold the place of objects that have no label."""
-    grid = replace(grid, columns=[column for column in grid.columns if column.texts != [""]])
-    grid = grid if header is False else _without_repeated_names(grid)
-    found, start = find_header(grid, header)
-    stop, n_trailing = _end(grid, start)
-    if start >= stop:
-        raise grid.error("the table has no rows of data.")
-    table = replace(
-        grid.without(np.r_[:start, stop : grid.n_rows]), has_header=found is not None, n_trailing=n_trailing
-    )
-    if found is not None:
-        table = _named(table, grid.row(found))
-        for row in [row for row in range(found) if sum(map(bool, grid.row(row))) > 1][:1]:
-            table = table.noting(f"{grid.where(row)} stands above the header, so it is left out.")
-    elif start:
-        table = table.noting(f"its data start on {table.where(0)}, and what stands above is left out as a title.")
-    columns = [column for column in table.columns if column.name or column.texts != [""]]
-    return _without_total(_without_overflow(replace(table, columns=columns)))
+    stop, n_trailing = _end(table)
+    if table.torn:
+        line = min(table.torn)
+        raise InputError("{path}, {line}: {cause}", path=table.path, line=line_number(line), cause=table.torn[line])
+    if not stop:
+        raise table.error("the table has no rows of data.")
+    table = table.without(np.arange(stop, table.n_rows))
+    columns = [column for column in table.columns if column.name or column.cell(0) or column.texts != [""]]
+    return _without_total(_without_overflow(replace(table, columns=columns, n_trailing=n_trailing)))
 
 
-def _without_repeated_names(grid: Table) -> Table:
-    """Files joined end to end repeat their header, which would make its unfamiliar names look like data."""
-    first = grid.row(0)
-    words = [
-        c for c, cell in zip(grid.columns, first, strict=True) if cell not in MISSING_MARKS and not is_number(cell)
-    ]
-    copies = grid.rows_like(first)
-    if len(copies) < 2 or not any(c.is_numeric and c.counts[c.codes[0]] == len(copies) for c in words):
-        return grid
-    # Without ids, a row of words such as "noise" may well stand twice among numbers.
-    if any(c.holds_ids or (not c.is_numeric and c.is_listed_again and c.counts.max() == len(copies)) for c in words):
-        return grid.without(copies[1:])
-    return grid
-
-
-def _end(grid: Table, start: int) -> tuple[int, int]:
+def _end(grid: Table) -> tuple[int, int]:
     """Where the data stop, and how many empty rows follow at once."""
     empty = set(grid.empty_rows().tolist())
     stop, n_trailing = grid.n_rows, 0
-    while stop > start and (stop - 1 in empty or _is_footer(grid, stop - 1, empty)):
+    while stop and (stop - 1 in empty or _is_footer(grid, stop - 1, empty)):
         stop -= 1
         n_trailing = n_trailing + 1 if stop in empty else 0
     return stop, n_trailing
@@ -64,17 +56,8 @@ def _is_footer(grid: Table, row: int, empty: set[int]) -> bool:
     if any(others) or grid.columns[0].recurs(row):
         return False
     set_apart = row > 0 and (row - 1 in empty or grid.lines[row] - grid.lines[row - 1] > 1)
-    return first.startswith(("# ", "```", "\x1a")) or (bool(others) and set_apart and " " in first)
-
-
-def _named(table: Table, header: list[str]) -> Table:
-    if any(map(column_names.is_familiar, header)):
-        # Files joined end to end repeat their header.
-        table = table.without(table.rows_like(header))
-    columns = [replace(column, name=name) for column, name in zip(table.columns, header, strict=True)]
-    if not table.n_rows:
-        raise table.error("the table has no rows of data.")
-    return replace(table, columns=columns)
+    is_marked = first[0] in "#!*%" and first[0] != grid.columns[0].cell(0)[:1]
+    return first.startswith(("# ", "\x1a")) or (bool(others) and (is_marked or (set_apart and " " in first)))
 
 
 def _without_overflow(table: Table) -> Table:
@@ -89,22 +72,14 @@ def _without_overflow(table: Table) -> Table:
         if 2 * len(filled) > table.n_rows:
             return table
         return _without_overflow(replace(table, columns=columns))
-    raise table.error(
-        "a cell stands past the last column. Name that column, or if the separator is part of a name "
-        "or a decimal comma, put that cell in double quotes.",
-        filled[0],
-    )
+    raise table.error("{cause}", int(filled[0]), cause=TOO_MANY_CELLS)
 
 
 def _without_total(table: Table) -> Table:
-    last = table.row(table.n_rows - 1)
-    if table.n_rows < 3 or not any(map(_TOTAL.fullmatch, last)):
+    if table.n_rows < 3 or not any(map(_TOTAL.fullmatch, table.row(-1))):
         return table
     for column in table.columns:
-        try:
-            values = np.array([text.replace(",", ".") or 0 for text in column.texts], float)[column.codes]
-        except ValueError:
-            continue
+        values = numbers_in(column.cells, decimal_mark(column.sample, table.separator) or ".")[0]
         if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
-            return table.without(np.array([-1])).noting(f"the totals on {table.where(-1)} are left out.")
+            return table.without(np.array([-1])).noting("the totals on {where} are left out.", where=table.where(-1))
     return table

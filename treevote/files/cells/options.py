@@ -22,7 +22,10 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     encoding: str | None = None
+    transpose: bool = False
+    ids_leave: bool = False  # the ids are sent from a node, so their column must plainly say that it holds ids
     is_truth: bool = False  # the file is read for one clustering to compare with, so known classes will do
+    is_named_by_spec: bool = False  # its column is chosen as FILE:COLUMN, and not by `columns`
 
     @cached_property
     def marks(self) -> frozenset[int | str]:

@@ -1,122 +1,218 @@
-"""Delimited text split into cells by `pyarrow.csv`, which takes only full rows with no space before a quote."""
+"""Whole lines of delimited text as columns. A line that is damaged is left out, and the table says why.
+
+`pyarrow.csv` does the splitting. It takes only full rows with no space before a quote, so other lines are mended first.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
-from treevote.files.cells.dialect import SPACES
-from treevote.files.cells.typed import numbers_of
+from treevote.errors import Message
+from treevote.files.cells.arrow import numbers_of
+from treevote.files.cells.cells import is_number
+from treevote.files.cells.column_names import says_time
+from treevote.files.cells.dates import is_date
+from treevote.files.cells.dialect import RECORD, REMARKS, split
+from treevote.files.cells.position import SPACES, Dialect
+from treevote.files.cells.table import Column, Table, distinct_names, empty, tidied
 
-# A column's codes, and its distinct cells as the file spells them.
-Cells = tuple[Array, list[str]]
+TOO_MANY_CELLS = Message(
+    "a cell stands past the last column. Name that column, or if the separator is part of a name "
+    "or a decimal comma, put that cell in double quotes."
+)
+_TOO_FEW_CELLS = Message(
+    "it has fewer cells than other lines, and spaces do not show which one is missing. "
+    "Write NA for it, or part the cells with commas or tabs."
+)
+_UNCLOSED = Message("a double quote is opened and never closed.")
+_RUNS_ON = Message("a double quote opens a cell that runs on over other rows. Remove or close it.")
 
 _QUOTED = rb'("(?:[^"]++|"")*+")'
 _BLOCK_BYTES = 1 << 19  # Arrow passes over a block once for each column, so it should fit the processor's cache
 _BLOCK_BYTES_PER_COLUMN = 4_000  # each block costs time for every column
 _MOST_BLOCK_BYTES = (1 << 31) - 1
+_TIME_LENGTH = len("2026-03-14 08:00:00")
 
 
-def split_cells(path: Path, utf8: bytes, separator: str, width: int) -> list[Cells]:
-    """`width` columns, with a row for every line, empty or short ones too. `utf8` ends with a line feed."""
-    import pyarrow as pa
+class Use(Enum):
+    """What the lines are. In a finished table a short row is whole, and a quoted cell may hold line breaks."""
 
-    if not separator.isascii():
-        raise InputError(f"{path}: its cells are parted by {separator}. Use commas, semicolons or tabs.")
-    mark = separator.encode()
-    utf8 = _unpadded(utf8, mark)
-    if has_quotes := b'"' in utf8:
-        # Arrow closes an open quote at the end of the file without a word. It would swallow this empty row.
-        utf8 += b"\n"
+    LOG = auto()
+    TABLE = auto()
+    LABELS = auto()
+
+
+def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialect]]:
+    """Where each header among these lines starts and ends, and the dialect that holds after it."""
+    done = 0
+    while names := [name for name in dialect.header if name and not is_number(name)][:2]:
+        spelt = [re.escape(each) for name in names if (each := name.encode(dialect.encoding, "replace")) in data]
+        # With the name first, the search skips ahead quickly.
+        pattern = re.compile(b"|".join(rb"%b(?<!\w%b)(?!\w).*" % (name, name) for name in spelt) or rb"\A(?!)")
+        for found in pattern.finditer(data, done) if spelt else ():
+            start, done = data.rfind(b"\n", 0, found.start()) + 1, found.end()
+            line = data[start:done].rpartition(b"\0")[2].decode(dialect.encoding, "replace")
+            cells = tuple(split(line.lstrip("\ufeff# "), dialect.separator))
+            if cells == dialect.header:
+                yield start, done, dialect
+            elif _is_new_header(cells, dialect) and not line.startswith(REMARKS):
+                dialect = replace(dialect, names=distinct_names(cells), header=cells)
+                yield start, done, dialect
+                break
+        else:
+            return
+
+
+def _is_new_header(cells: tuple[str, ...], dialect: Dialect) -> bool:
+    shared = set(cells).intersection(dialect.header) - {""}
+    is_alike = len(shared) > 1 or (any(map(says_time, shared)) and sum(map(bool, cells)) > 1)
+    return is_alike and not any(is_number(cell) or is_date(cell) for cell in set(cells) - shared)
+
+
+def split_lines(path: Path, utf8: bytes, dialect: Dialect, line: int, use: Use, keys: Collection[str] | None) -> Table:
+    """`utf8` starts on line number `line`, and ends with a line feed. Given `keys`, only those columns are made."""
+    utf8 = _unpadded(utf8, dialect.separator.encode())
+    columns = [Column(place, None, name) for place, name in enumerate(dialect.names, 1)]
+    columns = [column for column in columns if keys is None or column.key in keys]
+    rows, torn = _as_they_are(utf8, dialect, columns, use), dict[int, Message]()
+    if rows is None:
+        utf8, lines, torn = _mended(utf8, dialect, use)
+        rows = _parsed(utf8, dialect.separator, len(dialect.names), columns, use, is_mended=True), lines
+    parsed, lines = rows
+    columns = [replace(column, stored=_stored(parsed, column, len(lines))) for column in columns]
+    torn = {line + n: cause for n, cause in torn.items()}
+    return Table(path, columns, lines + line, dialect.separator, any(dialect.names), torn=torn)
+
+
+def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use) -> tuple[Any, Array] | None:
+    """Arrow's table and the line of each row, counting from 0, if no line needs mending."""
+    first, last = utf8[: utf8.find(b"\n")].decode(), utf8[utf8.rfind(b"\n", 0, -1) + 1 : -1].decode()
+    width = len(split(first, dialect.separator)) if first else len(dialect.names)
+    has_remarks = any(utf8.startswith(mark) or (mark in utf8 and b"\n" + mark in utf8) for mark in (b"#", b"`"))
+    is_usual = width == len(dialect.names) or (width in dialect.widths and width < len(dialect.names))
+    if has_remarks or not is_usual or _is_unclosed(last, dialect.separator):
+        return None
     try:
-        table = _parse(utf8, separator, width)
+        parsed = _parsed(utf8, dialect.separator, width, columns, use)
     except pa.ArrowInvalid:
-        try:
-            table = _parse(_filled(path, utf8, separator, width), separator, width, lambda _: "error")
-        except pa.ArrowInvalid:
-            raise InputError(f"{path}: its rows cannot be told apart. Check its double quotes.") from None
-    if has_quotes and (last := table.columns[-1][-1].as_py()):
-        raise _unclosed(path, utf8.count(b"\n") - last.count("\n") + 1)
-    columns = [_cells(column) for column in table.columns]
-    return [_without_last(*each) for each in columns] if has_quotes else columns
+        return None
+    is_end = np.frombuffer(utf8, np.uint8) == ord("\n")
+    if parsed.num_rows == np.count_nonzero(is_end):
+        return parsed, np.arange(parsed.num_rows)
+    filled = np.flatnonzero(np.diff(np.flatnonzero(is_end), prepend=-1) > 1)
+    return (parsed, filled) if parsed.num_rows == len(filled) and width > 1 else None
 
 
-def _parse(utf8: bytes, separator: str, width: int, on_ragged: Callable[[Any], str] | None = None) -> Any:
-    """With `on_ragged`, on one thread and in one block, so that rows come in order and may be of any length."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    names = list(map(str, range(width)))
-    whole = on_ragged is not None
-    block_bytes = min(len(utf8) + 1, _MOST_BLOCK_BYTES) if whole else max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width)
-    return csv.read_csv(
+def _parsed(utf8: bytes, separator: str, width: int, columns: list[Column], use: Use, is_mended: bool = False) -> Any:
+    """Mended lines are parsed in one block, so that they may be of any length."""
+    wanted = [str(column.place) for column in columns if column.place <= width] or ["1"]
+    kind = pa.dictionary(pa.int32(), pa.string()) if use is Use.LABELS else pa.string()
+    block_bytes = max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width)
+    block_bytes = min(len(utf8) + 1, _MOST_BLOCK_BYTES) if is_mended or use is Use.LOG else block_bytes
+    if not utf8:
+        return pa.schema([]).empty_table()
+    return pyarrow.csv.read_csv(
         pa.BufferReader(utf8),
-        csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=not whole and len(utf8) > block_bytes),
-        csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=b'"' in utf8,
-            ignore_empty_lines=False,
-            invalid_row_handler=on_ragged,
+        pyarrow.csv.ReadOptions(
+            column_names=list(map(str, range(1, width + 1))),
+            block_size=block_bytes,
+            use_threads=len(utf8) > block_bytes,
         ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())), check_utf8=False),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in utf8, ignore_empty_lines=width > 1),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, kind), include_columns=wanted, check_utf8=False),
     )
 
 
+def _stored(parsed: Any, column: Column, n_rows: int) -> Any:
+    if not n_rows or parsed.schema.get_field_index(str(column.place)) < 0:
+        return empty(n_rows)
+    cells = parsed.column(str(column.place))
+    if not pa.types.is_dictionary(cells.type):
+        return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    chunks = cells.unify_dictionaries().chunks
+    texts = chunks[0].dictionary.to_pylist()
+    codes = [numbers_of(chunk.indices, np.int32) for chunk in chunks]
+    return tidied(np.concatenate(codes, dtype=np.min_scalar_type(len(texts)), casting="unsafe"), texts)
+
+
 def _unpadded(utf8: bytes, mark: bytes) -> bytes:
-    """Without spaces before a quoted cell, and with one space between cells where spaces part them."""
+    """The lines without spaces before a quoted cell, and with one space between cells where spaces part them."""
     if mark != SPACES.encode():
         if b'"' in utf8 and b' "' in utf8:
-            return re.sub(rb"(?<![^\n%s]) *%s" % (re.escape(mark), _QUOTED), rb"\1", utf8)
+            return re.sub(rb"(?<![^\n%s]) *+%s" % (re.escape(mark), _QUOTED), rb"\1", utf8)
         return utf8
-    if b'"' in utf8:
-        return re.sub(rb"(?m)(?<!\S)%s|^[ \t]+|[ \t]+$|[ \t]+(?= )" % _QUOTED, rb"\1", utf8.replace(b"\t", b" "))
     utf8 = utf8.replace(b"\t", b" ")
+    if b'"' in utf8:
+        return re.sub(rb"(?m)(?<!\S)%s|^ ++| ++$| +(?= )" % _QUOTED, rb"\1", utf8)
     while b"  " in utf8:
         utf8 = utf8.replace(b"  ", b" ")
     return utf8.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
 
 
-def _filled(path: Path, utf8: bytes, separator: str, width: int) -> bytes:
-    """With empty cells added to each short row."""
-    ragged: list[tuple[bytes, int]] = []
-
-    def note(row: Any) -> str:
-        ragged.append((row.text.encode(), row.actual_columns))
-        return "skip"
-
-    _parse(utf8, separator, width, note)
-    utf8, parts, done = b"\n" + utf8, [], 0
-    for text, n_cells in ragged:
-        start = utf8.find(b"\n" + text + b"\n", done)
-        if start < 0 or (b"\n" in text and not utf8[start + len(text) + 1 :].strip(b"\n") and text.count(b'"') % 2):
-            raise _unclosed(path, utf8.count(b"\n", 0, utf8.rfind(text.rstrip(b"\n"))))
-        if n_cells > width:
-            line = utf8.count(b"\n", 0, start + 1)
-            raise InputError(
-                f"{path}, line {line}: it has {n_cells} cells, and the lines above have {width}. "
-                "Put a cell that holds the separator in double quotes."
-            )
-        end = start + 1 + len(text)
-        parts += [utf8[done:end], separator.encode() * (width - n_cells)]
-        done = end
-    return b"".join([*parts, utf8[done:]])[1:]
-
-
-def _unclosed(path: Path, line: int) -> InputError:
-    return InputError(f"{path}, line {line}: a double quote is opened and never closed.")
+def _mended(utf8: bytes, dialect: Dialect, use: Use) -> tuple[bytes, Array, dict[int, Message]]:
+    """Full rows, the line of each counting from 0, and what is wrong with each line that gives none."""
+    separator, width = dialect.separator, len(dialect.names)
+    may_run_on = use is not Use.LOG and b'"' in utf8
+    records = [each[:-1].decode() for each in RECORD.findall(utf8)] if may_run_on else utf8.decode().split("\n")[:-1]
+    rows, lines, torn, n_breaks = list[str](), list[int](), dict[int, Message](), 0
+    for n, record in enumerate(records):
+        if (record.startswith(("#", "```")) and _is_remark(record, dialect)) or (width > 1 and not record.strip(" ")):
+            row: str | Message | None = None
+        elif '"' not in record and record.count(separator) == width - 1:
+            row = record
+        else:
+            row = _full_row(record, dialect, use)
+        if isinstance(row, str):
+            rows.append(row)
+            lines.append(n + n_breaks)
+        elif row is not None:
+            torn[n + n_breaks] = row
+        n_breaks += record.count("\n") if may_run_on else 0
+    # Prose seldom has exactly the separators that would make whole rows of its lines.
+    broken = [record for record in records if "\n" in record] if n_breaks else []
+    if broken and all(part.count(separator) == width - 1 for record in broken for part in record.split("\n")):
+        torn[records.index(broken[0])] = _RUNS_ON
+    return "".join(f"{row}\n" for row in rows).encode(), np.array(lines, np.int64), torn
 
 
-def _cells(column: Any) -> Cells:
-    chunks = column.unify_dictionaries().chunks
-    texts = chunks[0].dictionary.to_pylist()
-    codes = [numbers_of(chunk.indices, np.int32) for chunk in chunks]
-    return np.concatenate(codes, dtype=np.min_scalar_type(len(texts)), casting="unsafe"), texts
+def _is_remark(record: str, dialect: Dialect) -> bool:
+    """In a table, an id may start with #, so a line that has a cell for each column is a row."""
+    is_row = dialect.separator != SPACES and len(split(record, dialect.separator)) == len(dialect.names) > 1
+    return dialect.has_remarks or (record.startswith(REMARKS) and not is_row)
 
 
-def _without_last(codes: Array, texts: list[str]) -> Cells:
-    """Texts are in order of first appearance, so one that only the last row holds is the last."""
-    return codes[:-1], texts if codes[-1] in codes[:-1] else texts[:-1]
+def _full_row(record: str, dialect: Dialect, use: Use) -> str | Message:
+    """The line with a cell for each column, or why it is no row."""
+    separator, width = dialect.separator, len(dialect.names)
+    if _is_unclosed(record, separator):
+        return _UNCLOSED
+    cells = split(record, separator)
+    if any(cells[width:]):
+        return TOO_MANY_CELLS
+    if any(cells) and len(cells) < width and len(cells) not in dialect.widths and not _ends_whole(cells, dialect, use):
+        return _TOO_FEW_CELLS
+    cells = [*cells, *[""] * width][:width]
+    return separator.join(['"' + cell.replace('"', '""') + '"' for cell in cells] if '"' in record else cells)
+
+
+def _ends_whole(cells: list[str], dialect: Dialect, use: Use) -> bool:
+    """Whether a line that is shorter than the others only lacks empty cells at its end. A log's may have been cut."""
+    if use is not Use.LOG:
+        return dialect.separator != SPACES or (len(dialect.names) == 2 and not is_number(cells[0]))
+    ends_in_time = len(cells) > 1 and len(cells[-1]) >= _TIME_LENGTH and is_date(cells[-1])
+    return ends_in_time or (
+        not any(dialect.names[len(cells) :]) and any(dialect.names) and len(cells) == len(dialect.names) - 1
+    )
+
+
+def _is_unclosed(record: str, separator: str) -> bool:
+    """Whether a quote that opens a cell would swallow the next cell too."""
+    return '"' in record and split(f"{record}{separator}x", separator)[-1] != "x"

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import compress
@@ -13,49 +14,67 @@ from typing import Self
 import numpy as np
 
 from treevote.ensemble.clustering import Array, rename
-from treevote.errors import InputError
+from treevote.errors import InputError, Message, Option, Public
+from treevote.files.cells.arrow import Cells, array_of, factorized, joined, taken, texts_of
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, unguard
-from treevote.phrases import listed, quoted
+from treevote.files.cells.messages import about, line_number, listing, refusal, said
+from treevote.phrases import quoted
 
 # Enough distinct cells to tell what kind a column is.
 _SAMPLE = 300
-# Up to this many cells are quicker to look for one by one than by counting every cell.
-_FEW_CELLS = 8
 # In a table of up to this many rows, a clustering may well give most objects a cluster each.
 FEW_ROWS = 20
 # An export may have been appended to itself up to this many times before its ids pass for labels.
 _MOST_COPIES = 10
 _SAFE_NAME = re.compile(r"\w[\w .:()=/%#+-]{0,59}")
-_BARE_NAME = re.compile(r"[^\W\d][\w.-]*")
 
-WHAT_A_TABLE_IS = "A label table has a row per object with its id and label, as in the lines id,cluster and b-113,2."
+WHAT_A_TABLE_IS = Message(
+    "A label table has a row per object with its id and label, as in the lines id,cluster and b-113,2."
+)
+
+# A first row of readings can be mistaken for a header, or be called one, and such a name may not leave a node.
+_READING = re.compile(r"[^\w]*[-+]?\d[\d.,:/ ]*([eE][-+]?\d+)?\s*[^\d\s]{0,5}|.*\d[.,]\d{2,}.*")
+
+Coded = tuple[Array, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Row `i` holds `texts[codes[i]]`. The texts are distinct, and each is used. `place` counts from 1."""
+    """Row `i` holds `texts[codes[i]]`. The texts are distinct, and each is used. `place` counts from 1.
+
+    Labels are stored as codes and texts, and measurements as Arrow's cells. Each form is made from the other on demand.
+    """
 
     place: int
-    codes: Array
-    texts: list[str]
+    stored: Coded | Cells
     name: str = ""
 
-    @classmethod
-    def of(cls, place: int, codes: Array, raw: list[str], name: str = "") -> Self:
-        """From distinct raw cells. Those that differ only in padding or in how accents are stored become one."""
-        texts = list(map(str.strip, raw))
-        joined = "".join(texts)
-        if "'" in joined or not joined.isascii():
-            texts = [unguard(unicodedata.normalize("NFC", text)) for text in texts]
-        if texts == raw:
-            return cls(place, codes.astype(np.min_scalar_type(len(texts)), copy=False), texts, name)
-        merged: dict[str, int] = {}
-        renaming = np.array([merged.setdefault(text, len(merged)) for text in texts])
-        return cls(place, rename(codes, renaming), list(merged), name)
+    @cached_property
+    def _coded(self) -> Coded:
+        return self.stored if isinstance(self.stored, tuple) else tidied(*factorized(self.stored))
 
     @property
-    def title(self) -> str:
-        return quoted(self.name) if self.name else str(self.place)
+    def codes(self) -> Array:
+        return self._coded[0]
+
+    @property
+    def texts(self) -> list[str]:
+        return self._coded[1]
+
+    @cached_property
+    def cells(self) -> Cells:
+        return texts_of(self.texts, self.codes) if isinstance(self.stored, tuple) else self.stored
+
+    @property
+    def key(self) -> str:
+        """What the column goes by. No two columns of a table have the same."""
+        return self.name or f"column {self.place}"
+
+    @property
+    def title(self) -> Message:
+        """The column as a field of a message."""
+        text = quoted(self.name) if self.name else str(self.place)
+        return Message("{text}", text=text if _READING.fullmatch(self.name) else Public(text))
 
     @cached_property
     def counts(self) -> Array:
@@ -74,7 +93,9 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """Some of the distinct texts, without the marks for a missing value."""
-        return [text for text in self.texts[:_SAMPLE] if text not in MISSING_MARKS]
+        first = [] if isinstance(self.stored, tuple) else factorized(self.stored[: 2 * _SAMPLE])[1]
+        texts = map(str.strip, first[:_SAMPLE]) if len(first) >= _SAMPLE else self.texts[:_SAMPLE]
+        return [text for text in texts if text not in MISSING_MARKS]
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -90,7 +111,7 @@ class Column:
 
     @cached_property
     def distinct_share(self) -> float:
-        """Of the rows that are filled in, or of half the rows if fewer are: a sparse column is no column of ids."""
+        """Distinct cells per filled row. At least half the rows count as filled, since ids are never sparse."""
         return self.n_distinct / max(self.n_filled, len(self.codes) / 2)
 
     @cached_property
@@ -109,7 +130,8 @@ class Column:
         return len(np.unique(first)) == len(first) < len(self.texts) < len(self.codes) or bool((self.counts == 2).all())
 
     def cell(self, row: int) -> str:
-        return self.texts[self.codes[row]]
+        is_coded = isinstance(self.stored, tuple) or "_coded" in vars(self)
+        return self.texts[self.codes[row]] if is_coded else self.at(np.array([row % len(self.stored)])).texts[0]
 
     def recurs(self, row: int) -> bool:
         return int(np.count_nonzero(self.codes == self.codes[row])) > 1
@@ -118,16 +140,17 @@ class Column:
         """For each row, whether its cell is one of `texts`."""
         return np.fromiter(map(texts.__contains__, self.texts), bool, len(self.texts))[self.codes]
 
-    def keeping(self, kept: Array) -> Self:
-        """Only the rows where `kept` is true."""
-        codes, dropped = self.codes[kept], self.codes[~kept]
-        if len(dropped) > _FEW_CELLS:
-            used = np.bincount(codes, minlength=len(self.texts)) > 0
-        else:
-            used = np.ones(len(self.texts), bool)
-            used[dropped] = [code in codes for code in dropped]
+    def first_row(self, text: str) -> int:
+        return int(np.argmax(self.codes == self.texts.index(text)))
+
+    def at(self, rows: Array) -> Self:
+        """The column with only these rows."""
+        if not isinstance(self.stored, tuple):
+            return replace(self, stored=taken(self.stored, rows))
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.texts)) > 0
         texts = list(compress(self.texts, used.tolist()))
-        return replace(self, codes=rename(codes, (np.cumsum(used) - 1).clip(0)), texts=texts)
+        return replace(self, stored=(codes if used.all() else rename(codes, (np.cumsum(used) - 1).clip(0)), texts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +163,9 @@ class Table:
     separator: str = ""  # empty unless the file is delimited text
     has_header: bool = False
     n_trailing: int = 0  # empty rows dropped from the end, which may have been objects without labels
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     encoding: str = "UTF-8"
+    torn: Mapping[int, Message] = field(default_factory=dict)  # why each line that is left out cannot be read
 
     @property
     def n_rows(self) -> int:
@@ -149,7 +173,7 @@ class Table:
 
     @property
     def is_short(self) -> bool:
-        """Too short for a cell that stands only once to be remarkable."""
+        """Whether it is too short for a cell that stands only once to be remarkable."""
         return self.n_rows <= FEW_ROWS
 
     def row(self, row: int) -> list[str]:
@@ -158,24 +182,25 @@ class Table:
     def rows_like(self, cells: Sequence[str]) -> Array:
         """The rows that hold exactly these cells."""
         rows = np.arange(self.n_rows)
-        for column, cell in sorted(zip(self.columns, cells, strict=True), key=lambda pair: len(pair[0].texts)):
-            if not len(rows) or cell not in column.texts:
+        for column, cell in zip(self.columns, cells, strict=True):
+            left = column if len(rows) == self.n_rows else column.at(rows)
+            if cell not in left.texts:
                 return rows[:0]
-            rows = rows[column.codes[rows] == column.texts.index(cell)]
+            rows = rows[left.codes == left.texts.index(cell)]
         return rows
 
     def empty_rows(self) -> Array:
         return self.rows_like([""] * len(self.columns))
 
-    def without(self, rows: Array) -> Self:
-        if not len(rows):
-            return self
-        kept = np.ones(self.n_rows, bool)
-        kept[rows] = False
-        return replace(self, columns=[column.keeping(kept) for column in self.columns], lines=self.lines[kept])
+    def at(self, rows: Array) -> Self:
+        """The table with only these rows."""
+        return replace(self, columns=[column.at(rows) for column in self.columns], lines=self.lines[rows])
 
-    def noting(self, note: str) -> Self:
-        return replace(self, notes=(*self.notes, f"{self.path}: {note}"))
+    def without(self, rows: Array) -> Self:
+        return self.at(np.delete(np.arange(self.n_rows), rows)) if len(rows) else self
+
+    def noting(self, template: str, /, **fields: object) -> Self:
+        return replace(self, notes=(*self.notes, about(self.path, template, **_titled(fields))))
 
     def find(self, wanted: str) -> list[Column]:
         """The columns that a user means: by exact name, else by name or pattern in any case, else by place."""
@@ -197,21 +222,67 @@ class Table:
         """The columns that `find_all` found, each once, as they stand in the table."""
         return sorted(set().union(*found.values()), key=lambda column: column.place)
 
-    def spelt(self, columns: Iterable[Column]) -> str:
-        """The columns as the value of an option, ready for a shell: by name where that is safe, and else by place."""
+    def option(self, name: str, columns: Iterable[Column]) -> Option:
+        """The option with these columns as its value: by name where that is safe, and else by place."""
 
         def word(column: Column) -> str:
-            if not _SAFE_NAME.fullmatch(column.name) or self.find(column.name) != [column]:
-                return str(column.place)
-            return column.name if _BARE_NAME.fullmatch(column.name) else quoted(column.name)
+            is_safe = _SAFE_NAME.fullmatch(column.name) and not _READING.fullmatch(column.name)
+            return column.name if is_safe and self.find(column.name) == [column] else str(column.place)
 
-        return ",".join(map(word, columns))
+        return Option(name, ",".join(map(word, columns)))
 
-    def where(self, row: int) -> str:
-        return f"{'line' if self.separator else 'row'} {self.lines[row]}"
+    def where(self, row: int) -> Message:
+        return line_number(self.lines[row], bool(self.separator))
 
-    def error(self, problem: str, row: int | None = None) -> InputError:
-        return InputError(f"{self.path}: {problem}" if row is None else f"{self.path}, {self.where(row)}: {problem}")
+    def error(self, template: str, /, row: int | None = None, **fields: object) -> InputError:
+        """An error about the table, or about one of its rows. A field may also be a column, or a list of them."""
+        problem = said(template, **_titled(fields))
+        if row is None:
+            return refusal(self.path, "{problem}", problem=problem)
+        return InputError("{path}, {where}: {problem}", path=self.path, where=self.where(row), problem=problem)
+
+
+def tidied(codes: Array, raw: list[str]) -> Coded:
+    """Distinct raw cells as a column's texts. Any that differ only in padding or how accents are stored are one."""
+    texts = list(map(str.strip, raw))
+    every = "".join(texts)
+    if "'" in every or not every.isascii():
+        texts = [unguard(unicodedata.normalize("NFC", text)) for text in texts]
+    if texts == raw:
+        return codes.astype(np.min_scalar_type(len(texts)), copy=False), texts
+    merged: dict[str, int] = {}
+    return rename(codes, np.array([merged.setdefault(text, len(merged)) for text in texts])), list(merged)
+
+
+def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, with a number after each that stands again, as in "x (2)". Empty ones stay empty."""
+    taken: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        own = name
+        while own and own in taken:
+            taken[name] += 1
+            own = f"{name} ({taken[name]})"
+        taken[own] = 1
+        distinct.append(own)
+    return tuple(distinct)
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The tables' rows one after another, with columns matched by key. A cell that a table lacks is empty."""
+    if len(tables) == 1:
+        return tables[0]
+    by_key = [{column.key: column for column in table.columns} for table in tables]
+    columns = []
+    for place, (key, column) in enumerate({k: c for each in by_key for k, c in each.items()}.items(), 1):
+        parts = [each[key].cells if key in each else empty(t.n_rows) for each, t in zip(by_key, tables, strict=True)]
+        columns.append(Column(place if column.name else column.place, joined(parts), column.name))
+    torn = {line: cause for table in tables for line, cause in table.torn.items()}
+    return replace(tables[0], columns=columns, lines=np.concatenate([table.lines for table in tables]), torn=torn)
+
+
+def empty(n_rows: int) -> Cells:
+    return array_of(np.full(n_rows, np.nan))
 
 
 def seldom_repeat(n_distinct: int, distinct_share: float) -> bool:
@@ -219,5 +290,12 @@ def seldom_repeat(n_distinct: int, distinct_share: float) -> bool:
     return distinct_share > (0.8 if n_distinct < 50 else 0.5)
 
 
-def titles(columns: Iterable[Column]) -> str:
-    return listed(column.title for column in columns)
+def titles(columns: Iterable[Column]) -> Message:
+    return listing([column.title for column in columns])
+
+
+def _titled(fields: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name: titles(each) if isinstance(each, list) else each.title if isinstance(each, Column) else each
+        for name, each in fields.items()
+    }

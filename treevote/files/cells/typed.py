@@ -11,30 +11,33 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import numpy.typing as npt
+import pyarrow as pa
 
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError
-from treevote.files.cells.table import Column, Table
+from treevote.files.cells.arrow import array_of
+from treevote.files.cells.arrow import numbers_of as numbers_of
+from treevote.files.cells.cells import is_arrow, text_of
+from treevote.files.cells.cells import is_frame as is_frame
+from treevote.files.cells.table import Column, Table, distinct_names, tidied
 
 IN_MEMORY = Path("The table")
-
-
-def is_frame(value: Any) -> bool:
-    """Whether it is a table of pandas, polars or Arrow."""
-    return hasattr(value, "columns") and not hasattr(value, "collect")
 
 
 def table_of(frame: Any, path: Path = IN_MEMORY) -> Table:
     """A pandas index comes first, unless it only counts the rows. Columns of lists or records are left out."""
     named = [*_index_levels(frame.index), *frame.items()] if hasattr(frame, "index") else _arrow_columns(frame)
-    columns = [column_of(place, values, text_of(name).strip()) for place, (name, values) in enumerate(named, 1)]
+    names = distinct_names(text_of(name).strip() for name, _ in named)
+    columns = [column_of(place, values, names[place - 1]) for place, (_, values) in enumerate(named, 1)]
     return Table(path, columns, np.arange(1, len(frame) + 1), has_header=True)
 
 
 def column_of(place: int, values: Any, name: str = "") -> Column:
-    codes, distinct = factorize(values)
-    return coded_column(place, codes, distinct, name)
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f":
+        return Column(place, array_of(np.asarray(values, np.float64)), name)
+    if getattr(values, "type", None) == pa.float64() and not values.null_count:
+        return Column(place, values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values, name)
+    return coded_column(place, *factorize(values), name)
 
 
 def coded_column(place: int, codes: Array, distinct: Iterable[Any], name: str = "") -> Column:
@@ -46,7 +49,7 @@ def coded_column(place: int, codes: Array, distinct: Iterable[Any], name: str = 
     renaming = [
         merged.setdefault(text, len(merged)) if use else 0 for text, use in zip(texts, used.tolist(), strict=True)
     ]
-    return Column.of(place, rename(codes.astype(np.int64, copy=False), np.array(renaming)), list(merged), name)
+    return Column(place, tidied(rename(codes.astype(np.int64, copy=False), np.array(renaming)), list(merged)), name)
 
 
 def factorize(values: Any) -> tuple[Array, list[Any]]:
@@ -66,28 +69,6 @@ def factorize(values: Any) -> tuple[Array, list[Any]]:
     return np.array([seen.setdefault(text_of(value), len(seen)) for value in values], np.int64), list(seen)
 
 
-def is_arrow(values: Any) -> bool:
-    """Whether it is a column of Arrow or polars."""
-    return hasattr(values, "to_pylist") or hasattr(values, "to_arrow")
-
-
-def text_of(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None or (isinstance(value, float) and value != value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def numbers_of(array: Any, dtype: npt.DTypeLike) -> Array:
-    """A view of an Arrow array of that type. Where it has a null, the number means nothing."""
-    if not len(array):
-        return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
-
-
 def _index_levels(index: Any) -> list[tuple[Any, Any]]:
     if index.names == [None] and index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
         return []
@@ -95,8 +76,6 @@ def _index_levels(index: Any) -> list[tuple[Any, Any]]:
 
 
 def _arrow_columns(frame: Any) -> list[tuple[Any, Any]]:
-    import pyarrow as pa
-
     table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
     stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
     index: list[tuple[Any, Any]] = []
@@ -123,8 +102,6 @@ def _arrow_columns(frame: Any) -> list[tuple[Any, Any]]:
 
 
 def _factorized_arrow(values: Any) -> tuple[Array, list[Any]]:
-    import pyarrow as pa
-
     array = values.to_arrow() if hasattr(values, "to_arrow") else values
     if pa.types.is_nested(array.type):
         raise InputError("it holds lists or records, and not one value a row")
@@ -150,8 +127,6 @@ def _factorized_arrow(values: Any) -> tuple[Array, list[Any]]:
 
 def _python_values(array: Any) -> list[Any]:
     """Times that Python's own types cannot hold become text."""
-    import pyarrow as pa
-
     kind = array.type
     try:
         if pa.types.is_timestamp(kind):
@@ -165,6 +140,6 @@ def _python_values(array: Any) -> list[Any]:
 
 
 def _in_zone(moments: list[Any], zone: str) -> list[Any]:
-    """From UTC. Arrow's own conversion imports pandas."""
+    """Moments in UTC as the same moments in `zone`. Arrow's own conversion imports pandas."""
     local = datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else UTC if zone == "UTC" else ZoneInfo(zone)
     return [moment and moment.replace(tzinfo=UTC).astimezone(local) for moment in moments]

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from treevote.errors import InputError
+from treevote.errors import Public
+from treevote.files.cells.messages import refusal
 from treevote.files.cells.table import Table
 from treevote.files.cells.typed import column_of
 from treevote.limits import check_memory
@@ -26,13 +27,14 @@ def read_sheet(path: Path, data: bytes, wanted: str | None) -> Table:
         warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
         sheets = _sheets(path, data, wanted)
     if not sheets:
-        raise InputError(f"{path}: the workbook is empty, or its sheets are hidden. --sheet reads a hidden one.")
+        raise refusal(path, "the workbook is empty, or its sheets are hidden. {--sheet} reads a hidden one.")
     if wanted is not None:
         chosen = [name for name in sheets if name.casefold() == wanted.casefold()]
     else:
         chosen = [name for name, rows in sheets.items() if not _is_prose(rows)] or list(sheets)
     if len(chosen) != 1:
-        raise InputError(f"{path}: it has the sheets {listed(map(quoted, sheets))}. Choose one of them with --sheet.")
+        names = Public(listed(map(quoted, sheets)))
+        raise refusal(path, "it has the sheets {names}. Choose one of them with {--sheet}.", names=names)
     rows = sheets[chosen[0]]
     columns = [column_of(place, _alike(cells)) for place, cells in enumerate(zip(*rows, strict=True), 1)]
     first = next(number for number, row in enumerate(rows) if _is_filled(row))
@@ -40,7 +42,7 @@ def read_sheet(path: Path, data: bytes, wanted: str | None) -> Table:
 
 
 def _sheets(path: Path, data: bytes, wanted: str | None) -> dict[str, _Rows]:
-    """Those that hold anything. A hidden one counts only when it is asked for."""
+    """The sheets that hold anything. A hidden one counts only when it is asked for."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     sheets = {}
@@ -54,10 +56,8 @@ def _sheets(path: Path, data: bytes, wanted: str | None) -> dict[str, _Rows]:
                 sheets[about.name] = _rows(path, sheet)
     except CalamineError as error:
         if "Cell limit" in str(error):
-            raise InputError(
-                f"{path}: a sheet spans too many cells. Clear any stray cell far from its table."
-            ) from None
-        raise InputError(f"{path}: it is not a whole, unlocked workbook ({error}).") from None
+            raise refusal(path, "a sheet spans too many cells. Clear any stray cell far from its table.") from None
+        raise refusal(path, "it is not a whole, unlocked workbook ({error}).", error=error) from None
     return {name: rows for name, rows in sheets.items() if any(map(_is_filled, rows))}
 
 
@@ -69,9 +69,11 @@ def _rows(path: Path, sheet: Any) -> _Rows:
         # A panic in Rust arrives as a BaseException of a class that cannot be imported.
         if not isinstance(error, ValueError | OverflowError) and type(error).__name__ != "PanicException":
             raise
-        raise InputError(
-            f"{path}: a cell of sheet {quoted(sheet.name)} is formatted as a date or time, and its number is none. "
-            "Format that column as General, or save the sheet as CSV."
+        raise refusal(
+            path,
+            "a cell of sheet {name} is formatted as a date or time, and its number is none. "
+            "Format that column as General, or save the sheet as CSV.",
+            name=Public(quoted(sheet.name)),
         ) from None
 
 
@@ -100,6 +102,6 @@ def _alike(cells: tuple[Any, ...]) -> list[Any]:
 
 
 def _is_prose(rows: _Rows) -> bool:
-    """A sheet of notes: a few lines of text, none repeated."""
+    """Whether it is a sheet of notes: a few lines of text, none repeated."""
     cells = [row[0] for row in rows[:50] if row[0] != ""]
     return len(rows[0]) == 1 and all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)

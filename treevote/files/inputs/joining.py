@@ -1,6 +1,5 @@
 """Several files' objects as one list: by id where the files have ids, and by position only where none does."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +9,16 @@ import numpy as np
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.respelling import check_spelling
-from treevote.errors import InputError
+from treevote.errors import Message
 from treevote.files.cells.column_names import is_familiar
+from treevote.files.cells.dates import is_date
+from treevote.files.cells.messages import about, refusal, said
 from treevote.files.inputs.label_file import Classes, LabelTable
 from treevote.phrases import quoted
 
 # Files that share less than this part of the smaller one's ids are about different things, or spell ids differently.
 LEAST_OVERLAP = 0.02
-_TIME = re.compile(r"\d:\d\d")
+_BY_TIME = " To match logs by time, use `treevote cluster` with {--window}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Joined:
     n_objects: int
     positions: list[Array | None]
     n_partly_seen: int = 0
-    notes: Sequence[str] = ()
+    notes: Sequence[Message | str] = ()
 
 
 def join(files: Sequence[LabelTable]) -> Joined:
@@ -37,10 +38,11 @@ def join(files: Sequence[LabelTable]) -> Joined:
         return _by_position(files)
     if len(with_ids) < len(files):
         bare, named = next(file for file in files if file.ids is None), with_ids[0][0]
-        where = f" in column {named.id_column.title}" if named.id_column else ""
-        raise InputError(
-            f"{named.path} has ids{where}, and {bare.path} has "
-            "none, so their rows cannot be matched. Give every file ids, or pass --id-column none to match by position."
+        raise refusal(
+            bare.path,
+            "it has no ids, and {other} has, so their rows cannot be matched. "
+            "Give every file ids, or pass {--id-column none} to match by position.",
+            other=named.path,
         )
     lists = {ids.digest: (file, ids) for file, ids in reversed(with_ids)}
     if len(lists) == 1:
@@ -71,6 +73,30 @@ def moved(clustering: Clustering, positions: Array | None, n_objects: int) -> Cl
     return Classes(placed.labels, placed.n_clusters, [clustering.names[label - 1] for label in former[1:]])
 
 
+def aligned(file: LabelTable, ids: Ids | None, n_objects: int, order: Array | None = None) -> Clustering:
+    """The file's first clustering, for these objects. Without ids they have 0, 1, 2 and so on, as `--out` writes them.
+
+    Where the objects are the rows of one table, `order` gives their positions, which labels without ids follow.
+    """
+    if file.ids is None:
+        if order is None and ids is not None and ids.digest != Ids.of_rows(n_objects).digest:
+            raise refusal(file.path, "it has no ids, and the objects do, such as {id}. Give it ids.", id=example(ids))
+        if (positions := fitted(file, n_objects)) is None:
+            raise refusal(
+                file.path, "it has {n} labels and no ids, for {due} objects.", n=file.n_objects, due=n_objects
+            )
+        positions = positions if order is None else np.where(positions >= 0, order[positions], -1)
+        return moved(file.clusterings[0], positions, n_objects)
+    positions, own = file.ids.positions_in(ids or Ids.of_rows(n_objects)), example(file.ids)
+    if ids is None and (positions < 0).any():
+        template = "it has ids, such as {own}, and the objects have none. Remove them, or number them from 0 to {last}."
+        raise refusal(file.path, template, own=own, last=n_objects - 1)
+    if ids is not None and (positions >= 0).sum() < LEAST_OVERLAP * min(len(positions), n_objects):
+        template = "its ids, such as {own}, match almost none of the objects', such as {theirs}."
+        raise refusal(file.path, template, own=own, theirs=example(ids))
+    return moved(file.clusterings[0], positions, n_objects)
+
+
 def fitted(file: LabelTable, n_objects: int) -> Array | None:
     """Positions that make a file without ids this long, by counting its empty rows or not. None if none do."""
     if file.n_objects <= n_objects <= file.n_objects + file.n_trailing:
@@ -93,14 +119,17 @@ def _by_position(files: Sequence[LabelTable]) -> Joined:
     if n_objects is None:
         usual = next(file for file in files if file.n_objects == lengths.most_common(1)[0][0])
         odd = next(file for file in files if fitted(file, usual.n_objects) is None)
-        hint = " If the first line of one is a header, pass --header." * (abs(odd.n_objects - usual.n_objects) == 1)
-        raise InputError(
-            f"{odd.path} has {odd.n_objects:,} labels and {usual.path} has {usual.n_objects:,}. "
-            f"Files without ids are matched by position, so they must be equally long. Give them ids.{hint}"
+        raise refusal(
+            odd.path,
+            "it has {n} labels and {other} has {n_other}. Files without ids are matched by position, so they must be "
+            "equally long. Give them ids, or if the first line of one is a header, pass {--header}.",
+            n=odd.n_objects,
+            other=usual.path,
+            n_other=usual.n_objects,
         )
     _refuse_doubtful_zeros(files)
     notes = [
-        f"{file.path}: it has no ids, so each empty row ({len(file.gaps):,} in all) counts as an object with no label."
+        about(file.path, "it has no ids, so each empty row ({n} in all) is an object with no label.", n=len(file.gaps))
         for file in files
         if file.gaps and file.n_objects <= n_objects
     ]
@@ -116,9 +145,10 @@ def _refuse_doubtful_zeros(files: Sequence[LabelTable]) -> None:
     votes = np.sum(with_first, axis=0)
     together = (votes > len(files) / 2).sum()
     if len(votes) > 20 and together < 0.5 * np.median(np.sum(with_first, axis=1)):
-        raise InputError(
-            f"{files[0].path} and the other files all start with a line 0, which could be a label or the header "
-            "that pandas writes. Pass --header or --no-header."
+        raise refusal(
+            files[0].path,
+            "it and the other files all start with a line 0, which could be a label or the header that pandas writes. "
+            "Pass {--header} or {--no-header}.",
         )
 
 
@@ -138,11 +168,14 @@ def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int
                 still.append(entry)
         if len(still) == len(waiting):
             (odd, odd_ids, _), (other, other_ids, _) = still[0], lists[0]
-            raise InputError(
-                f"{odd.path}: its ids, such as {example(odd_ids)}, match almost none of those in {other.path}, such as "
-                f"{example(other_ids)}. Spell the ids alike, or say where they are with --id-column."
-                + " To match logs by time, use `treevote cluster` with --window."
-                * bool(_TIME.search(odd_ids.at(0)))
+            raise refusal(
+                odd.path,
+                "its ids, such as {own}, match almost none of those in {other}, such as {theirs}. "
+                "Spell the ids alike, or say where they are with {--id-column}.{hint}",
+                own=example(odd_ids),
+                other=other.path,
+                theirs=example(other_ids),
+                hint=said(_BY_TIME if is_date(odd_ids.at(0)) else ""),
             )
         waiting = still[::-1]
 
@@ -152,7 +185,9 @@ def _refuse_lost_rows(files: Sequence[LabelTable], union: Ids) -> None:
     for file in files:
         name = file.id_column.name if file.id_column else ""
         if name and not is_familiar(name) and Ids.sort([name])[0].positions_in(union)[0] >= 0:
-            raise InputError(
-                f"{file.path}: {quoted(name)} reads as the name of a column here, and as an object in another file. "
-                "Give every file a header, or pass --no-header."
+            raise refusal(
+                file.path,
+                "{name} reads as the name of a column here, and as an object in another file. "
+                "Give every file a header, or pass {--no-header}.",
+                name=quoted(name),
             )

@@ -7,13 +7,16 @@ from itertools import combinations
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.files.cells import column_names
 from treevote.files.cells.cells import label_of
-from treevote.files.cells.table import Column, Table, titles
-from treevote.files.cells.typed import coded_column
-from treevote.files.inputs import column_roles
+from treevote.files.cells.messages import listing
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.table import Column, Table
+from treevote.files.cells.typed import IN_MEMORY, coded_column
 from treevote.files.inputs.objects import objects_of, without_empty_rows
+from treevote.files.roles.ids import counts_rows
+from treevote.files.roles.labels import label_columns
 from treevote.limits import check_memory, check_size
 
 # Unnamed columns are taken for objects and nodes only if there are this many times as many of the one as of the other.
@@ -49,12 +52,16 @@ def long_columns(table: Table, chosen: Sequence[Column] = (), truth: Sequence[Co
     names_rows = any(_names_objects(table, column) for column in rest)
     if names_rows and chosen:
         return None
-    labels = chosen or column_roles.label_columns(table, rest).labels
+    labels = chosen or label_columns(table, rest, ReadOptions()).labels
     if names_rows:
         raise _toss_up(table, *pair, labels)
     if len(labels) > 1:
-        options = " or ".join(f"--long {table.spelt([*pair, label])}" for label in labels[:3])
-        raise table.error(f"it has a row for each object and node, and labels in {titles(labels)}. Pass {options}.")
+        options = listing([table.option("long", [*pair, label]) for label in labels[:3]], "or")
+        raise table.error(
+            "it has a row for each object and node, and labels in {labels}. Pass {options}.",
+            labels=list(labels),
+            options=options,
+        )
     return LongColumns(*pair, labels[0])
 
 
@@ -64,7 +71,7 @@ def widened(table: Table, long: LongColumns, about_objects: Sequence[Column] = (
         table, [long.objects, long.nodes, long.labels, *about_objects]
     )
     if "" in nodes.texts:
-        raise table.error(f"it names no node in column {nodes.title}.", int(np.argmax(nodes.holds({""}))))
+        raise table.error("it names no node in column {nodes}.", nodes.first_row(""), nodes=nodes)
     objects, n_objects = objects_of(table, ids), len(ids.texts)
     check_size(n_objects, len(nodes.texts))
     check_memory(4 * n_objects * len(nodes.texts), f"Holding {len(nodes.texts):,} clusterings of {n_objects:,} objects")
@@ -89,10 +96,13 @@ def widened(table: Table, long: LongColumns, about_objects: Sequence[Column] = (
         codes[place_of_row[filled]] = column.codes[filled]
         columns.append(coded_column(len(columns) + 1, codes, column.texts, column.name))
     wide = replace(table, columns=columns, lines=table.lines[first_rows], has_header=True).noting(
-        f"it has a row for each object ({ids.title}) and node ({nodes.title}), with labels in column {labels.title}."
+        "it has a row for each object ({ids}) and node ({nodes}), with labels in column {labels}.",
+        ids=ids,
+        nodes=nodes,
+        labels=labels,
     )
     if n_torn:
-        return wide.noting(f"a node that gives one object two labels ({n_torn:,} in all) has no label for it.")
+        return wide.noting("a node that gives one object two labels ({n} in all) has no label for it.", n=n_torn)
     return wide
 
 
@@ -116,7 +126,7 @@ def _pair_by_name(table: Table, keys: Sequence[Column]) -> tuple[Column, Column]
 def _pair_by_crossing(table: Table, columns: Sequence[Column], keys: Sequence[Column]) -> tuple[Column, Column] | None:
     """Two columns that hold each pair of values once. Two clusterings would hold some pairs many times."""
     row_ids = [column for column in columns if column.n_distinct == table.n_rows and not column.is_fractional]
-    if table.is_short or len(keys) != 3 or not all(map(column_roles.counts_rows, row_ids)):
+    if table.is_short or len(keys) != 3 or not all(map(counts_rows, row_ids)):
         return None
     unnamed = [c for c in keys if not column_names.says_labels(c.name) and len(c.texts) > 1]
     pairs = [
@@ -141,7 +151,7 @@ def _pair_by_crossing(table: Table, columns: Sequence[Column], keys: Sequence[Co
 
 def _names_objects(table: Table, column: Column) -> bool:
     """Whether it gives each row the id of a thing, as `barcode` or `sample_id` does and a row's own id does not."""
-    if column.n_distinct < table.n_rows or column_roles.counts_rows(column):
+    if column.n_distinct < table.n_rows or counts_rows(column):
         return False
     if not column.name:
         return not column.is_numeric
@@ -150,9 +160,12 @@ def _names_objects(table: Table, column: Column) -> bool:
 
 def _toss_up(table: Table, objects: Column, nodes: Column, labels: Sequence[Column]) -> InputError:
     return table.error(
-        f"it may have a row for each object ({objects.title}) and node ({nodes.title}). If so, pass "
-        f"--long {table.spelt([objects, nodes, labels[0]])} (object, node, label). "
-        f"If each row is an object, pass --columns {table.spelt(labels)}."
+        "it may have a row for each object ({objects}) and node ({nodes}). If so, pass {long} (object, node, label). "
+        "If each row is an object, pass {wide}.",
+        objects=objects,
+        nodes=nodes,
+        long=table.option("long", [objects, nodes, labels[0]]),
+        wide=Option("long", False) if table.path == IN_MEMORY else table.option("columns", labels),
     )
 
 

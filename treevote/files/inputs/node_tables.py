@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
+from treevote.errors import InputError, Public
 from treevote.files.cells import column_names
 from treevote.files.cells.cells import outline
-from treevote.files.cells.formats import read_table
 from treevote.files.cells.numbers import read_numbers
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.table import Column, Table, titles
+from treevote.files.cells.reader import read_table
+from treevote.files.cells.table import Column, Table
 from treevote.phrases import quoted
 
 _NODE = {"node", "name", "id", "host", "sensor", "mote", "mac", "clustering", "file"}
@@ -24,21 +24,23 @@ _ENDS = [
 
 
 def read_weights(path: Path) -> dict[str, float]:
-    """`node,weight`."""
-    table, nodes, others = _node_table(path, "node,weight")
+    """From a table with the columns `node,weight`."""
+    table, nodes, others = _node_table(path)
     columns = [column for column in others if {"weight", "weights"} & set(column_names.words(column.name))]
     columns = columns or [column for column in others if column.is_numeric]
     if len(columns) != 1:
         raise _needs(table, "node,weight")
     weights = _filled_numbers(table, columns)
     for row in np.flatnonzero(weights < 0)[:1].tolist():
-        raise table.error(f"the weight of {quoted(nodes.cell(row))} is negative. Use 0 to leave a node out.", row)
+        raise table.error(
+            "the weight of {node} is negative. Use 0 to leave a node out.", row, node=quoted(nodes.cell(row))
+        )
     return {name: weight for name, (weight,) in _by_node(table, nodes, weights).items()}
 
 
 def read_layout(path: Path) -> dict[str, tuple[float, ...]]:
-    """`node,x,y` or `node,x,y,z`."""
-    table, nodes, others = _node_table(path, "node,x,y[,z]")
+    """From a table with the columns `node,x,y` or `node,x,y,z`."""
+    table, nodes, others = _node_table(path)
     others = [column for column in others if column.texts != [""]]
     columns = [column for axis in "xyz" for column in others if axis in column_names.words(column.name)]
     if any({"lat", "latitude"} & set(column_names.words(column.name)) for column in others) and not columns:
@@ -100,11 +102,8 @@ def _in_series(table: Table, column: Column, row: int) -> bool:
     return "0" in shape and (table.n_rows == 1 or shape in map(outline, others))
 
 
-def _node_table(path: Path, form: str) -> tuple[Table, Column, list[Column]]:
-    try:
-        table = read_table(path, ReadOptions())
-    except InputError as error:
-        raise InputError(str(error).replace("Pass --header or --no-header", f"Give it the header {form}")) from None
+def _node_table(path: Path) -> tuple[Table, Column, list[Column]]:
+    table = read_table(path, ReadOptions())
     table = table.without(table.empty_rows())
     columns = [column for column in table.columns if column.name or not table.has_header]
     named = [column for column in columns if _NODE & set(column_names.words(column.name))]
@@ -116,7 +115,7 @@ def _node_table(path: Path, form: str) -> tuple[Table, Column, list[Column]]:
 def _filled_numbers(table: Table, columns: Sequence[Column]) -> Array:
     numbers = read_numbers(table, columns)
     for row, place in np.argwhere(np.isnan(numbers))[:1].tolist():
-        raise table.error(f"column {columns[place].title} has no number.", row)
+        raise table.error("column {column} has no number.", row, column=columns[place])
     return numbers
 
 
@@ -127,9 +126,9 @@ def _by_node(table: Table, nodes: Column, numbers: Array) -> dict[str, tuple[flo
         if not name:
             raise table.error("it names no node.", row)
         if found.setdefault(name, values) != values:
-            raise table.error(f"node {quoted(name)} appears again with other numbers. Keep one of the rows.", row)
+            raise table.error("node {node} appears again with other numbers. Keep one row.", row, node=quoted(name))
     return found
 
 
 def _needs(table: Table, form: str) -> InputError:
-    return table.error(f"it needs the columns {form}, and has {titles(table.columns)}.")
+    return table.error("it needs the columns {form}, and has {columns}.", form=Public(form), columns=table.columns)

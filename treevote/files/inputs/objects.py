@@ -7,6 +7,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
+from treevote.errors import Public
 from treevote.files.cells.cells import SPREADSHEET_ERRORS
 from treevote.files.cells.table import Column, Table
 from treevote.phrases import quoted
@@ -33,12 +34,13 @@ class ObjectRows:
         if len(self.rows) < len(values):
             differs = (gathered[self.of_row] != values) & (values == values)
             for row in np.flatnonzero(differs.reshape(len(values), -1).any(axis=1))[:1].tolist():
-                first = self.table.where(self.rows[self.of_row[row]])
-                name = quoted(self.ids.at(self.of_row[row]))
                 raise self.table.error(
-                    f"object {name} appears again with another {what} (first on {first}). Keep one of the rows, "
-                    "or say where the ids are with --id-column.",
+                    "object {name} appears again with another {what} (first on {first}). Keep one of the rows, "
+                    "or say where the ids are with {--id-column}.",
                     row,
+                    name=quoted(self.ids.at(self.of_row[row])),
+                    what=Public(what),
+                    first=self.table.where(self.rows[self.of_row[row]]),
                 )
         return gathered
 
@@ -46,10 +48,10 @@ class ObjectRows:
 def objects_of(table: Table, column: Column) -> ObjectRows:
     """`table` has no empty rows."""
     for text in {"", *SPREADSHEET_ERRORS}.intersection(column.texts):
-        problem = f"its id is the spreadsheet error {text}" if text else "it has no id"
         raise table.error(
-            f"{problem} in column {column.title}. Mend the row, or say where the ids are with --id-column.",
-            int(np.argmax(column.holds({text}))),
+            "it has no id in column {column}. Mend the row, or say where the ids are with {--id-column}.",
+            column.first_row(text),
+            column=column,
         )
     ids, order = Ids.sort(column.texts)
     of_code = np.empty(len(order), np.int64)

@@ -1,10 +1,13 @@
 """Whether labels were saved the wrong way round. Clusterings of the same objects agree; objects, mostly, do not."""
 
+from pathlib import Path
+
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.distances.truth import score
 from treevote.ensemble.labels import to_clustering
+from treevote.files.cells.messages import refusal
 
 CORNER = 200
 
@@ -16,14 +19,22 @@ _FEW_NODES = 20
 _LOPSIDED = 10
 
 
-def is_transposed(corner: Array, n_nodes: int, n_objects: int, *, named: bool) -> bool:
+def refuse_transposed(path: Path, corner: Array, n_nodes: int, n_objects: int, *, named: bool) -> None:
     """`corner` holds up to `CORNER` × `CORNER` labels as the file spells them, a row for each supposed clustering."""
     if n_nodes <= max(n_objects, _FEW_NODES):
-        return not named and n_objects == 1 < n_nodes
-    lead = _agreement(corner) - _agreement(corner.T)
-    if n_nodes > _LOPSIDED * n_objects:
-        return lead < (-_MARGIN if named else _MARGIN)
-    return lead < -2 * _MARGIN and not named
+        is_transposed = not named and n_objects == 1 < n_nodes
+    elif n_nodes > _LOPSIDED * n_objects:
+        is_transposed = _agreement(corner) - _agreement(corner.T) < (-_MARGIN if named else _MARGIN)
+    else:
+        is_transposed = not named and _agreement(corner) - _agreement(corner.T) < -2 * _MARGIN
+    if is_transposed:
+        raise refusal(
+            path,
+            "it reads as {n_nodes} clusterings of {n_objects} objects. If it is transposed, pass {--transpose}. "
+            "If it is right as it is, pass {--columns *}.",
+            n_nodes=n_nodes,
+            n_objects=n_objects,
+        )
 
 
 def _agreement(rows: Array) -> float:

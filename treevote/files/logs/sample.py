@@ -102,7 +102,7 @@ def table_of_rows(path: Path, dialect: Dialect, rows: Sequence[Sequence[str]]) -
     for place, (name, cells) in enumerate(zip(dialect.names, zip(*rows, strict=True), strict=True), 1):
         texts: dict[str, int] = {}
         codes = np.array([texts.setdefault(cell, len(texts)) for cell in cells])
-        columns.append(Column(place, codes, list(texts), name))
+        columns.append(Column(place, (codes, list(texts)), name))
     return Table(path, columns, np.arange(1, len(rows) + 1), dialect.separator, has_header=any(dialect.names))
 
 

@@ -118,8 +118,8 @@ def test_options_choose_columns_by_name_case_pattern_or_place(load, refusal):
     assert load(text, id_column="1", columns=["c1,sex"]).ensemble.names == ["c1", "sex"]
     assert load(text, id_column="none", columns=["3", "4"]).ensemble.ids is None
     assert load(text, columns=["*"], id_column="left").ensemble.names == ["right", "c1", "c2", "sex"]
-    assert '"c3", and no file has' in refusal(text, columns=["c1,c3"])
-    assert '--id-column "key" must name one of its columns: "left"' in refusal(text, id_column="key")
+    assert "--columns c3 is given, and no file has" in refusal(text, columns=["c1,c3"])
+    assert '--id-column key must name one of its columns: "left"' in refusal(text, id_column="key")
 
 
 def test_a_table_of_features_with_one_column_of_labels_gives_that_column(groups):

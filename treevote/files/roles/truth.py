@@ -1,0 +1,30 @@
+"""Which file and column `--truth`, `--consensus` or `--examples` means: COLUMN, FILE or FILE:COLUMN."""
+
+import os
+from pathlib import Path
+
+
+def file_and_column(spec: Path | str) -> tuple[Path, str | None]:
+    spec = str(spec)
+    for cut in (place for place, letter in enumerate(spec) if letter == ":"):
+        if os.path.isfile(spec[:cut]) and not os.path.exists(spec):  # noqa: PTH110, PTH113 (these never raise)
+            return Path(spec[:cut]), spec[cut + 1 :]
+    return Path(spec), None
+
+
+def file_of(spec: Path | str) -> Path:
+    return file_and_column(spec)[0]
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def truth_column(spec: str | None, path: Path) -> str | None:
+    """The column of this input that the spec may mean."""
+    if not spec:
+        return None
+    file, column = file_and_column(spec)
+    if column is not None:
+        return column if is_same_file(file, path) else None
+    return None if os.path.isfile(spec) else spec  # noqa: PTH113
