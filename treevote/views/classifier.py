@@ -25,6 +25,7 @@ _PARTS_PER_CLUSTER, _OBJECTS_PER_PART = 6, 25
 _PARTS_SAVE, _LEAST_SAVED, _LEAST_SAVED_ON_DAYS = 0.2, 0.01, 0.2
 # An object cannot be judged without its fold if under this share of its cluster lies outside it.
 _LEAST_LEFT = 0.2
+_LEAST_JUDGED = 10  # fewer objects cannot show that a view tells nothing
 _FACTORS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.06, 0.03, 0)
 _SPELLS = 15  # what stands in for days in a log that has too few
 
@@ -131,7 +132,7 @@ def calibration(nats: Array, codes: Array, days: Array | None = None) -> tuple[f
 
     Windows of one day are near copies, so a gain that is within one standard error over the `days` counts as none.
     """
-    if not len(codes):
+    if len(codes) < _LEAST_JUDGED:
         return 1, 0, 0
     rarity = -np.log((np.bincount(codes, minlength=nats.shape[1]) + 1) / len(codes))
     every = np.array([losses(factor * nats + rarity, codes) for factor in _FACTORS])

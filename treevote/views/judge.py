@@ -34,11 +34,7 @@ class Judge:
             for each in self._clusterings
         ]
         by_view = self.classifier is not None and self.classifier.factor > 0
-        # A clustering of windows is as much a copy of the calendar as a drifting sensor is, so there it proves nothing.
-        is_proof = not (self.classifier and self.classifier.view.window_ms)
-        self.knows_something = by_view or bool(
-            len(learnt) and is_proof and calibration(self._by_labels(learnt), labels - 1)[0]
-        )
+        self.knows_something = by_view or bool(len(learnt) and calibration(self._by_labels(learnt), labels - 1)[0])
 
     def rate(self, objects: Array) -> Array:
         """Each cluster's surprise in nats, shape (len(objects), n_clusters): by the view, or else by the labels."""

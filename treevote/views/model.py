@@ -17,7 +17,6 @@ from treevote.views.features import Features
 from treevote.views.scaling import Projection, Scaler
 from treevote.views.view import View
 
-UNFAMILIAR_SHARE = 1 / 3
 # An object is unfamiliar if it is this many times as far from every part as the farthest object learnt there.
 _TIMES_AS_FAR = 1.5
 # A direction in which nothing learnt varied may stray by this share of a column's range.

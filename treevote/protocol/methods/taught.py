@@ -18,7 +18,6 @@ from treevote.protocol.tree import Tree
 
 # A cluster is a further state if examples are under this share as dense in it as in the cluster where they are densest.
 _NEW_STATE = 0.25
-_ROUNDS = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +85,8 @@ async def taught(
         labels = np.unique(np.r_[MISSING, np.where(labels != MISSING, labels, renaming[found])], return_inverse=True)[
             1
         ][1:]
-    for _ in range(_ROUNDS):
+    # A table's few examples gain from learning again on all that they placed. Windows would slide toward a drift.
+    for _ in range(2 if job.numbers is None else 1):
         objects = to_learn_from(job, labels)
         labels, tally = await count_and_run_off(
             tree, job, objects, labels[objects.among(job.n_objects)], examples.labels * examples.is_held
