@@ -86,3 +86,44 @@ def test_predict_refuses_other_views_and_columns():
     ]:
         with pytest.raises(treevote.InputError, match=cause):
             result.predict(views)
+
+
+def room(hours, seed=0):
+    """A row every 20 s, of a room that is lit in every third hour."""
+    seconds = np.arange(3_600 * hours.start, 3_600 * hours.stop + 1, 20)
+    times = pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(seconds, "s")
+    noise = np.random.default_rng(seed).normal(0, 3, len(times))
+    return pd.DataFrame({"time": times, "lux": 50 + 300 * (seconds // 3_600 % 3 == 2) + noise})
+
+
+def test_new_windows_come_with_ids_and_no_data_is_not_unfamiliar():
+    result = treevote.cluster(room(range(24)), 2, window="10min")
+    later = room(range(24, 30), seed=1).set_index("time")
+    later.loc["2026-03-02 01:00":"2026-03-02 01:19:59", "lux"] += np.linspace(3_000, 3_100, 60)
+    later = later.drop(later.loc["2026-03-02 03:00":"2026-03-02 03:29:59"].index).reset_index()
+    found = result.label(later).to_frame()
+    assert (result.window, len(found), found.index[0]) == ("10min", 36, "2026-03-02T00:00:00Z")
+    assert np.flatnonzero(found["unfamiliar"]).tolist() == [6, 7]
+    assert np.flatnonzero(found["no_data"]).tolist() == [18, 19, 20]
+    expected = np.repeat([0, 0, 1, 0, 0, 1], 6)
+    expected[[6, 7, 18, 19, 20]] = -1
+    assert found["cluster"].tolist() == expected.tolist()
+    assert (found["confidence"].isna() == (expected < 0)).all()
+    assert result.sentences[1].startswith("High lux")
+
+
+@pytest.mark.parametrize("form", ["vector", "mapping", "series"])
+def test_examples_name_the_clusters_of_a_table(form):
+    ids = [f"s{119 - row}" for row in range(120)]
+    known = {ids[row]: "abc"[TRUTH[row]] for row in (119, 0, 1, 60, 61, 118)}
+    examples = {"vector": list(map(known.get, ids)), "mapping": known, "series": pd.Series(known)}[form]
+    result = treevote.cluster([frame(half, ids) for half in HALVES], examples=examples)
+    assert result.to_frame()["name"].tolist() == ["abc"[each] for each in TRUTH]
+
+
+def test_the_options_for_reading_are_keywords_and_errors_name_them_so():
+    table = frame(POINTS, [f"s{row}" for row in range(120)]).assign(noise=np.arange(120) % 7 * 1e3)
+    assert treevote.cluster(table, 3, columns=list("wxyz")).labels.tolist() == TRUTH.tolist()
+    with pytest.raises(treevote.InputError, match="time_column=") as refusal:
+        treevote.cluster(table, window="5min")
+    assert "--" not in str(refusal.value)

@@ -15,8 +15,9 @@ from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError, RunError
 from treevote.files import output
-from treevote.files.inputs.ensemble import read_labels_for, read_numbering
+from treevote.files.inputs.ensemble import read_numbering
 from treevote.files.output import check_writable, write_atomically, write_consensus, write_labels, write_memberships
+from treevote.files.truth import read_truth
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
 
@@ -65,7 +66,7 @@ def test_awkward_ids_stay_text_and_read_back_unchanged(name, tmp_path):
     write_consensus(tmp_path / name, ids, labels)
     numbering = read_numbering(tmp_path / name)
     assert (numbering.ids.texts(), numbering.clusters.tolist()) == (ids.texts(), labels.tolist())
-    assert read_labels_for(tmp_path / name, ids, len(ids)).labels.tolist() == (labels + 1).tolist()
+    assert read_truth(tmp_path / name, ids, len(ids)).labels.tolist() == (labels + 1).tolist()
     if name == "out.csv":
         with (tmp_path / name).open(newline="", encoding="utf-8") as file:
             assert [row[0] for row in csv.reader(file) if row[0][0] in "=+-@"] == ["-5"]

@@ -126,8 +126,8 @@ class OutputFlags:
 
     def check(self, inputs: Iterable[Path | None]) -> None:
         """Refuse a path that cannot be written, or that would replace an input."""
-        from treevote.files.inputs.ensemble import file_of
         from treevote.files.output import check_writable
+        from treevote.files.roles.truth import file_of
 
         if self.paths.count(_STDOUT) + self.json > 1:
             raise InputError("Only one of --json, --out, --memberships and --report can go to standard output.")

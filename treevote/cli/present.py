@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,16 +12,17 @@ import numpy as np
 from treevote.choices import METHODS_WITH_ETA
 from treevote.cli.display.summary import show_summary
 from treevote.cli.display.terminal import print_json
+from treevote.cli.input_files import InputFiles
 from treevote.cli.options import OutputFlags
-from treevote.cli.reading_flags import ReadingFlags
-from treevote.ensemble.clustering import Array, Clustering, canonical
+from treevote.ensemble.clustering import Clustering, canonical
 from treevote.ensemble.distances.truth import TruthScore, score
 from treevote.ensemble.holdings import Ensemble
+from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.inputs.ensemble import file_and_column, read_ensemble, read_labels_for
+from treevote.files.inputs.ensemble import read_ensemble
 from treevote.files.inputs.label_file import Classes
-from treevote.files.logs.options import LogOptions, zone_of
+from treevote.files.logs.options import zone_of
 from treevote.files.output import write_atomically, write_labels, write_memberships, write_timeline
 from treevote.phrases import counted
 from treevote.progress import Doing, Tell
@@ -28,22 +30,26 @@ from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
-from treevote.report.findings import Comparison, Findings, RadioFindings, Replay
+from treevote.report.findings import Comparison, Findings, RadioFindings
+from treevote.report.replay import Replay
 from treevote.report.scatter import scatter
 
 if TYPE_CHECKING:
     from treevote.coordinator.topology.plan import Topology
 
 
-def load(files: Sequence[Path], reading: ReadingFlags, output: OutputFlags, options: Options, tell: Tell) -> Inputs:
-    return read_files(files, reading.build(output.truth), options, tell)
-
-
 def read_files(files: Sequence[Path], reading: ReadOptions, options: Options, tell: Tell) -> Inputs:
+    """Files of labels, with the truth if `reading` names one."""
     tell(Doing(f"Reading {files[0] if len(files) == 1 else counted(len(files), 'file')}"))
-    loaded = Inputs(**vars(read_ensemble(files, reading)))
+    loaded = read_ensemble(files, reading)
     check_options(options, loaded.ensemble.names)
-    return loaded
+    if not reading.truth or loaded.truth:
+        return loaded
+    from treevote.files.truth import read_truth
+
+    ensemble, option = loaded.ensemble, "consensus" if reading.is_consensus else "truth"
+    truth = read_truth(reading.truth, ensemble.ids, ensemble.n_objects, inputs=files, reading=reading, option=option)
+    return replace(loaded, truth=truth)
 
 
 def present(
@@ -54,7 +60,7 @@ def present(
     radio: RadioFindings | None = None,
     comparison: Comparison | None = None,
     *,
-    log: LogOptions | None = None,
+    given: InputFiles | None = None,
     replay: Replay | None = None,
     more_json: Mapping[str, Any] | None = None,
 ) -> None:
@@ -68,9 +74,8 @@ def present(
     if output.memberships:
         write_memberships(output.memberships, outcome, order)
 
-    truth = loaded.truth if loaded else None
-    if truth is None and output.truth is not None:
-        truth = _truth(output.truth, outcome, log or LogOptions(), order if loaded and len(loaded.views) == 1 else None)
+    given = replace(given or InputFiles(), truth=output.truth)
+    truth = (loaded.truth if loaded else None) or truth_of(outcome, loaded, given)
     findings = Findings(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
@@ -82,9 +87,9 @@ def present(
         places=_places(topology, outcome) if topology else {},
         radio=radio,
         comparison=comparison,
-        replay=replay,
+        replay=replay and _scored(replay, given),
         scatter=scatter(outcome, loaded.view_holdings.values()) if loaded and output.report else None,
-        zone=zone_of(log.timezone if log else None) or datetime.now().astimezone().tzinfo or UTC,
+        zone=zone_of(given.view.timezone) or datetime.now().astimezone().tzinfo or UTC,
     )
     if output.report:
         from treevote.report.page import render_report
@@ -100,19 +105,22 @@ def consensus_of(outcome: Outcome) -> Clustering:
     return canonical(np.searchsorted(outcome.clusters, outcome.labels, side="right"))
 
 
-def _truth(spec: str, outcome: Outcome, log: LogOptions, order: Array | None) -> Clustering:
-    """For windows it is a log, or else a table of labels with the windows' ids."""
-    period, ids = outcome.options.period, outcome.ids
-    if period is None or ids is None:
-        return read_labels_for(spec, ids, len(outcome.labels), order)
-    from treevote.files.logs.classes import read_classes
+def truth_of(outcome: Outcome, loaded: Inputs | None, given: InputFiles) -> Classes | None:
+    """The known classes of a run's objects, if `--truth` was given."""
+    if given.truth is None:
+        return None
+    period, order = outcome.options.period, loaded.first_order if loaded else None
+    window_ms = period.window_ms if period else None
+    return given.classes(given.truth, "truth", outcome.ids, len(outcome.labels), order, window_ms)
 
-    try:
-        return read_classes(*file_and_column(spec), ids, period.window_ms, log)
-    except InputError:
-        with suppress(InputError):
-            return read_labels_for(spec, ids, len(ids))
-        raise
+
+def _scored(replay: Replay, given: InputFiles) -> Replay:
+    if given.truth is None:
+        return replay
+    timeline = replay.timeline
+    window_ms = int(timeline.lengths_ms[0])
+    ids = window_ids(timeline.starts_ms // window_ms, window_ms)
+    return replay.against(given.classes(given.truth, "truth", ids, len(ids), None, window_ms))
 
 
 def _as_heard(outcome: Outcome) -> str:

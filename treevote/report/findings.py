@@ -15,9 +15,8 @@ from treevote.ensemble.distances.truth import TruthScore
 from treevote.phrases import counted, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.sentences import sentences
-from treevote.protocol.timeline import Timeline
+from treevote.report.replay import Replay
 from treevote.report.scatter import Scatter
-from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 _MAJORITY = 0.5
 
@@ -38,34 +37,6 @@ class Comparison:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     summary: Sequence[Mapping[str, Any]]  # the `compare` list of `--json`
-
-
-@dataclass(frozen=True)
-class Replay:
-    """With `--learn-until`: the learnt windows, and then those that were labelled as a live fleet would."""
-
-    timeline: Timeline
-    n_learnt: int
-    truth: TruthScore | None = None  # of the later windows that have a state
-    right: float | None = None  # the share of all later windows whose state was mostly of their class while learning
-
-    def summary(self) -> dict[str, Any]:
-        """The `later` object of `--json`."""
-        states = self.timeline.clusters[self.n_learnt :]
-        return {
-            "windows": len(states),
-            "unfamiliar": int((states == UNFAMILIAR).sum()),
-            "undecided": int((states == UNDECIDED).sum()),
-            "truth": self.truth and self.truth.summary() | {"right": self.right},
-        }
-
-    def facts(self) -> list[tuple[str, str]]:
-        counts = self.summary()
-        without = f"{counts['unfamiliar']:,} unfamiliar, {counts['undecided']:,} with too few voters"
-        facts = [("Later", f"{counted(counts['windows'], 'window')} labelled as if live: {without}")]
-        if truth := self.truth:
-            facts.append(("Later truth", f"{percent(self.right)} right, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}"))
-        return facts
 
 
 @dataclass(frozen=True)
@@ -180,7 +151,7 @@ class Findings:
             held = f"{percent(outcome.held_out)} of the windows got their state from models that had not seen their day"
             facts.append(("Held out", held))
         if self.replay:
-            facts += self.replay.facts()
+            facts += _later_facts(self.replay)
         if outcome.objective is not None:
             facts.append(
                 ("Objective", f"{number(outcome.objective)} (the sum of matching distances to the {self.noun}s)")
@@ -206,6 +177,15 @@ class Findings:
             "read": self.description,
             "notes": self.notes,
         }
+
+
+def _later_facts(replay: Replay) -> list[tuple[str, str]]:
+    counts = replay.summary()
+    without = f"{counts['unfamiliar']:,} unfamiliar, {counts['undecided']:,} with too few voters"
+    facts = [("Later", f"{counted(counts['windows'], 'window')} labelled as if live: {without}")]
+    if truth := replay.truth:
+        facts.append(("Later truth", f"{percent(replay.right)} right, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}"))
+    return facts
 
 
 def number(value: float) -> str:

@@ -113,3 +113,44 @@ def test_options_that_do_not_fit_are_refused(treevote, views, arguments, cause):
     ran = treevote(*arguments)
     assert ran.status != 0
     assert cause in " ".join(ran.err.split())
+
+
+@pytest.fixture
+def days(tmp_path):
+    """Three sensors in a room that is in use in every third hour, for a day. At 20:00 all read something new."""
+    random = np.random.default_rng(0)
+    seconds = np.arange(0, 86_401, 30)
+    times = pd.Index(pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(seconds, "s"), name="time")
+    is_used, is_new = seconds // 3_600 % 3 == 2, seconds // 1_200 == 60
+    for name in "abc":
+        readings = 20 + 5 * is_used + 40 * is_new + random.normal(0, 0.5, len(times))
+        pd.DataFrame({"level": readings}, times).to_csv(tmp_path / f"{name}.csv")
+    pd.DataFrame({"class": np.where(is_used, "used", "empty")}, times).to_csv(tmp_path / "truth.csv")
+    return ["a.csv", "b.csv", "c.csv", "--window", "10min", "--learn-until", "2026-03-01T18:00Z"]
+
+
+def test_later_windows_are_labelled_and_scored_apart(treevote, days):
+    found = treevote("cluster", *days, "--k", 2, "--truth", "truth.csv", "--out", "out.csv", "--json").json
+    later = found["later"]
+    assert (found["objects"], found["truth"]["error"]) == (108, 0)
+    assert (later["windows"], later["unfamiliar"], later["truth"]["ari"]) == (36, 2, 1)
+    assert later["truth"]["right"] == 34 / 36
+    expected = (np.arange(144) // 6 % 3 == 2).astype(float)
+    expected[120:122] = np.nan
+    np.testing.assert_array_equal(pd.read_csv("out.csv")["cluster"], expected)
+
+
+def test_stretches_of_examples_name_the_states(treevote, days):
+    Path("known.csv").write_text(
+        "start,end,name\n2026-03-01T02:00Z,2026-03-01T03:00Z,meeting\n2026-03-01T06:00Z,2026-03-01T07:00Z,nobody\n"
+    )
+    assert treevote("cluster", *days, "--examples", "known.csv", "--out", "out.csv").status == 0
+    expected = np.where(np.arange(144) // 6 % 3 == 2, "meeting", "nobody").tolist()
+    expected[120:122] = ["unfamiliar"] * 2
+    assert pd.read_csv("out.csv")["name"].tolist() == expected
+
+
+@pytest.mark.parametrize(("until", "cause"), [("2027-01-01", "No window is left"), ("2025-01-01", "no closed window")])
+def test_learning_until_a_time_outside_the_logs_is_refused(treevote, days, until, cause):
+    ran = treevote("cluster", *days[:-1], until)
+    assert (ran.status, cause in " ".join(ran.err.split())) == (2, True)

@@ -49,7 +49,7 @@ DOUBTFUL = {
     "no byte-order mark": (table(id=IDS, cluster=CLASSES).encode("utf-16-le"), 0, 1),
 }
 ADVICE = (
-    r"--(?:columns|id-column|long|encoding) (?:\"[^\"]*\"|[^\s\"])+?(?=[.,]?\s)"
+    r"--(?:columns|id-column|long|encoding) (?:'[^']*'|[^\s'])+?(?=[.,]?\s)"
     r"|--wide-by-cluster(?: --no-header)?|--cluster-per-line"
 )
 
@@ -86,7 +86,7 @@ def test_advice_about_one_file_does_not_break_the_others(case, options, treevote
 def test_advice_about_a_truth_file_works(treevote, files, tmp_path, classes, monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")
     classes.rename("kind").to_frame().assign(x=np.arange(120) / 7).to_csv(tmp_path / "t.csv")
-    [advice] = re.findall(r"name it as (\S+)\.", treevote("combine", *files, "--truth", "t.csv").err)
+    [advice] = re.findall(r"pass (t\.csv:\S+)\.", treevote("combine", *files, "--truth", "t.csv").err)
     assert treevote("combine", *files, "--truth", advice, "--json").json["truth"]["ari"] == 1
 
 

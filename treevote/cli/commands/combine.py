@@ -19,11 +19,11 @@ def combine(files: Files, consensus: ConsensusFlags, output: OutputFlags, readin
     Example: treevote combine runs/*.csv --out consensus.csv --report run.html
     """
     from treevote.cli.display.terminal import progress
-    from treevote.cli.present import load, present
+    from treevote.cli.present import present, read_files
 
     options = prepare(consensus, output, files=files)
     with progress() as tell:
-        loaded = load(files, reading, output, options, tell)
+        loaded = read_files(files, reading.build(output.truth), options, tell)
         outcome = run_by_round(loaded.ensemble, options, tell)
     present(outcome, output, loaded)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
-from treevote.cli.options import ConsensusFlags, Files, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.input_files import InputFiles, IsFeatures, ShareMeans
+from treevote.cli.options import ConsensusFlags, Examples, Files, OutputFlags, TreeFlags, panel, prepare
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
 from treevote.errors import InputError
@@ -41,7 +41,7 @@ def demo(
 
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
-    from treevote.files.inputs.ensemble import read_labels_for
+    from treevote.files.truth import read_truth
     from treevote.local.demo import N_DIGITS, Digits
     from treevote.local.fleet import run_local
     from treevote.protocol.run import check_options
@@ -52,7 +52,7 @@ def demo(
         tell("Loading the digits")
         digits = Digits(options.seed, Path(folder))
         check_options(options, digits.sources)
-        truth = None if output.truth is None else read_labels_for(output.truth, None, digits.truth.n_objects)
+        truth = None if output.truth is None else read_truth(output.truth, None, digits.truth.n_objects)
         outcome = run_local(digits.sources, options, topology, tell)
         loaded = digits.as_clustered([node.name for node in outcome.nodes])
     present(outcome, output, replace(loaded, truth=truth or loaded.truth), topology)
@@ -68,6 +68,7 @@ def local(
     reading: ReadingFlags,
     features: IsFeatures = False,
     share_means: ShareMeans = False,
+    examples: Examples = None,
 ) -> None:
     """Combine files with a real node process for each clustering, or with --features for each file.
 
@@ -78,11 +79,11 @@ def local(
     from treevote.local.fleet import run_local
     from treevote.node.sources.source import Fixed
 
-    given = ViewFiles(files, reading, view, windows, share_means, output.truth)
+    given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
     options = given.with_period(prepare(consensus, output, tree, files))
     topology = tree.build()
     with progress() as tell:
-        loaded = given.load(features, options, tell)
+        loaded, options = given.load(features, options, tell)
         sources = {name: Fixed(holding) for name, holding in loaded.holdings.items()}
-        outcome = loaded.noted_in(run_local(sources, loaded.for_voters(options), topology, tell))
-    present(outcome, output, loaded, topology, log=view.build_log())
+        outcome = loaded.noted_in(run_local(sources, options, topology, tell))
+    present(outcome, output, loaded, topology, given=given)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treevote.choices import RADIO_NAMES
-from treevote.cli.commands.cluster import IsFeatures, ShareMeans, ViewFiles
+from treevote.cli.input_files import InputFiles, IsFeatures, ShareMeans
 from treevote.cli.options import ConsensusFlags, OutputFlags, TreeFlags, panel, prepare
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags, WindowFlags
@@ -121,7 +121,7 @@ def simulate(
 
     from treevote.cli.display.comparison import compare, show_comparison
     from treevote.cli.display.terminal import progress
-    from treevote.cli.present import present
+    from treevote.cli.present import present, truth_of
     from treevote.coordinator.topology.plan import plan
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
@@ -132,8 +132,8 @@ def simulate(
 
     files = files or []
     made.check(files, reading, output)
-    given = ViewFiles(files, reading, view, windows, share_means, output.truth)
-    if given.are_meant(features) and made.synthetic:
+    given = InputFiles(files, reading, view, windows, share_means, output.truth)
+    if given.are_views(features) and made.synthetic:
         raise InputError("--synthetic makes labels, not measurements. Give files with --features or --window.")
     options = given.with_period(prepare(consensus, output, tree, files))
     topology, radio = tree.build(), planning.build()
@@ -141,7 +141,10 @@ def simulate(
     if made.synthetic:
         options = msgspec.structs.replace(options, k=options.k or _K)
     with progress() as tell:
-        loaded = made.build(options, topology, tell) if made.synthetic else given.load(features, options, tell)
+        if made.synthetic:
+            loaded = made.build(options, topology, tell)
+        else:
+            loaded, options = given.load(features, options, tell)
         holdings = loaded.holdings
         planned = plan(topology, holdings, options.seed)
 
@@ -149,17 +152,18 @@ def simulate(
             prefix = f"{options.method}: " if planning.compare else ""
             return run_simulated(holdings, options, topology, lambda news: tell(f"{prefix}{news}"))
 
-        outcome = loaded.noted_in(run(loaded.for_voters(options)))
+        outcome = loaded.noted_in(run(options))
         network = RadioNetwork(radio, topology, planned)
         comparison = None
         if planning.compare:
-            comparison = compare(outcome, run, forwarding_traffic(holdings, planned), network, loaded.truth)
+            truth = loaded.truth or truth_of(outcome, loaded, given)
+            comparison = compare(outcome, run, forwarding_traffic(holdings, planned), network, truth)
     assert outcome.traffic is not None
     cost = network.cost(outcome.traffic)
     live = upkeep.live(options.period.window_ms, len(outcome.clusters)) if options.period else None
     told = _told(planning.radio, radio, cost, network.life(cost, run_every_s, upkeep.idle(), live), planned)
     loaded = replace(loaded, notes=[*loaded.notes, *_about_empty_places(topology, loaded)])
-    present(outcome, output, loaded, topology, told, comparison, log=view.build_log())
+    present(outcome, output, loaded, topology, told, comparison, given=given)
     if comparison and not output.json:
         show_comparison(comparison)
 

@@ -1,0 +1,123 @@
+"""A command's input files with the options on how to take them, as labels or as measurements."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from treevote.cli.options import panel
+from treevote.cli.reading_flags import ReadingFlags
+from treevote.cli.view_flags import ViewFlags, WindowFlags
+from treevote.errors import InputError
+
+if TYPE_CHECKING:
+    from treevote.ensemble.clustering import Array
+    from treevote.ensemble.ids import Ids
+    from treevote.files.inputs.label_file import Classes
+    from treevote.jobs.in_process import NodeSettings
+    from treevote.jobs.views import Sources
+    from treevote.progress import Tell
+    from treevote.protocol.inputs import Inputs
+    from treevote.protocol.job import Options
+    from treevote.views.features import Features
+
+_measurements = panel("Measurements")
+
+IsFeatures = Annotated[bool, _measurements(None, "Each file is one node's measurements, as for cluster.", "--features")]
+ShareMeans = Annotated[bool, _measurements(None, "Show each cluster's mean of each column.", "--share-means")]
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    files: Sequence[Path] = ()
+    reading: ReadingFlags = field(default_factory=ReadingFlags)
+    view: ViewFlags = field(default_factory=ViewFlags)
+    windows: WindowFlags = field(default_factory=WindowFlags)
+    share_means: bool = False
+    truth: str | None = None
+    examples: str | None = None
+
+    def are_views(self, is_features: bool) -> bool:
+        """Whether the files of `local` or `simulate` are measurements. Only those have windows."""
+        if is_features or self.windows != WindowFlags():
+            return True
+        given = [*self.view.given, *(["--share-means"] if self.share_means else [])]
+        if given or self.examples is not None:
+            option = given[0] if given else "--examples"
+            raise InputError(f"{option} is about measurements, and these files are read as labels. Add --features.")
+        return False
+
+    def with_period(self, options: "Options") -> "Options":
+        import msgspec
+
+        return msgspec.structs.replace(options, period=self.windows.build(self.view.timezone))
+
+    def settings(self) -> "NodeSettings":
+        from treevote.jobs.in_process import NodeSettings
+
+        return NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
+
+    def sources(self, tell: "Tell") -> "Sources":
+        from treevote.files.inputs.node_names import file_names
+        from treevote.files.roles.truth import truth_column
+        from treevote.jobs.views import Sources
+        from treevote.progress import Doing
+
+        paths: dict[str, Path] = {}
+        for path, name in zip(self.files, file_names(self.files), strict=True):
+            if name in paths:
+                raise InputError(f"{path} is given twice. To make a view count for more, use --weights.")
+            paths[name] = path
+        readings = {
+            name: self.reading.build(truth_column(self.truth, path) or truth_column(self.examples, path))
+            for name, path in paths.items()
+        }
+        return Sources(paths, readings, self.view.build_log(), lambda name: tell(Doing(f"Reading {paths[name]}")))
+
+    def load(self, is_features: bool, options: "Options", tell: "Tell") -> tuple["Inputs", "Options"]:
+        """What each node of a fleet on this machine holds, and the options of a run on that."""
+        from treevote.cli.present import read_files
+        from treevote.jobs.in_process import Held
+        from treevote.jobs.views import inputs_of
+        from treevote.progress import Doing
+
+        if not self.are_views(is_features):
+            return read_files(self.files, self.reading.build(self.truth), options, tell), options
+        settings, views = self.settings(), self.sources(tell).read(options.period)
+        held = Held.of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
+        inputs = replace(inputs_of(views, held.holdings), abstaining=held.abstaining)
+        return inputs, self.taught(inputs.for_voters(options), views)
+
+    def taught(self, options: "Options", views: "Mapping[str, Features]") -> "Options":
+        import msgspec
+        import numpy as np
+
+        from treevote.jobs.views import all_ids, rows_in_order
+        from treevote.protocol.job import Numbering
+
+        if self.examples is None:
+            return options
+        first, *_ = every = list(views.values())
+        ids = all_ids(every)
+        order = rows_in_order(every, ids)
+        known = self.classes(self.examples, "examples", ids, len(order), order, first.window_ms)
+        numbering = Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))
+        return msgspec.structs.replace(options, examples=numbering)
+
+    def classes(
+        self, spec: str, option: str, ids: "Ids | None", n_objects: int, order: "Array | None", window_ms: int | None
+    ) -> "Classes":
+        """The known classes that `option` names. Without ids, they follow the rows of the only file, in `order`."""
+        from treevote.files.truth import read_truth
+
+        return read_truth(
+            spec,
+            ids,
+            n_objects,
+            order=order if len(self.files) == 1 else None,
+            window_ms=window_ms,
+            inputs=self.files,
+            reading=self.reading.build(),
+            log=self.view.build_log(),
+            option=option,
+        )
