@@ -127,3 +127,16 @@ def test_the_options_for_reading_are_keywords_and_errors_name_them_so():
     with pytest.raises(treevote.InputError, match="time_column=") as refusal:
         treevote.cluster(table, window="5min")
     assert "--" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("form", ["stretches", "series", "frame"])
+def test_examples_name_the_states_of_a_log(form):
+    log = room(range(24))
+    known = pd.Series(np.where(log["lux"] > 200, "lit", "dark"), log["time"], name="class")[:1_000]
+    examples = {
+        "stretches": [("2026-03-01T02:00Z", "2026-03-01T03:00Z", "lit"), (log["time"][0], log["time"][180], "dark")],
+        "series": known,
+        "frame": known.reset_index(),
+    }[form]
+    result = treevote.cluster(log, window="10min", examples=examples)
+    assert result.to_frame()["name"].tolist() == np.repeat(["dark", "dark", "lit"] * 8, 6).tolist()

@@ -37,6 +37,7 @@ def cluster(
     header: bool | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    transpose: bool = False,
     time_column: str | None = None,
     time_format: str | None = None,
     timezone: str | None = None,
@@ -65,6 +66,7 @@ def cluster(
         header=header,
         sheet=sheet,
         encoding=encoding,
+        transpose=transpose,
     )
     log = LogOptions(
         time_column=time_column,

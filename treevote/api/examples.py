@@ -1,24 +1,35 @@
 """A Python program's examples, as the objects whose state a run is told."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from treevote.api.tables import own_ids
 from treevote.errors import InputError
+from treevote.files.cells.cells import is_frame, text_of
+from treevote.files.cells.table import Table
+from treevote.files.cells.typed import table_of
 from treevote.files.logs.options import LogOptions
+from treevote.files.truth import read_truth
 from treevote.jobs.views import all_ids, rows_in_order
 from treevote.protocol.job import Numbering
 from treevote.views.features import Features
 
 _UNKNOWN = {"", "None", "nan", "<NA>", "--", "-1", "-1.0"}
+_HEADERS = {2: ["time", "class"], 3: ["start", "end", "name"]}
 
 
 def examples_of(examples: Any, tables: Sequence[Any], views: list[Features], log: LogOptions) -> Numbering:
     """`views` are what was read from the user's `tables`."""
-    ids = all_ids(views)
+    ids, window_ms = all_ids(views), views[0].window_ms
     rows = rows_in_order(views, ids)
+    if (spec := _file_or_table(examples, window_ms is not None)) is not None:
+        order = rows if len(views) == 1 else None
+        known = read_truth(spec, ids, len(rows), order=order, window_ms=window_ms, log=log, option="examples")
+        return Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))
     if hasattr(examples, "items"):
         by_id, row_ids = {str(key): name for key, name in examples.items()}, own_ids(tables, ids, rows)
         names = [by_id.get(str(key)) for key in (range(len(rows)) if row_ids is None else row_ids)]
@@ -33,3 +44,17 @@ def examples_of(examples: Any, tables: Sequence[Any], views: list[Features], log
     clusters = np.empty(len(rows), np.int64)
     clusters[rows] = [numbers.get(text, -1) for text in texts]
     return Numbering(ids, clusters, dict(enumerate(numbers)))
+
+
+def _file_or_table(examples: Any, has_windows: bool) -> Path | Table | None:
+    """With windows, a Series or a mapping is a log of classes, and a list of triples holds stretches."""
+    if isinstance(examples, str | os.PathLike):
+        return Path(examples)
+    if has_windows and not is_frame(examples):
+        import pyarrow
+
+        rows = list(examples.items() if hasattr(examples, "items") else examples)
+        if rows and all(isinstance(row, list | tuple) and len(row) == len(rows[0]) in _HEADERS for row in rows):
+            columns = [list(map(text_of, column)) for column in zip(*rows, strict=True)]
+            examples = pyarrow.table(columns, _HEADERS[len(columns)])
+    return table_of(examples, Path("The examples")) if is_frame(examples) else None

@@ -11,9 +11,10 @@ from treevote.api.containers import sorted_ids
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
+from treevote.files.cells.cells import is_frame
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Table
-from treevote.files.cells.typed import is_frame, table_of
+from treevote.files.cells.typed import table_of
 from treevote.files.logs.options import LogOptions
 from treevote.phrases import listed
 from treevote.views.features import Features
