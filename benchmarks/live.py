@@ -1,37 +1,41 @@
-"""Live labelling with real processes: how soon a window is stored, and what it costs. Then states over hourly runs."""
+"""Live labelling with real processes: how soon a window is stored, and what it costs. Then names over weekly runs."""
 
 import argparse
 import asyncio
 import sys
 import tempfile
 import time
-from collections import Counter
-from contextlib import AsyncExitStack, closing
-from dataclasses import replace
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
-import msgspec
 import numpy as np
+import pandas as pd
+from msgspec import structs
 
 from treevote.coordinator.events import Event, WindowDecided
-from treevote.coordinator.live.known_states import with_known_states
 from treevote.coordinator.state import TOKEN_FILE, open_coordinator
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology
-from treevote.ensemble.windows import window_ids, window_numbers
+from treevote.ensemble.holdings import Holding
+from treevote.ensemble.windows import window_ids
+from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
 from treevote.local.live_demo import SCENES, Logger
 from treevote.progress import ignore
-from treevote.protocol.job import Options, Period
-from treevote.protocol.query import NodeContext
-from treevote.protocol.run import run
-from treevote.protocol.tree import Tree, run_in_process
+from treevote.protocol.job import Options, Period, SnapshotRequest
+from treevote.simulation.clock import run_in_virtual_time
+from treevote.simulation.fleet import Fleet
+from treevote.simulation.network import Network
+from treevote.views.features import Features
 from treevote.views.holding import holding_of
 from treevote.wire.address import ANY_PORT, LOOPBACK, Address
+from treevote.wire.messages import NameCluster
 
+ROOM_WINDOW_MS, WEEK_MS = 300_000, 7 * 86_400_000
 WINDOW_MS = 2_000
 NODES = ("ceiling", "desk", "vent")
 
@@ -73,50 +77,95 @@ async def follow(folder: Path, n_windows: int, deliver: bool) -> None:
         )
 
 
-def replay(logs: list[Path], every_h: int, k: int = 4) -> None:
-    """A run on all that the logs held at the end of each hour, with and without the timeline to go by."""
-    period = Period(300_000)
-    views = [read_view(log, ReadOptions(), LogOptions(timezone="UTC"), period) for log in logs]
-    numbers = [window_numbers(view.ids, period.window_ms) for view in views if view.ids]
-    request = RunRequest(Options(k=k, period=period), Topology())
-    swaps, n_runs, earlier = Counter[str](), 0, dict[str, np.ndarray]()
-    with closing(Store()) as store:
-        for stop in 12 * np.unique(numbers[0] // 12)[1::every_h] + 12:
-            contexts = []
-            for view, own in zip(views, numbers, strict=True):
-                values, ids = view.values[own < stop], window_ids(own[own < stop], period.window_ms)
-                holding = holding_of(
-                    replace(view, values=values, ids=ids), "auto", None, request.options.snapshot_request
-                )
-                contexts.append(NodeContext(len(contexts), holding))
-            options = msgspec.structs.replace(with_known_states(request, store.timeline).options, exact=True)
-            outcome = run_in_process(run(Tree([log.name for log in logs]), options), contexts)
-            store.finish_run(store.begin_run("vote"), outcome)
-            by_size = np.argsort(np.argsort([-size for size in outcome.sizes], kind="stable"))
-            now = {"kept": outcome.labels, "largest first": by_size[np.searchsorted(outcome.clusters, outcome.labels)]}
-            swaps.update({name: has_swap(before, now[name][: len(before)]) for name, before in earlier.items()})
-            earlier, n_runs = now, n_runs + 1
-        n_new = len(store.timeline.states(retired_too=True)) - k
-    print(f"Runs of {n_runs} in which a state changed its number: {dict(swaps)}. {n_new} new states appeared.")
+@dataclass
+class GrowingLog:
+    """A finished log, of which a node sees only what was written by `until_ms`."""
+
+    path: Path
+    until_ms: int
+    newest_ms: int | None = None
+
+    def _read(self, period: Period, recipe: bytes = b"") -> Features:
+        period = structs.replace(period, until_ms=min(period.until_ms or self.until_ms, self.until_ms))
+        return read_view(self.path, ReadOptions(), LogOptions(timezone="UTC"), period, recipe)
+
+    async def snapshot(self, request: SnapshotRequest) -> Holding:
+        assert request.period is not None
+        return holding_of(self._read(request.period), "auto", None, request)
+
+    async def windows(self, window_ms: int, first: int, recipe: bytes) -> tuple[Features, int]:
+        if first < (stop := self.until_ms // window_ms):
+            with suppress(InputError):
+                return replace(self._read(Period(window_ms, first * window_ms), recipe), notes=()), stop
+        return Features(np.zeros((0, 0)), window_ids(np.zeros(0), window_ms), [], window_ms=window_ms), stop
+
+    async def check(self, fresh: bool = False) -> str:
+        return self.describe()
+
+    def describe(self) -> str:
+        return self.path.name
 
 
-def has_swap(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether two clusters that are most of each other, and so the same state, have different numbers."""
-    pairs, sizes_before, sizes_after = Counter(zip(before, after, strict=True)), Counter(before), Counter(after)
-    return any(old != new and 2 * n > max(sizes_before[old], sizes_after[new]) for (old, new), n in pairs.items())
+async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
+    """Name the states after two weeks of a room, then learn again each week: the second time with a node missing."""
+    rows = pd.read_csv(folder / "truth.csv.gz", index_col=0, parse_dates=True)["class"]
+    truth = rows.set_axis(rows.index.as_unit("ms").astype("int64"))
+    # Weeks end on Mondays, and the Unix epoch was on a Thursday.
+    ends_ms = (np.unique((truth.index - 4 * WEEK_MS // 7) // WEEK_MS)[1:] + 1) * WEEK_MS + 4 * WEEK_MS // 7
+    logs = {path.name: GrowingLog(path, int(ends_ms[0])) for path in sorted((folder / "nodes").iterdir())}
+    async with Fleet(Network(), logs) as fleet:
+
+        async def learn(until_ms: int) -> None:
+            period = Period(ROOM_WINDOW_MS, until_ms - weeks * WEEK_MS if weeks else None)
+            await fleet.run(RunRequest(Options(k=k, seed=seed, period=period), Topology(), live=True))
+
+        def accuracy(since_ms: int | None = None) -> pd.Series:
+            """For each name, the F1 score of the stored windows that have it."""
+            told = pd.Series({each.start_ms: each.name for each in fleet.store.timeline.between(since_ms)})
+            known = truth.reindex(told.index)
+            return 2 * known[known == told].value_counts() / (known.value_counts() + told.value_counts())
+
+        await fleet.ready()
+        await learn(int(ends_ms[0]))
+        timeline = fleet.store.timeline.between()
+        for cluster, classes in truth.reindex(timeline.starts_ms).groupby(timeline.clusters):
+            await fleet.ask(NameCluster(int(cluster), classes.mode().iloc[0]))
+        names, falls, later, n_held = set(fleet.store.timeline.states().values()), [], [], 0
+        for week, end_ms in enumerate(ends_ms[1:].tolist()):
+            for log in logs.values():
+                log.until_ms = end_ms
+            await asyncio.sleep(10)
+            later.append(accuracy(end_ms - WEEK_MS).fillna(0))
+            before, missing = accuracy(), list(logs)[seed % len(logs) :][: week == 1]
+            for name in missing:
+                fleet.stop(name)
+            await asyncio.sleep(1)
+            await learn(end_ms)
+            for name in missing:
+                fleet.start(name)
+            falls.append((before - accuracy().fillna(0)).max())
+            n_held += (await fleet.status()).held_back is not None
+        print(
+            f"{folder.name}, seed {seed}: {len(falls)} runs, {n_held} held back; "
+            f"{len(names - set(fleet.store.timeline.states().values()))} of {len(names)} names lost; "
+            f"worst fall of a name's F1 through a run {100 * max(falls):.1f} points; "
+            f"mean F1 on the week after {pd.concat(later).groupby(level=0).mean().round(2).to_dict()}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder that holds logs/room")
+    parser.add_argument("--data", type=Path, help="the folder that holds forward/robod1 and forward/robod3")
     parser.add_argument("--windows", type=int, default=15)
-    parser.add_argument("--every", type=int, default=1, help="the hours between replayed runs")
+    parser.add_argument("--k", type=int, default=2, help="0 lets each run choose")
+    parser.add_argument("--weeks", type=int, default=0, help="that each run learns from; 0 for all")
+    parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     for deliver in (False, True) if args.windows else ():
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(follow(Path(folder), args.windows, deliver))
-    if args.data:
-        replay(sorted((args.data / "logs/room/nodes").iterdir()), args.every)
+    for room, seed in product(("robod1", "robod3") if args.data else (), range(args.seeds)):
+        run_in_virtual_time(relearn(args.data / "forward" / room, args.k or None, seed, args.weeks))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class LiveStatus(msgspec.Struct, frozen=True):
     current: Window | None
     unfamiliar_share: float  # of the latest windows
     should_learn_again: bool
-    earlier_run: int | None = None  # that was live before, if it is still stored
+    earlier_run: int | None = None  # that was live before
 
 
 class Status(msgspec.Struct, frozen=True):

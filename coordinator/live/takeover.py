@@ -40,10 +40,11 @@ def conclude(
     outcome = replace(
         outcome, names={cluster: name for cluster, name in names.items() if not known.get(states[cluster])}
     )
-    unused = f"{reason or 'It could not take over.'} `treevote live --use {number}` accepts it." if is_meant else None
-    store.finish_run(number, outcome, details, list(states.values()), unused)
-    if is_meant and not reason:
-        store.enter_run(number, outcome, _plan_of(store, number, outcome, now_ms) if request.live else None)
+    held_back = f"{reason} `treevote live --use {number}` accepts it." if reason else None
+    with store.database.transaction():
+        store.finish_run(number, outcome, details, list(states.values()), held_back)
+        if is_meant and not reason:
+            store.enter_run(number, outcome, _plan_of(store, number, outcome, now_ms) if request.live else None)
 
 
 def use(store: Store, number: int, now_ms: int) -> None:
@@ -86,18 +87,15 @@ def _states_of(outcome: Outcome, request: RunRequest, store: Store, taught: set[
     states, known = {cluster: cluster for cluster in outcome.clusters}, store.timeline.states(retired_too=True)
     if request.options.align_to is not None and known:
         past = known_states(outcome.options.period, store.timeline)
-        labels, earlier = (
-            np.searchsorted(outcome.clusters, outcome.labels, "right"),
-            earlier_numbers(past, outcome.ids, len(outcome.labels)),
-        )
+        labels = np.searchsorted(outcome.clusters, outcome.labels, "right")
+        earlier = earlier_numbers(past, outcome.ids, len(labels))
         numbers = number_clusters(labels[labels > 0], earlier[labels > 0], past.first_free)
         states = {cluster: numbers[label] for label, cluster in enumerate(outcome.clusters, 1)}
     fresh = count(max([*known, *states.values()]) + 1)
     for cluster, name in outcome.names.items():
         if name in taught and known.get(states[cluster]) not in (None, name):
-            states[cluster] = next(
-                (n for n, each in known.items() if each == name and n not in states.values()), next(fresh)
-            )
+            namesakes = (number for number, each in known.items() if each == name and number not in states.values())
+            states[cluster] = next(namesakes, next(fresh))
     return states
 
 

@@ -24,7 +24,8 @@ class Database:
     """
 
     def __init__(self, path: Path | None, is_writer: bool) -> None:
-        self.path, self._lock = path, threading.Lock()
+        self.path, self._lock = path, threading.RLock()
+        self._is_in_transaction = False
         with self._plain_errors(), ExitStack() as opened:
             self._db = self._for_reading(path, opened) if path and not is_writer else self._for_writing(opened)
             self._opened = opened.pop_all()
@@ -65,7 +66,12 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._plain_errors(), self._db:
+        """One that is opened within another is a part of it."""
+        with self._lock, self._plain_errors(), ExitStack() as outermost:
+            if not self._is_in_transaction:
+                outermost.enter_context(self._db)
+                outermost.callback(setattr, self, "_is_in_transaction", False)
+                self._is_in_transaction = True
             yield self._db
 
     def check_writable(self) -> None:

@@ -167,11 +167,12 @@ class Store:
         )
 
     def prune(self, keep: int) -> int:
-        """Delete the runs before the newest `keep` finished ones, except the live one. Returns their number."""
+        """Delete all but the newest `keep` finished runs, the live one and the one before it. Returns how many."""
         with self._transaction() as db:
             finished = [n for (n,) in db.execute("SELECT number FROM runs WHERE state = 'finished' ORDER BY 1 DESC")]
             oldest_kept = min(finished[:keep], default=0) if keep else 2**63 - 1
-            query = "DELETE FROM runs WHERE number < ? AND number != ? AND state != 'running'"
-            n_pruned = db.execute(query, [oldest_kept, plan.run if (plan := plan_in(db)) else 0]).rowcount
+            query = "DELETE FROM runs WHERE number < ? AND number NOT IN (?, ?) AND state != 'running'"
+            in_use = [plan.run, plan.earlier_run or 0] if (plan := plan_in(db)) else [0, 0]
+            n_pruned = db.execute(query, [oldest_kept, *in_use]).rowcount
         self.database.shrink()
         return n_pruned

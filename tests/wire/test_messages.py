@@ -29,7 +29,9 @@ def test_the_page_lists_every_message_with_its_fields_in_order():
 def test_the_page_lists_every_query_with_its_phase_and_fields():
     own = {name: query for name, query in QUERIES.items() if query.__module__.startswith("treevote.")}
     expected = {name: (query.phase, query.__struct_fields__) for name, query in own.items()}
-    assert {name: (cells[0], names(cells[1])) for name, cells in rows("Queries").items()} == expected
+    gathers = names(PAGE.partition("Every `Gather` query has the fields")[2].partition(".")[0])
+    fields = {name: gathers if cells[1] == "as above" else names(cells[1]) for name, cells in rows("Queries").items()}
+    assert {name: (cells[0], fields[name]) for name, cells in rows("Queries").items()} == expected
 
 
 def test_the_page_gives_the_version_and_the_kinds_of_frame():

@@ -84,7 +84,3 @@ def health_problem(folder: Path) -> str | None:
     except FileNotFoundError:
         pass
     return f"No daemon is serving from {folder}."
-
-
-def is_healthy(folder: Path) -> bool:
-    return health_problem(folder) is None

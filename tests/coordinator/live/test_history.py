@@ -16,6 +16,7 @@ from tests.coordinator.live.live_fleet import (
     on_three_nodes,
     request,
 )
+from treevote.coordinator.store import store as store_module
 from treevote.errors import RunError
 from treevote.protocol.job import Numbering, Period
 from treevote.simulation.fleet import COORDINATOR
@@ -139,3 +140,16 @@ async def test_pruning_up_to_a_future_date_or_pruning_every_run_silences_nobody(
     await asyncio.sleep(100)
     assert min(live_windows(fleet, 1)) == first
     assert_as_without_faults(fleet, first)
+
+
+@on_three_nodes
+async def test_a_run_that_cannot_enter_the_timeline_changes_nothing(fleet):
+    def full(*_):
+        raise RunError("The disk is full.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store_module, "enter_run", full)
+        with pytest.raises(RunError, match="full"):
+            await fleet.run(request(k=4))
+    assert [run.state for run in fleet.store.runs()] == ["failed", "finished"]
+    assert (fleet.store.live.plan(), len(fleet.store.timeline.states(retired_too=True))) == (fleet.plan, 3)

@@ -87,7 +87,8 @@ def runs(
     every: Annotated[bool, _history(None, f"List every run, not just the latest {_LISTED_RUNS}.", "--all")] = False,
     prune: Annotated[bool, _history(None, "Delete old runs. It needs --keep.", "--prune")] = False,
     keep: Annotated[
-        int | None, _history("N", "How many finished runs --prune leaves, beside the live one.", min=0)
+        int | None,
+        _history("N", "How many finished runs --prune leaves, beside the live one and the one before it.", min=0),
     ] = None,
     output: OutputFlags,
 ) -> None:
