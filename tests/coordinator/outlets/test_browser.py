@@ -69,7 +69,9 @@ async def test_on_a_phone_an_operator_teaches_learns_accepts_a_held_back_run_and
         scenes = "".join(str(scene_at(each.start_ms)) for each in windows)
         first = scenes.index("2" * 18)
         since_ms, until_ms = windows[first + 2].start_ms, windows[first + 16].start_ms
-        await tab.drag("#plot", *((at - start_ms) / (stop_ms - start_ms) for at in (since_ms, until_ms)), by="touch")
+        await tab.drag(
+            "#plot svg", *((at - start_ms) / (stop_ms - start_ms) for at in (since_ms, until_ms)), by="touch"
+        )
         await tab.type("<b>meeting")
         await tab.until(says("#examples", "<b>meeting"))
         (example,) = await hub.service.examples()
@@ -114,7 +116,7 @@ async def test_the_current_state_is_corrected_and_a_stretch_is_chosen_by_keys_or
         await tab.press("Enter")
         await tab.type("lunch")
         await tab.until(says("#examples", "lunch"))
-        await tab.drag("#plot", 5.5 / 31, 4 / 31, 2.5 / 31)
+        await tab.drag("#plot svg", 5.5 / 31, 4 / 31, 2.5 / 31)
         await tab.type("night")
         await tab.until(says("#examples", "night"))
         assert await hub.service.examples() == [

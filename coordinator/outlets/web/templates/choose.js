@@ -14,7 +14,7 @@ function windowAt(time) {
 }
 
 function windowUnder(event) {
-  const {start, stop} = axis(), box = byId("plot").getBoundingClientRect();
+  const {start, stop} = axis(), box = byId("plot").querySelector("svg").getBoundingClientRect();
   return windowAt(start + (stop - start) * (event.clientX - box.left) / box.width);
 }
 
