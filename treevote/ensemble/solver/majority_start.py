@@ -66,9 +66,7 @@ def settle(panel: LabelSample, solution: Array, max_rounds: int = tuning.MAX_STE
 
 def majority(panel: LabelSample, choice: Array) -> Array:
     """Each object's cluster when every row votes for its `choice`. Ties go to the earlier cluster."""
-    # Between two nodes every dispute is a tie, and giving each to the earlier cluster would add up their merges.
-    voices = panel.weights + np.array([0.5, 0]) if panel.n_nodes == 2 else panel.weights
-    weights = panel.by_row(voices)[panel.rows] if np.ptp(voices) else None
+    weights = panel.by_row(panel.weights)[panel.rows] if np.ptp(panel.weights) else None
     voted = panel.by_label(np.arange(panel.n_objects))
     objects, clusters, votes = count_pairs(voted, choice[panel.rows], int(choice.max()), weights)
     solution, won = np.zeros(panel.n_objects, np.intp), is_best(objects, votes)

@@ -25,7 +25,7 @@ class Marginal:
             panel.object_shares[nodes],
         )
         sizes, top = self._sizes(counts), np.maximum.reduceat(counts, self._starts, axis=1)
-        self._caution = caution(panel)
+        self._caution = tuning.ONE_NODES_SPLIT * panel.n_objects / len(panel.rows)
         n_labels = np.maximum(n_rows, 2)
         # One large cluster that a node divides must not pass for noise in all.
         heed = 1 / np.maximum(sizes / tuning.STRAY_OBJECTS, 1)
@@ -44,31 +44,19 @@ class Marginal:
         plain = top * self._log_main + (sizes - top) * self._log_stray - self._log_labels
         return np.maximum(free - self._log_factorial[sizes], plain) @ self._voices
 
-    def of(self, counts: Array) -> Array:
-        """With the prior, by which the objects that one node sees tend to few clusters."""
-        return self.of_labels(counts) + (1 + self._caution) * self.of_sizes(counts)
-
-    def of_sizes(self, counts: Array) -> Array:
-        return self._log_factorial[self._sizes(counts)] @ self._shares
+    def of(self, counts: Array, is_cautious: bool = True) -> Array:
+        """With the prior, by which the objects that one node sees tend to few clusters. Caution makes it count more."""
+        prior = self._log_factorial[self._sizes(counts)] @ self._shares
+        return self.of_labels(counts) + (1 + is_cautious * self._caution) * prior
 
     def _sizes(self, counts: Array) -> Array:
         return np.add.reduceat(counts, self._starts, axis=1)
 
 
-def log_likelihood(panel: LabelSample, solution: Array) -> float:
+def log_likelihood(panel: LabelSample, solution: Array, is_cautious: bool = True) -> float:
     """Up to a term that depends only on the panel and the number of clusters."""
     counts = _counts(panel, solution)
-    return float(Marginal(panel, counts).of(counts).sum())
-
-
-def caution(panel: LabelSample) -> float:
-    """How much more than once the prior counts."""
-    return tuning.ONE_NODES_SPLIT * panel.n_objects / len(panel.rows)
-
-
-def log_prior(panel: LabelSample, solution: Array) -> float:
-    counts = _counts(panel, solution)
-    return float(Marginal(panel, counts).of_sizes(counts).sum())
+    return float(Marginal(panel, counts).of(counts, is_cautious).sum())
 
 
 def join_likeliest(panel: LabelSample, pieces: Array, k: int, least_gain: float = -np.inf) -> Array:

@@ -1,4 +1,4 @@
-"""Solving a sample into k clusters: several starts, one model that polishes them, and its likelihood to choose."""
+"""Solving a sample into k clusters: several starts, one model that polishes them, and one measure to choose."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from treevote.ensemble.solver.graph_start import (
 )
 from treevote.ensemble.solver.latent_class import Fit, polish
 from treevote.ensemble.solver.majority_start import chain, settle, split
-from treevote.ensemble.solver.marginal import caution, join_likeliest, log_likelihood, log_prior
+from treevote.ensemble.solver.marginal import join_likeliest, log_likelihood
 from treevote.ensemble.solver.patches import connected_parts, n_adrift
 from treevote.ensemble.solver.sample import LabelSample, by_size
 from treevote.ensemble.solver.seams import Seam, mended
@@ -101,36 +101,21 @@ def _is_plain(panel: LabelSample, solution: Array) -> bool:
 
 
 def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) -> Fit:
-    """The likeliest of all starts, improved by cutting its clusters up and joining them again."""
-    best, top = fit, (0, -np.inf)
-    # With few objects to fill its tables the model overfits, so the plain majority may be better. There, and among
-    # patches, the marginal likelihood judges. It takes each object's cluster for certain, so elsewhere, where noise may
-    # be near chance, the polished fit's own likelihood does.
-    is_thin = _are_tiny(panel, k) or np.median(panel.row_sizes) < 2 * tuning.STRAY_OBJECTS
-
-    extra = 0 if panel.is_patchy else tuning.SEVERAL_NODES_SPLIT
+    """The best of all starts, improved by cutting its clusters up and joining them again."""
+    best, top, seen = fit, (0, -np.inf), set()
 
     def improved_by(start: Array, polished: Fit | None = None) -> bool:
         nonlocal best, top
-        fit = polished or polish(panel, start)
-        candidates = [settle(panel, start, 2), fit.solution] if is_thin else [fit.solution]
-        filled = [each for candidate in candidates for each in _fillings(panel, candidate, k)]
-        filled = [each for each in filled if each.max() == max(map(np.max, filled))]
-        marginals = [log_likelihood(panel, each) + extra * log_prior(panel, each) for each in filled]
-        solution = filled[int(np.argmax(marginals))]
-        if panel.is_patchy:
-            score = max(marginals) - tuning.APART * n_adrift(panel, solution)
-        else:
-            score = max(marginals) if is_thin else fit.log_likelihood + caution(panel) * log_prior(panel, solution)
-        if is_better := (solution.max(), score - tuning.MARGIN * panel.n_objects) > top:
-            best, top = replace(fit, solution=solution), (solution.max(), score)
-        return is_better
+        fit, before = polished or polish(panel, start), top
+        # The model may overfit few objects, or drift along patches, so the start and its majority are judged too.
+        for candidate in (fit.solution, settle(panel, start, 2), start):
+            if (key := (solution := _filled(panel, candidate, k)).tobytes()) not in seen:
+                seen.add(key)
+                if (score := (solution.max(), _merit(panel, solution))) > top:
+                    best, top = replace(fit, solution=solution), score
+        return (top[0], top[1] - tuning.MARGIN * panel.n_objects) > before
 
     improved_by(majority, fit)
-    # Any solution can fit two nodes, so likelihood cannot choose between starts for them, and their distance does.
-    if panel.n_nodes <= 2:
-        rivals = [best.solution, *(_filled(panel, each, k) for each in link_patterns(panel, k))]
-        return replace(best, solution=min(rivals, key=lambda each: (-each.max(), _distance(panel, each))))
     for start in _starts(panel, k, seed):
         improved_by(start)
         # Rejoining hundreds of tiny clusters is slow, and a mistake among them costs few objects.
@@ -144,9 +129,25 @@ def _searched(panel: LabelSample, majority: Array, fit: Fit, k: int, seed: int) 
     return best
 
 
-def _distance(panel: LabelSample, solution: Array) -> float:
-    """The nodes' mean variation of information from the solution."""
-    return panel.mean(variation_of_information(panel.tables(solution, int(solution.max())), panel.starts))
+def _merit(panel: LabelSample, solution: Array) -> float:
+    """How good a solution is, in nats.
+
+    The model's likelihood is the best judge where objects enough fill its tables, even if noise is near chance. With
+    fewer it cannot tell solutions apart, and the marginal likelihood and the labels that a matching keeps decide.
+    """
+    fullness = (np.median(panel.row_sizes) / tuning.FULL_ROW) ** 2
+    if panel.n_nodes > 2:
+        fit = polish(panel, solution, 1).log_likelihood
+    else:
+        # The model can fit any solution to two nodes, so their variation of information from it stands in.
+        fit = -variation_of_information(panel.tables(solution, int(solution.max())), panel.starts).sum()
+    n_kept = panel.agreements(solution) @ (panel.n_labelled * panel.independence)
+    return float(
+        fullness * fit
+        + log_likelihood(panel, solution, is_cautious=False)
+        + tuning.KEPT * n_kept
+        - (0 if panel.is_whole else tuning.ADRIFT * n_adrift(panel, solution))
+    )
 
 
 def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:
@@ -159,6 +160,10 @@ def _starts(panel: LabelSample, k: int, seed: int) -> Iterator[Array]:
         yield resized(panel, panel.padded(pieces), k, 3)
     pieces = link_objects(panel.head(min(max(tuning.LINKED_OBJECTS, 6 * k), 2000)), k + 2 + k // 2)
     yield resized(panel, panel.padded(pieces), k, 3)
+    yield from link_patterns(panel, k)
+    if panel.n_nodes == 2:
+        # Every dispute between two is a tie. Giving each to the larger cluster may add up the nodes' merges.
+        yield from (resized(panel, by_size(own), k) for own in panel.labels)
 
 
 def _linked_pieces(panel: LabelSample, k: int, seed: int) -> Array:
@@ -194,20 +199,6 @@ def _are_tiny(panel: LabelSample, k: int) -> bool:
 
 def _can_walk(k: int) -> bool:
     return 2 * k <= tuning.MAX_PIECES
-
-
-def _fillings(panel: LabelSample, solution: Array, k: int) -> Iterator[Array]:
-    """Ways to make up `k` clusters. The lacking ones may be tiny, and then no large one should be split for them."""
-    yield (filled := _filled(panel, solution, k))
-    if (lacking := k - int(solution.max())) > 0 and filled.max() == k:
-        cells = panel.cells(solution)
-        is_main = np.isin(panel.rows * k + panel.by_label(solution) - 1, (cells.row * k + cells.column)[cells.is_main])
-        strays = np.bincount(panel.by_label(np.arange(panel.n_objects)), ~is_main, panel.n_objects)
-        worst = np.argsort(-strays / (panel.n_votes + 1), kind="stable")[:lacking]
-        if strays[worst].all():
-            solution = solution.copy()
-            solution[worst] = np.arange(k - lacking, k) + 1
-            yield _filled(panel, solution, k)
 
 
 def _filled(panel: LabelSample, solution: Array, k: int) -> Array:

@@ -21,13 +21,18 @@ MATCH_SURPRISE = 1.5  # test_noisy_stretches
 # If the model moves less of the majority than this, no other start is tried.
 PLAIN = 0.01  # test_a_majority_that_the_model_doubts
 
-# Choosing between solutions. Splitting a cluster along one node's line gains as much as the prior loses. So the prior
-# counts more, by this over the votes per object.
+# Joining pieces. Splitting a cluster along one node's line gains as much as the prior loses. So the prior counts
+# more, by this over the votes per object.
 ONE_NODES_SPLIT = 0.75  # test_one_nodes_split_of_a_large_cluster
-# The marginal likelihood also gains from lining up the chance splits of a few nodes, so there it counts more still.
-SEVERAL_NODES_SPLIT = 0.35  # test_a_dominant_cluster_among_tiny_ones
-# The nats lost for each object in a part of a cluster that nothing joins to the rest.
+# The nats lost for each object of a piece that is joined to another with which it shares no label.
 APART = 0.1  # test_clusters_never_seen_together
+
+# Choosing between solutions. The model's likelihood counts once where a node's typical cluster has this many objects.
+FULL_ROW = 30  # test_noise_near_chance
+# The nats gained for each label that a node's matching keeps.
+KEPT = 1.5  # test_mixed_draws_that_likelihood_alone_gets_wrong
+# The nats lost for each object in a part of a cluster that nothing joins to the rest.
+ADRIFT = 0.7  # test_mixed_draws_that_likelihood_alone_gets_wrong
 # A model that matches the weighted nodes this much worse than their majority does is defying the weights.
 DEFIANT = 0.05  # test_weights_beat_the_model
 # The panel is widened when the model expects to have misplaced this share of the sample.
@@ -63,5 +68,5 @@ WITNESSES = 16
 MAX_PIECES = 240
 GRAPH_OBJECTS = 8_000
 LINKED_OBJECTS = 600
-LINKED_PATTERNS = 2_000
+LINKED_PATTERNS = 1_200
 SEAM_WORK = 30_000_000  # cells, in one sweep

@@ -109,6 +109,20 @@ def test_a_dominant_cluster_among_tiny_ones():
     assert mixed.draw(20_031).error("vote") < 0.05
 
 
+@pytest.mark.parametrize("seed", [10_195, 10_313, 10_596])
+def test_mixed_draws_that_likelihood_alone_gets_wrong(seed):
+    assert mixed.draw(seed).error("vote") < 0.07
+
+
+def test_a_node_that_sees_only_one_cluster_votes_for_it():
+    truth = np.arange(6_000) // 3_000
+    starts = np.linspace(0, 4_800, 300)[:, None]
+    labels = np.where((starts <= np.arange(6_000)) & (np.arange(6_000) < starts + 1_200), truth, -1)
+    result = treevote.combine(labels, 2, missing=-1)
+    assert cases.scored(result.labels, truth).error == 0
+    assert result.confidence.min() > 0
+
+
 def test_nodes_finer_than_k():
     points, truth = make_blobs([700, 60, 60], 2, cluster_std=[2, 0.5, 0.5], random_state=1)
     assert cases.scored(treevote.combine(k_means(points, range(10, 30, 2)), 3).labels, truth).error < 0.01
