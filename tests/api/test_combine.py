@@ -215,3 +215,10 @@ def test_a_result_shows_itself_as_a_page_and_in_a_notebook(tmp_path):
     (tmp_path / "page.html").write_text("mine")
     with pytest.raises(treevote.InputError, match="force=True"):
         result.report(tmp_path / "page.html")
+
+
+def test_a_tables_voters_and_ids_can_be_named():
+    frame = pd.DataFrame({"who": list("abcd"), "one": [0, 0, 1, 1], "two": [0, 0, 1, 1], "three": [0, 1, 0, 1]})
+    result = treevote.combine(frame, columns=["one", "two"], id_column="who")
+    assert (list(result.agreement), list(result.ids)) == (["one", "two"], list("abcd"))
+    assert treevote.certify(frame, result.labels, columns=["one", "two"], id_column="who").objective == 0

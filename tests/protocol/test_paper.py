@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Ensemble
@@ -34,9 +35,9 @@ def soft_cost(labels, centres):
     return min(np.square(points(labels)[order] - centres).sum() for order in ORDERS)
 
 
-def run(rows, **options):
+def run(rows, method="geometric", **options):
     ensemble = Ensemble([f"n{node}" for node in range(len(rows))], [canonical(row, None) for row in rows])
-    return run_ensemble(ensemble, Options(k=K, method="geometric", **options))
+    return run_ensemble(ensemble, Options(k=K, method=method, **options))
 
 
 @seeds
@@ -130,3 +131,43 @@ def test_the_papers_methods_refuse_a_k_below_a_nodes_own(method):
     ensemble, _ = benchmark_ensemble(200, 3, 10, 0.2, 0)
     with pytest.raises(InputError, match="cannot make fewer clusters than a node has"):
         run_ensemble(ensemble, Options(k=5, method=method))
+
+
+def spreads(images):
+    """The soft objective of every way to match the nodes' points, shape (n_nodes, K, dimensions), to the first's."""
+    orders = np.array([(ORDERS[0], *rest) for rest in itertools.product(ORDERS, repeat=len(images) - 1)])
+    matched = images[np.arange(len(images))[:, None], orders]
+    return np.square(matched - matched.mean(axis=1, keepdims=True)).sum(axis=(1, 2, 3))
+
+
+def projected_case(seed, dimensions):
+    """Five nodes, some far noisier than others; their points and images; and the ((1 + ε) / (1 − ε))² of these."""
+    random = np.random.default_rng(seed)
+    is_noise = random.random((5, 60)) < random.choice([0.05, 0.3, 1], (5, 1))
+    nodes = [canonical(row, None) for row in np.where(is_noise, tiny(seed + 100, 5, 60), np.arange(60) % K)]
+    true = np.array([points(node.labels - 1) for node in nodes])
+    images = np.array([project(node, seed, dimensions) for node in nodes]) / np.sqrt(dimensions)
+    before, after = (pdist(each.reshape(5 * K, -1), "sqeuclidean") for each in (true, images))
+    epsilon = np.abs(after[before > 0] / before[before > 0] - 1).max()
+    assert epsilon < 0.5
+    return [node.labels - 1 for node in nodes], true, images, ((1 + epsilon) / (1 - epsilon)) ** 2
+
+
+@seeds
+def test_lemma_5_every_solution_keeps_its_ratio_through_the_projection_but_for_the_stretch(seed):
+    _, true, images, stretch = projected_case(seed, 4_000)
+    before, after = spreads(true), spreads(images)
+    assert stretch < 1.5
+    assert (before / before.min() <= stretch * after / after.min()).all()
+
+
+@pytest.mark.parametrize("method", ["geometric", "projected"])
+def test_theorems_3_and_4_the_methods_are_within_their_ratios_of_the_best_soft_objective(method):
+    ratios = []
+    for seed in range(20):
+        rows, true, _, stretch = projected_case(seed, default_dimensions(K, 5, factor=8))
+        outcome = run(rows, method, seed=seed, dimensions=default_dimensions(K, 5, factor=8))
+        ratios.append(sum(soft_cost(row, outcome.memberships().T) for row in rows) / spreads(true).min())
+        assert 1 - 1e-6 <= ratios[-1] <= 6 * (stretch if method == "projected" else 1)
+    # The theorems allow far more than a sound method needs.
+    assert np.mean(ratios) < 1.02

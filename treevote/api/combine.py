@@ -14,7 +14,7 @@ from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.weights import check_unlisted
-from treevote.errors import InputError, worded_for_python
+from treevote.errors import InputError, Reader, worded_for_python
 from treevote.protocol.job import Options
 from treevote.protocol.run import run_ensemble
 
@@ -30,6 +30,8 @@ def combine(
     missing: Any = None,
     align_to: Any = None,
     long: Sequence[Hashable] | bool | None = None,
+    columns: Sequence[Hashable] | str | None = None,
+    id_column: Hashable | None = None,
     metric: str = "matching",
     eta: float = 0.1,
     dimensions: int | None = None,
@@ -39,12 +41,13 @@ def combine(
     `clusterings` is a sequence or mapping of label vectors, an array with one row per clustering, or a pandas, polars
     or Arrow table with one column per clustering. Series and mappings from id to label are joined by id. A table may
     instead have a row per object and node: `long` names its columns of object, node and label, or is False.
+    A table's columns vote as its file's would; `columns` ("*" for all) and `id_column` overrule that.
 
     `weights` has one number per clustering, or maps their keys to numbers. None, NaN and `pd.NA` are missing labels,
     and so is scikit-learn's -1; `missing`, a label or a list of them, replaces the rule for -1. `align_to` is an
     earlier result whose cluster numbers are kept. Raises `InputError`, a `ValueError`.
     """
-    given = read_clusterings(clusterings, missing, long)
+    given = read_clusterings(clusterings, missing, long, columns, id_column)
     names = [str(key) for key in given.keys]
     if len(set(names)) < len(names):
         names = [f"{name} ({position})" for position, name in enumerate(names)]
@@ -64,7 +67,8 @@ def combine(
         align_to=numbering,
     )
     outcome = run_ensemble(Ensemble(names, given.clusterings), options)
-    outcome = msgspec.structs.replace(outcome, notes=[*given.notes, *outcome.notes])
+    notes = [note if isinstance(note, str) else note.worded(Reader.PYTHON) for note in given.notes]
+    outcome = msgspec.structs.replace(outcome, notes=[*notes, *outcome.notes])
     rows = slice(None) if given.order is None else np.argsort(given.order)
     return Consensus.of(outcome, dict(zip(names, given.keys, strict=True)), given.ids, rows)
 
@@ -78,6 +82,8 @@ def certify(
     *,
     missing: Any = None,
     long: Sequence[Hashable] | bool | None = None,
+    columns: Sequence[Hashable] | str | None = None,
+    id_column: Hashable | None = None,
     epsilon: float = 0.0,
 ) -> Certificate:
     """How near the best possible `consensus` is: its `objective`, a `lower_bound`, and the `gap` between them.
@@ -85,7 +91,7 @@ def certify(
     `consensus` is a result of `combine` or a label vector from any tool. `metric` may be your own distance between
     two label vectors, if d(a, c) <= (1 + epsilon) · (d(a, b) + d(b, c)) always holds for it.
     """
-    given = read_clusterings(clusterings, missing, long)
+    given = read_clusterings(clusterings, missing, long, columns, id_column)
     if isinstance(consensus, Consensus):
         consensus, missing = consensus.labels, -1
     labels = given.clustering_of(consensus, "The consensus", missing)

@@ -7,15 +7,12 @@ their names are equal byte for byte, and a label indexes a table whose row 0 say
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS
-
-Array = npt.NDArray[Any]
+from treevote.numerics.arrays import Array as Array
 
 MISSING = 0
 DIGEST_BYTES = 12

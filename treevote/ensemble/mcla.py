@@ -15,9 +15,10 @@ from treevote.ensemble.distances.pairwise import overlap_matrix
 from treevote.ensemble.distances.truth import score
 from treevote.ensemble.randomness import random_bytes
 from treevote.ensemble.voting.ballot import Ballot
-from treevote.ensemble.voting.tally import Vote, add_votes, blocks
+from treevote.ensemble.voting.tally import Vote, add_votes
 from treevote.errors import InputError
 from treevote.limits import check_memory
+from treevote.numerics.arrays import blocks
 
 # METIS takes integers, and may be built to add them in 32 bits.
 _TOTAL_WEIGHT = 2**29

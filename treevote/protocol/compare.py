@@ -9,8 +9,8 @@ import numpy as np
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import cross_count, table_distance
 from treevote.ensemble.voting.ballot import Ballot, one_to_one
-from treevote.ensemble.voting.tally import blocks
 from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS
+from treevote.numerics.arrays import blocks
 from treevote.protocol.count import BALLOT
 from treevote.protocol.gather import Objects
 from treevote.protocol.query import NodeContext, Order, PerNode, Query, fits

@@ -15,8 +15,8 @@ from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.matching import cross_count
 from treevote.ensemble.randomness import sample
-from treevote.ensemble.voting.tally import blocks
 from treevote.limits import check_memory
+from treevote.numerics.arrays import blocks
 from treevote.protocol.count_cost import ROUND_BITS, label_bits, loads
 from treevote.protocol.job import Job, Voter
 from treevote.protocol.query import NodeContext, PerNode, Query, Value, fits

@@ -11,7 +11,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.coassociation.patterns import Patterns
 from treevote.ensemble.distances.metrics import METRICS, owner_of_rows
-from treevote.ensemble.voting.tally import blocks
+from treevote.numerics.arrays import blocks
 
 UNPLACED = -1
 # A smaller gain than this is rounding.

@@ -10,7 +10,7 @@ import numpy as np
 from treevote.ensemble.clustering import MISSING, Array, Clustering
 from treevote.ensemble.matching import contingency
 from treevote.ensemble.voting.ballot import Ballot, many_to_one
-from treevote.limits import BLOCK_CELLS
+from treevote.numerics.arrays import blocks as blocks
 
 # Above this many clusters, adding one cell per vote beats adding a whole row.
 _WIDE = 48
@@ -110,12 +110,6 @@ def tally_blocks(n_objects: int, n_votes: int, n_clusters: int) -> Iterator[slic
     width = 4 * n_votes if is_sparse(n_votes, n_clusters) else n_clusters
     # Every block carries the ballots again, so those of a wide tally are allowed to be larger.
     return blocks(n_objects, min(width, max(32, width // 16)))
-
-
-def blocks(n_objects: int, cells_per_object: int, least: int = 256) -> Iterator[slice]:
-    """Stretches of objects small enough to hold, and to send, at once."""
-    size = max(least, BLOCK_CELLS // max(cells_per_object, 1))
-    return (slice(start, min(start + size, n_objects)) for start in range(0, n_objects, size))
 
 
 def add_votes(votes: Sequence[Vote], n_objects: int, n_clusters: int) -> Array:

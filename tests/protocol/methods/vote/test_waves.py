@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
 from treevote.coordinator.topology.plan import Topology
-from treevote.ensemble.voting import tally
 from treevote.ensemble.voting.ballot import Ballot
+from treevote.numerics import arrays
 from treevote.protocol.job import Options
 from treevote.protocol.methods.vote import ballots
 from treevote.protocol.methods.vote.waves import Standing
@@ -78,7 +78,7 @@ def test_every_node_votes_when_the_job_is_hard_or_one_outweighs_the_rest(both_wa
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.4, 0.65])
 def test_neither_the_tree_nor_the_way_that_labels_travel_changes_the_result(monkeypatch, noise):
-    monkeypatch.setattr(tally, "BLOCK_CELLS", 50_000)
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 50_000)
     labels, _ = cases.plain(noise, 70, n_objects=9_000)(np.random.default_rng(0))
     labels[:5], labels[5:8], labels[8:20, :3_000] = labels[5], np.arange(9_000) % 7, -1
     ensemble, options = ensemble_of(labels), Options(k=10, weights={"n9": 0.5}, explain=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.voting.ballot import MAX_SCORE, Ballot
-from treevote.ensemble.voting.tally import SparseTally, add_rows, blocks
+from treevote.ensemble.voting.tally import SparseTally, add_rows
+from treevote.numerics.arrays import blocks
 from treevote.protocol.gather import GatherVotes, fetch
 from treevote.protocol.job import Job, Verdict, Voter
 from treevote.protocol.tree import Tree
