@@ -28,6 +28,7 @@ class ReadingFlags:
     header: Annotated[
         bool | None, _reading(None, "Whether the first row names the columns.", "--header/--no-header")
     ] = None
+    transpose: Annotated[bool, _reading(None, "The objects are the file's columns.", "--transpose")] = False
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
     encoding: Annotated[str | None, _reading("NAME", "The encoding of text files, such as shift-jis.")] = None
 

@@ -15,6 +15,7 @@ from treevote.files.cells.header import find_header
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.position import SPACES, Dialect
+from treevote.files.cells.records import keyed_dialect
 from treevote.files.cells.table import WHAT_A_TABLE_IS, distinct_names, seldom_repeat
 from treevote.limits import MAX_NODES
 
@@ -34,6 +35,8 @@ _OTHER_FORMAT = re.compile(r"""@relation |>Cluster \d|\[?\s*\{\s*("[^"]*"\s*:|$)
 
 def dialect_of(path: Path, utf8: bytes, reading: ReadOptions) -> tuple[Dialect, int, list[Message]]:
     """The dialect, the number of lines above the first row, and notes. `utf8` starts the file and ends a line."""
+    if not (reading.header or reading.transpose) and (keyed := keyed_dialect(_first_lines(utf8))):
+        return *keyed, []
     head = _first_records(utf8)
     if _OTHER_FORMAT.match(next((line for line in head if line and not line.startswith("%")), "")):
         raise refusal(path, "it is in another tool's format, and no plain table. {what}", what=WHAT_A_TABLE_IS)
@@ -42,8 +45,8 @@ def dialect_of(path: Path, utf8: bytes, reading: ReadOptions) -> tuple[Dialect, 
     if not body:
         return Dialect(), utf8.count(b"\n"), []
     separator = declared[1] if declared else _separator(path, [head[n] for n in body])
-    rows = {n: split(head[n], separator) for n in body}
-    width = _common_widths([rows[n] for n in body[-_LINES_COMPARED:]])[0]
+    rows = _before_new_header({n: split(head[n], separator) for n in body})
+    width = _common_widths([*rows.values()][-_LINES_COMPARED:])[0]
     if width > (limit := _MAX_TRANSPOSED_COLUMNS if reading.transpose else _MAX_COLUMNS):
         raise refusal(
             path,
@@ -76,6 +79,10 @@ def split(line: str, separator: str) -> list[str]:
     return list(map(str.strip, cells or line.split(separator)))
 
 
+def _first_lines(utf8: bytes) -> list[str]:
+    return [line.decode() for line in utf8[: utf8.find(b"\n", HEAD_BYTES) + 1 or None].split(b"\n", HEAD_LINES)[:-1]]
+
+
 def _first_records(utf8: bytes) -> list[str]:
     """Remarks do not count towards `HEAD_LINES`, since some files open with hundreds."""
     head, end, n_rows = list[str](), 0, 0
@@ -86,6 +93,26 @@ def _first_records(utf8: bytes) -> list[str]:
         head.append(utf8[start : end - 1].decode())
         n_rows += not is_remark or end > HEAD_BYTES
     return head
+
+
+def _before_new_header(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """The rows down to a header that replaces an earlier one, since those below it have other columns."""
+    above, headers = list[list[str]](), list[list[str]]()
+    for n, cells in rows.items():
+        if any(is_number(cell) or is_date(cell) for cell in cells):
+            headers, above = [*headers, *above][:_LINES_COMPARED], []
+        elif any(cells != old and next(filter(None, old)) in cells and replaces(cells, old) for old in headers):
+            return {m: row for m, row in rows.items() if m < n}
+        elif any(says_time(cell) or may_say_id(cell) for cell in cells[:10]):
+            above.append(cells)
+    return rows
+
+
+def replaces(cells: Sequence[str], header: Sequence[str]) -> bool:
+    """Whether a line among the rows is a new header: it has only words, and some are the names of the old one."""
+    shared = set(cells).intersection(header) - {""}
+    is_alike = len(shared) > 1 or (any(map(says_time, shared)) and sum(map(bool, cells)) > 1)
+    return is_alike and not any(is_number(cell) or is_date(cell) for cell in set(cells) - shared)
 
 
 def _common_widths(rows: Sequence[Sequence[str]]) -> list[int]:

@@ -13,7 +13,6 @@ from treevote.errors import Message
 from treevote.files.cells import column_names
 from treevote.files.cells.blocks import longest_block
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
-from treevote.files.cells.messages import line_number
 from treevote.files.cells.table import FEW_ROWS, Column, Table
 from treevote.files.cells.typed import column_of
 from treevote.phrases import quoted
@@ -122,8 +121,7 @@ def find_header(
         found, start = _by_contrast(grid.at(kept), told, (block.header, block.start) if block and is_found else None)
         found, start = found and int(kept[found]), int(np.append(kept, len(rows))[start])
     if start < len(rows) and any(n != found and sum(map(bool, rows[n])) > (found is not None) for n in range(start)):
-        where = line_number(lines[start], bool(separator))
-        grid = grid.noting("its data start on {where}, and what stands above is left out.", where=where)
+        grid = grid.noting("its data start on {where}, and what stands above is left out.", where=grid.where(start))
     if found is None:
         return Header((), 0, start, bool(block and block.is_dated), False, list(grid.notes))
     names = (rows[found][0].lstrip("# ") or rows[found][0], *rows[found][1:])

@@ -26,9 +26,9 @@ def refusal(path: Path, template: str, /, **fields: object) -> InputError:
     return InputError("{message}", message=about(path, template, **fields))
 
 
-def line_number(number: int, is_text: bool = True) -> Message:
+def line_number(number: int, noun: str = "line") -> Message:
     """A place in a file, written without the commas that would keep it from being pasted into an editor."""
-    return Message("line {n}" if is_text else "row {n}", n=Public(str(number)))
+    return Message("{place}", place=Public(f"{noun} {number}"))
 
 
 def listing(items: Sequence[object], conjunction: str = "and") -> Message:

@@ -53,6 +53,11 @@ def is_reading(text: str) -> bool:
     return is_number(text) or is_number(_parted(text)[0]) or text.casefold() in _SWITCHES
 
 
+def is_value(text: str) -> bool:
+    """Whether it is a reading, or stands in place of one."""
+    return is_reading(text) or says_failure(text)
+
+
 def decimal_mark(texts: Iterable[str], separator: str) -> str:
     """The mark that more cells show beyond doubt, or "" if every comma could as well part thousands."""
     numbers = _numbers(texts)

@@ -19,13 +19,15 @@ from treevote.files.cells.arrow import Cells
 from treevote.files.cells.decoding import as_utf8
 from treevote.files.cells.dialect import HEAD_BYTES, HEAD_LINES, dialect_of
 from treevote.files.cells.formats import is_text, read_typed
+from treevote.files.cells.keyed import split_records
 from treevote.files.cells.margins import trimmed
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.opening import contents, is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.position import Dialect, Position
 from treevote.files.cells.splitting import Use, headers_in, split_lines
-from treevote.files.cells.table import Table, empty, stacked
+from treevote.files.cells.table import WHAT_A_TABLE_IS, Table, empty, stacked
+from treevote.files.cells.transposing import transposed
 from treevote.limits import MAX_OBJECTS, check_memory, check_size
 
 Source = Path | Table
@@ -35,6 +37,7 @@ MAX_LINE_BYTES = 1 << 24
 _BLOCK_BYTES = 1 << 20
 _UNPACKED_BYTES = 1 << 23  # how far into a compressed file the sample goes
 _SEARCHED_BLOCKS = 256  # how far into any file the sample looks for new headers
+_FIRST_ROWS, _FIRST_BYTES = (250, 4_000), 1 << 18  # the sample starts with as many rows as fit, within these limits
 _PROBES, _PROBE_BYTES, _PROBE_LINES = 16, 1 << 14, 12
 _WIDE_ENCODING = re.compile(r"utf-?(16|32)", re.IGNORECASE)
 _NOISE = re.compile(rb"[\0-\x08\x0e-\x1f]")
@@ -72,8 +75,10 @@ class Batch:
 def read_table(source: Source, reading: ReadOptions, *, of_labels: bool = False) -> Table:
     """A finished table, in which any damage is an error. `of_labels` also allows for a line for each cluster."""
     if isinstance(source, Table):
-        return source
-    return _read_text(source, reading, of_labels) if is_text(source) else read_typed(source, reading)
+        table = source
+    else:
+        table = _read_text(source, reading, of_labels) if is_text(source) else read_typed(source, reading)
+    return transposed(table) if reading.transpose and not table.is_transposed else table
 
 
 def sample_of(source: Source, reading: ReadOptions, known: Sequence[tuple[str, ...]] = ()) -> Sample:
@@ -84,8 +89,9 @@ def sample_of(source: Source, reading: ReadOptions, known: Sequence[tuple[str, .
             if start := _start_of(source, seekable, reading, known):
                 return Sample(_probed(source, seekable, start), start)
     table = read_table(source, reading)
+    n_first = np.clip(_FIRST_BYTES // 8 // len(table.columns or [0]), *_FIRST_ROWS)
     starts = np.linspace(0, max(0, table.n_rows - _PROBE_LINES), _PROBES, dtype=int)
-    rows = np.union1d(np.arange(HEAD_LINES), starts[:, None] + np.arange(_PROBE_LINES))
+    rows = np.union1d(np.arange(n_first), starts[:, None] + np.arange(_PROBE_LINES))
     names = tuple(column.name for column in table.columns)
     return Sample(table.at(rows[rows < table.n_rows]), Position(Dialect("", table.encoding, names)))
 
@@ -120,14 +126,18 @@ def _read_text(path: Path, reading: ReadOptions, of_labels: bool) -> Table:
     if reading.cluster_per_line or (unasked and cluster_lines.shows_in(utf8)):
         return replace(cluster_lines.as_table(path, cluster_lines.cells_of(utf8)), encoding=encoding)
     dialect, n_above, notes = dialect_of(path, utf8, reading)
-    if not dialect.names:
+    if not dialect.names and not dialect.is_keyed:
         raise refusal(path, "the file is empty.")
     utf8 = utf8.split(b"\n", n_above)[-1]
     n_lines = int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
     if n_lines > MAX_OBJECTS + HEAD_LINES:
         check_size(n_lines, 1)
-    check_memory(3 * len(utf8) + (6 * len(dialect.names) + 250) * n_lines, f"Reading {path}")
+    check_memory(
+        (20 if dialect.is_keyed else 3) * len(utf8) + (6 * len(dialect.names) + 250) * n_lines, f"Reading {path}"
+    )
     table = _cells_in(path, utf8, Position(dialect, 0, n_above + 1), Use.LABELS if of_labels else Use.TABLE)[0]
+    if dialect.is_keyed and (table.n_rows == 1 or not table.columns) and not table.torn:
+        raise table.error("it holds a single record, and no table. {what}", what=WHAT_A_TABLE_IS)
     return trimmed(replace(table, notes=tuple(notes), encoding=encoding))
 
 
@@ -135,6 +145,10 @@ def _cells_in(
     path: Path, data: bytes, position: Position, use: Use, keys: Collection[str] | None = None
 ) -> tuple[Table, Dialect, list[str]]:
     """The rows of whole lines, the dialect after the last of them, and the keys of all their columns."""
+    if position.dialect.is_keyed:
+        utf8 = _as_text(data, position.dialect.encoding) if use is Use.LOG else data
+        table, keys = split_records(path, utf8, position.line, keys)
+        return table, position.dialect, keys
     sections: list[tuple[Dialect, list[bytes]]] = [(position.dialect, [])]
     done = 0
     for start, end, dialect in headers_in(data, position.dialect):
@@ -195,7 +209,9 @@ def _probed(path: Path, file: IO[bytes], start: Position) -> Table:
                 dialects[done + end + 1] = dialect
         done += size_bytes
     file.seek(start.offset)
-    first = b"".join(line + b"\n" for line in file.read(HEAD_BYTES).split(b"\n", HEAD_LINES)[:-1])
+    head = file.read(HEAD_BYTES)
+    n_first = min(max(head.count(b"\n", 0, _FIRST_BYTES), _FIRST_ROWS[0]), _FIRST_ROWS[1])
+    first = b"".join(line + b"\n" for line in head.split(b"\n", n_first)[:-1])
     tables, done = [_cells_in(path, first, start, Use.LOG)[0]], start.offset + len(first)
     evenly = np.linspace(done, file.seek(0, io.SEEK_END), _PROBES + 1, dtype=int).tolist()
     for stop in sorted({*evenly, *dialects}):

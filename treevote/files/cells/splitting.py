@@ -18,9 +18,8 @@ from treevote.ensemble.clustering import Array
 from treevote.errors import Message
 from treevote.files.cells.arrow import numbers_of
 from treevote.files.cells.cells import is_number
-from treevote.files.cells.column_names import says_time
 from treevote.files.cells.dates import is_date
-from treevote.files.cells.dialect import RECORD, REMARKS, split
+from treevote.files.cells.dialect import RECORD, REMARKS, replaces, split
 from treevote.files.cells.position import SPACES, Dialect
 from treevote.files.cells.table import Column, Table, distinct_names, empty, tidied
 
@@ -63,18 +62,12 @@ def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialec
             cells = tuple(split(line.lstrip("\ufeff# "), dialect.separator))
             if cells == dialect.header:
                 yield start, done, dialect
-            elif _is_new_header(cells, dialect) and not line.startswith(REMARKS):
+            elif replaces(cells, dialect.header) and not line.startswith(REMARKS):
                 dialect = replace(dialect, names=distinct_names(cells), header=cells)
                 yield start, done, dialect
                 break
         else:
             return
-
-
-def _is_new_header(cells: tuple[str, ...], dialect: Dialect) -> bool:
-    shared = set(cells).intersection(dialect.header) - {""}
-    is_alike = len(shared) > 1 or (any(map(says_time, shared)) and sum(map(bool, cells)) > 1)
-    return is_alike and not any(is_number(cell) or is_date(cell) for cell in set(cells) - shared)
 
 
 def split_lines(path: Path, utf8: bytes, dialect: Dialect, line: int, use: Use, keys: Collection[str] | None) -> Table:

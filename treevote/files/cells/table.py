@@ -165,6 +165,7 @@ class Table:
     n_trailing: int = 0  # empty rows dropped from the end, which may have been objects without labels
     notes: tuple[Message, ...] = ()
     encoding: str = "UTF-8"
+    is_transposed: bool = False
     torn: Mapping[int, Message] = field(default_factory=dict)  # why each line that is left out cannot be read
 
     @property
@@ -232,7 +233,7 @@ class Table:
         return Option(name, ",".join(map(word, columns)))
 
     def where(self, row: int) -> Message:
-        return line_number(self.lines[row], bool(self.separator))
+        return line_number(self.lines[row], "column" if self.is_transposed else "line" if self.separator else "row")
 
     def error(self, template: str, /, row: int | None = None, **fields: object) -> InputError:
         """An error about the table, or about one of its rows. A field may also be a column, or a list of them."""

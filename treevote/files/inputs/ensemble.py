@@ -23,10 +23,7 @@ from treevote.files.inputs.node_names import node_names
 from treevote.files.inputs.objects import objects_of
 from treevote.files.roles.ids import id_column
 from treevote.files.roles.labels import label_columns
-from treevote.files.roles.truth import file_and_column as file_and_column
-from treevote.files.roles.truth import file_of as file_of
-from treevote.files.roles.truth import is_same_file
-from treevote.files.roles.truth import truth_column as truth_column
+from treevote.files.roles.truth import is_same_file, truth_column
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
 from treevote.protocol.inputs import Inputs
@@ -69,17 +66,6 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> Inputs:
     known = [replace(file, clusterings=[file.truth]) for file in read if file.truth is not None]
     fullest = max(known, key=lambda file: file.clusterings[0].n_labelled, default=None)
     truth = fullest and aligned(fullest, joined.ids, joined.n_objects)
-    if reading.truth and truth is None:
-        from importlib import import_module
-
-        truth = import_module("treevote.files.truth").read_truth(
-            reading.truth,
-            joined.ids,
-            joined.n_objects,
-            inputs=paths,
-            reading=reading,
-            option="consensus" if reading.is_consensus else "truth",
-        )
     return Inputs(ensemble, _first_order(files[0], joined), truth, _description(files, joined, ensemble), notes)
 
 
