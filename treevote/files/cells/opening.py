@@ -24,19 +24,21 @@ class _Zstandard(io.RawIOBase):
         import pyarrow as pa
 
         self._open = lambda: pa.CompressedInputStream(path.open(mode), "zstd")
-        self._stream = self._open()
+        self._stream, self._offset = self._open(), 0
 
     def readinto(self, buffer: Any) -> int:
-        return self._stream.readinto(buffer)
+        size_bytes = self._stream.readinto(buffer)
+        self._offset += size_bytes
+        return size_bytes
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        offset += self._stream.tell() if whence == io.SEEK_CUR else 0
-        if offset < self._stream.tell():
+        offset += self._offset if whence == io.SEEK_CUR else 0
+        if offset < self._offset:
             self._stream.close()
-            self._stream = self._open()
-        while self._stream.read(min(offset - self._stream.tell(), 1 << 20)):
+            self._stream, self._offset = self._open(), 0
+        while offset > self._offset and self.read(min(offset - self._offset, 1 << 20)):
             pass
-        return self._stream.tell()
+        return self._offset
 
     def close(self) -> None:
         if hasattr(self, "_stream"):

@@ -23,6 +23,7 @@ from treevote.files.inputs.node_names import node_names
 from treevote.files.inputs.objects import objects_of
 from treevote.files.roles.ids import id_column
 from treevote.files.roles.labels import label_columns
+from treevote.files.roles.truth import file_of as file_of
 from treevote.files.roles.truth import is_same_file, truth_column
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
