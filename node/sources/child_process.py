@@ -1,7 +1,7 @@
 """Work done in a child process, which can be killed, and which keeps pyarrow and SciPy out of a daemon."""
 
 import asyncio
-import logging
+import copy
 import os
 import pickle
 import sys
@@ -11,12 +11,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from treevote.errors import InputError
-from treevote.node.sources.discretion import DiscreetError
+from treevote.errors import InputError, Public
 
 T = TypeVar("T")
-
-logger = logging.getLogger(__name__)
 
 _SIZE_BYTES = 8
 # Arrow's own allocator keeps tens of megabytes that it no longer uses, and each BLAS thread has a buffer.
@@ -47,14 +44,12 @@ class Child:
         except asyncio.IncompleteReadError:
             was_killed = await process.wait() < 0
             how = "was killed, perhaps for want of memory" if was_killed else "failed; the node's log has the cause"
-            raise InputError(f"{what} {how}.") from None
+            raise InputError("{work}.", work=Public(f"{what} {how}")) from None
         finally:
             if self._process is None:
                 await _end(process)
             else:
                 self._linger(process)
-        if isinstance(result, DiscreetError) and result.full != str(result):
-            logger.warning("%s", result.full)
         if isinstance(result, InputError):
             raise result
         return result
@@ -77,6 +72,14 @@ class Child:
         earlier, self._lingering = self._lingering, {task}
         for each in earlier:
             each.cancel()
+
+
+class NoChild(Child):
+    """Does the work at once, in this process, as a simulation needs."""
+
+    async def call(self, work: Callable[[], T], what: str) -> T:
+        # The copy stands for the pipe: work that fails must leave its arguments as they were.
+        return copy.deepcopy(work)()
 
 
 async def in_child(work: Callable[[], T], what: str) -> T:

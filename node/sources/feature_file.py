@@ -4,33 +4,31 @@ import ctypes
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
-from treevote.ensemble.windows import window_ids
-from treevote.errors import InputError
+from treevote.errors import InputError, Reader
 from treevote.files.cells.options import ReadOptions
-from treevote.files.logs.cursor import Cursor, NoTimeError, is_pattern, versions_of
+from treevote.files.logs.cursor import is_pattern, versions_of
+from treevote.files.logs.layout import NoTimeError
+from treevote.files.logs.log import Log
 from treevote.files.logs.options import LogOptions
-from treevote.node.sources.child_process import in_child
-from treevote.node.sources.discretion import discreetly, titled
+from treevote.node.sources.discretion import Discretion
 from treevote.node.sources.followed_log import FollowedLog
 from treevote.node.sources.watched_file import USUAL_PATIENCE, Patience, Watched, is_held
-from treevote.phrases import counted, listed
-from treevote.protocol.job import SnapshotRequest
+from treevote.phrases import counted, listed, quoted
+from treevote.protocol.job import Period, SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
-from treevote.views.features import Features
+from treevote.views.features import Features, Kind
+from treevote.windows.recipe import Recipe
 from treevote.wire.threads import in_thread
-
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +46,14 @@ class _Clusterer:
         try:
             return holding_of(features, self.algorithm, self.n_clusters, request, self.share_means)
         except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
+            raise InputError("{path}: {error}", path=self.path, error=error) from None
 
 
 class FeatureFile:
-    """A table, read once it stands still, or a log, read as it grows. Child processes read and cluster them."""
+    """A table, read once it stands still, or a log, read as it grows.
+
+    Child processes read and cluster them, unless that is to be done `in_process`.
+    """
 
     def __init__(
         self,
@@ -64,69 +65,71 @@ class FeatureFile:
         *,
         log: LogOptions = _TIME_AS_FOUND,
         share_means: bool = False,
+        in_process: bool = False,
     ) -> None:
-        self._path, self._reading, self._log = path, reading, log
+        self._path, self._reading, self._log = path, replace(reading, ids_leave=True), log
         self._cluster = _Clusterer(path, Algorithm(algorithm), n_clusters, share_means)
-        self._followed = FollowedLog(path, reading, log)
+        self._followed = FollowedLog(path, self._reading, log, in_process)
         self._holding = Watched[Holding](path, patience)
         self._summary = Watched[str](path, patience)
+        self._discretion = Discretion()
 
     @property
     def newest_ms(self) -> int | None:
         return self._followed.newest_ms
 
-    async def snapshot(self, request: SnapshotRequest) -> Holding:
-        if request.period is not None:
-            history = await self._followed.history(request.period.window_ms, retry=True)
-            numbers, values, columns = history.within(request.period, self._path)
-            window_ms = request.period.window_ms
-            features = Features(values, window_ids(numbers, window_ms), columns, window_ms=window_ms)
-            return await self._in_child(partial(self._cluster, features, request), "Clustering")
-        work = partial(_cluster_file, self._path, self._reading, self._log, self._cluster, request)
-        cluster = partial(self._in_child, work, "Clustering")
-        with suppress(NoTimeError):
-            if (await self._followed.history(None, retry=True)).cursor.layout.times_are_ids:
-                return await cluster()
-        return await (cluster() if is_pattern(self._path) else self._holding.get(cluster, request, retry=True))
-
     def attach(self, folder: Path, clock: Callable[[], float]) -> None:
-        """Keep what was read in this folder, and tell the time of day by this clock."""
+        """Keep a log's header and windows in this folder, and tell the time of day by this clock."""
+        self._followed.attach(folder, clock)
 
-    async def windows(self, window_ms: int, first: int, recipe: bytes | None = None) -> Any:
-        """The closed windows from number `first` on that have a reading, and the number of the first open one."""
-        history = await self._followed.history_when_due(window_ms)
-        history.cursor.refuse_doubt(self._path)
-        stop = history.cursor.stop
-        stop = first if stop is None else stop
-        numbers, values, columns = history.windows(first, stop)
-        if recipe is None:
-            return numbers, values, [feature.name for feature in columns], stop
-        return Features(values, window_ids(numbers, window_ms), columns, window_ms=window_ms), stop
+    async def snapshot(self, request: SnapshotRequest) -> Holding:
+        with self._discretion:
+            if request.period is not None:
+                features = await self._followed.learn(request.period)
+                return await self._followed.call(partial(self._cluster, features, request), "Clustering")
+            work = partial(_cluster_file, self._path, self._reading, self._log, self._cluster, request)
+            cluster = partial(self._followed.call, work, "Clustering")
+            with suppress(NoTimeError):
+                if (await self._followed.latest(retry=True)).cursor.are_times_ids:
+                    return await cluster()
+            return await (cluster() if is_pattern(self._path) else self._holding.get(cluster, request, retry=True))
+
+    async def proposal(self, period: Period) -> int:
+        """The length of window that suits the log, for `--window auto`."""
+        with self._discretion:
+            return await self._followed.proposal(period)
+
+    async def windows(self, window_ms: int, first: int, recipe: bytes) -> tuple[Features, int]:
+        """The closed windows from number `first` on that have a reading, and the number of the first open one.
+
+        With no recipe, every column is a level. A note says why the window that is due has no vote.
+        """
+        with self._discretion:
+            return await self._followed.windows(window_ms, first, recipe)
 
     async def check(self, fresh: bool = False) -> str:
         _give_back_memory()
-        try:
-            cursor = (await (self._followed.history(None) if fresh else self._followed.history_of_late())).cursor
-        except NoTimeError:
-            if is_pattern(self._path):
-                raise
-        else:
-            if cursor.layout.direction or cursor.layout.times_are_ids or cursor.window_ms or is_pattern(self._path):
-                return _log_words(cursor)
-        return await self._summary.get(self._survey)
+        with self._discretion:
+            try:
+                log = await self._followed.latest(may_lag=not fresh)
+            except NoTimeError:
+                if is_pattern(self._path):
+                    raise
+            else:
+                cursor = log.cursor
+                if cursor.are_times_ids or cursor.recipe.uses or is_pattern(self._path) or cursor.is_in_order:
+                    return _log_words(log, self._followed.recipe_of(log))
+            return await self._summary.get(self._survey)
 
     def describe(self) -> str:
         return f"the features in {self._path}"
 
     async def _survey(self) -> str:
-        words, notes = await self._in_child(partial(_survey_table, self._path, self._reading, self._log), "Reading")
+        work = partial(_survey_table, self._path, self._reading, self._log)
+        words, notes = await self._followed.call(work, "Reading")
         for note in notes:
             logger.warning("%s", note)
         return words
-
-    async def _in_child(self, work: Callable[[], T], doing: str) -> T:
-        await self._followed.rest()
-        return await in_child(partial(discreetly, work, self._path, self._reading), f"{doing} {self._path}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,18 +162,25 @@ def _give_back_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _log_words(cursor: Cursor) -> str:
+def _log_words(log: Log, recipe: Recipe) -> str:
     """They stay the same while a sound log grows, so they are not sent again."""
-    layout = cursor.layout
+    cursor = log.cursor
     name = cursor.places[-1].path.name if cursor.places else "no rows since it was emptied"
-    ids = [] if layout.id_place is None else [f"ids in {titled(layout.name(layout.id_place))}"]
-    doubt = ["day and month could be either way round, so --window needs --time-format"] * layout.is_in_doubt
-    parts = [*ids, f"time in {titled(layout.time_name)}", _feature_words(cursor.features), *doubt]
+    parts = [f"time in {cursor.layout.time_title.text}", _feature_words(recipe)]
+    if question := cursor.layout.question(None):
+        parts.append(question.worded(Reader.COORDINATOR))
     return f"{name}: {'; '.join([*parts, *cursor.damage.phrases()])}"
 
 
-def _feature_words(names: Sequence[str]) -> str:
-    return f"{counted(len(names), 'feature')}{': ' * bool(names)}{listed(map(titled, names))}"
+def _feature_words(recipe: Recipe) -> str:
+    """The columns by the names that may leave the node, each with its kind unless it is a level."""
+    names = {quoted(use.public_name): use.kind for use in recipe.uses}
+    used = [
+        name if kind is Kind.LEVEL else f"{name} ({kind})" for name, kind in names.items() if kind is not Kind.IGNORE
+    ]
+    words = f"{counted(len(used), 'feature')}: {listed(used)}" if used else "no features"
+    ignored = [name for name, kind in names.items() if kind is Kind.IGNORE]
+    return f"{words}; ignores {listed(ignored)}" if ignored else words
 
 
 # These run in the child process.
@@ -180,10 +190,10 @@ def _survey_table(path: Path, reading: ReadOptions, log: LogOptions) -> tuple[st
     from treevote.files.logs.view import read_view
 
     features = read_view(path, reading, log, None)
-    ids = "no ids" if features.id_name is None else f"ids in {titled(features.id_name)}"
-    return f"{path.name}: {len(features.values):,} objects; {ids}; {_feature_words(features.used)}", list(
-        map(str, features.notes)
-    )
+    ids = "no ids" if features.id_name is None else f"ids in {quoted(features.id_name)}"
+    recipe = Recipe.from_bytes(features.recipe)
+    columns = _feature_words(recipe) if recipe.uses else counted(len(features.columns), "feature")
+    return f"{path.name}: {len(features.values):,} objects; {ids}; {columns}", list(map(str, features.notes))
 
 
 def _cluster_file(

@@ -3,137 +3,223 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.logs.cursor import Cursor, History, NoTimeError, Progress, Version, versions_of
+from treevote.files.logs.cursor import Advance, Cursor, Version, versions_of
+from treevote.files.logs.layout import NoTimeError
+from treevote.files.logs.log import SURVEY_MS, Log
 from treevote.files.logs.options import LogOptions
-from treevote.node.sources.child_process import Child
-from treevote.node.sources.discretion import discreetly
+from treevote.node.sources.child_process import Child, NoChild
+from treevote.node.sources.kept_logs import KeptLogs
+from treevote.protocol.job import Period
+from treevote.views.features import Features
+from treevote.windows.history import History
+from treevote.windows.recipe import Recipe
+
+T = TypeVar("T")
 
 # The child costs more memory than the daemon, so it stays only while windows come in quick succession.
 _LINGER_S = 8.0
 _START_S = 3.0  # a child is started so long before a window's end, to be ready by then
 _STALE_S = 90.0
-_KEPT_LENGTHS = 2  # that of live labelling, and that of another run
+_WRITING_S = 2.0  # that a logger may take to write a row, before the clock closes its window
+_KEPT_READINGS = 2  # that of live labelling, and that of another run
 
 
 @dataclass
 class _Followed:
-    history: History
+    log: Log
     versions: dict[Path, Version] | None = None  # just before the last reading
-    read_at_s: float = 0.0
+    read_at_s: float = -math.inf
+    seen_us: int = 0  # every row that was written by this time of day has been read
     error: InputError | None = None
+    answer: tuple[object, tuple[Features, int]] | None = None  # the last live one, and what it depends on
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class FollowedLog:
-    """While the files are unchanged, each method costs a `stat` of each."""
+    """While the files are unchanged, each method but `learn` costs a `stat` of each."""
 
-    def __init__(self, path: Path, reading: ReadOptions, log: LogOptions) -> None:
-        self._path, self._reading, self._log = path, reading, log
-        self._child, self._child_lock = Child(_LINGER_S), asyncio.Lock()
-        self._followed: dict[int | None, _Followed] = {}  # by the length of window, the latest used last
-        self._started_at_s = time.monotonic()
+    def __init__(self, path: Path, reading: ReadOptions, options: LogOptions, in_process: bool = False) -> None:
+        self._path, self._reading, self._options = path, reading, options
+        self._new_child = NoChild if in_process else Child
+        self._child, self._child_lock = self._new_child(_LINGER_S), asyncio.Lock()
+        self._followed: dict[str, _Followed] = {}  # the latest used last
+        self._kept: KeptLogs | None = None
+        self._clock: Callable[[], float] = time.time
+        self._started_at_s: float | None = None
         self._polled_at_s = -math.inf  # for a window that may have closed
         self.newest_ms: int | None = None
 
-    async def history(self, window_ms: int | None, *, retry: bool = False) -> History:
-        """Up to the last whole line. Without a length, whichever is at hand. With `retry`, a failure is tried again."""
-        try:
-            return await self._brought_up_to_date(self._of(window_ms), retry)
-        finally:
-            if time.monotonic() > self._polled_at_s + _LINGER_S:
-                await self.rest()
+    def attach(self, folder: Path, clock: Callable[[], float]) -> None:
+        self._clock, self._kept = clock, KeptLogs(folder, self._path, self._reading, self._options)
+        self._followed = {log.key: _Followed(log) for log in self._kept.load()}
 
-    async def history_when_due(self, window_ms: int) -> History:
-        """The same, but not read again while the wall clock and the log agree that no window can have closed."""
-        followed = self._of(window_ms)
-        cursor, age_s = followed.history.cursor, time.monotonic() - followed.read_at_s
-        if cursor.stop is not None and cursor.newest_us is not None and self._has_only_grown(followed, age_s):
-            now_s, newest_s, end_s = time.time(), cursor.newest_us / 1e6, (cursor.stop + 1) * window_ms / 1e3
-            is_in_step = abs(now_s - age_s - newest_s) < window_ms / 2e3
-            if is_in_step and age_s < _STALE_S and max(now_s, newest_s + age_s) + _START_S < end_s:
-                return self._checked(followed)
-        self._polled_at_s = time.monotonic()
-        return await self._brought_up_to_date(followed)
+    async def latest(self, *, may_lag: bool = False, retry: bool = False) -> Log:
+        """The log as it was last asked for, up to its last whole line. With `retry`, a failure is tried again.
 
-    async def history_of_late(self) -> History:
-        """One that may be up to 90 seconds behind: less for a node that has just started, as someone is watching it."""
-        followed = self._of(None)
-        age_s = time.monotonic() - followed.read_at_s
-        if age_s < min(_STALE_S, (time.monotonic() - self._started_at_s) / 4) and self._has_only_grown(followed, age_s):
-            return self._checked(followed)
-        return await self.history(None)
+        It `may_lag` by up to 90 seconds: less on a node that has just started, since someone is watching it.
+        """
+        followed = next(reversed(self._followed.values()), None) or self._of(SURVEY_MS, Recipe())
+        self._started_at_s = _now_s() if self._started_at_s is None else self._started_at_s
+        if not (may_lag and self._has_only_grown(followed, min(_STALE_S, (_now_s() - self._started_at_s) / 4))):
+            try:
+                await self._catch_up(followed, retry)
+            finally:
+                if _now_s() > self._polled_at_s + _LINGER_S:
+                    await self._rest()
+        return _checked(followed)
 
-    async def rest(self) -> None:
-        """End the child, so that another can have its memory."""
+    async def learn(self, period: Period) -> Features:
+        """The period's windows under a new recipe. The files are read afresh, as `cluster` would read them."""
+        for followed in list(self._followed.values()):
+            if followed.log.cursor.window_ms == period.window_ms:
+                await self._catch_up(followed, retry=True)
+        cursor, earlier = self._start(period.window_ms, Recipe())
+        work = partial(_learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier)
+        features, log = await self.call(work, "Reading")
+        self._keep(_Followed(log))
+        if self._kept:
+            self._kept.save(log, None)
+        return features
+
+    async def proposal(self, period: Period) -> int:
+        return (await self.latest(retry=True)).proposal(period, self._now_us())
+
+    async def windows(self, window_ms: int, first: int, stored: bytes) -> tuple[Features, int]:
+        """The log is not read again while its open window is the one that the clock is in."""
+        recipe = _recipe_of(stored)
+        followed = self._of(window_ms, recipe)
+        lead_s = _START_S if window_ms > 1_000 * _LINGER_S else 0
+        is_early = followed.answer and 1_000 * (self._clock() + lead_s) // window_ms <= followed.answer[1][1]
+        if not (is_early and self._has_only_grown(followed, _STALE_S)):
+            self._polled_at_s = _now_s()
+            await self._catch_up(followed)
+        log, now_us, seen_us = _checked(followed), self._now_us(), followed.seen_us - round(1e6 * _WRITING_S)
+        asked = first, stored, followed.read_at_s, now_us // log.history.window_us, seen_us // log.history.window_us
+        if followed.answer is None or followed.answer[0] != asked:
+            log.refuse_doubt()
+            followed.answer = asked, log.since(first, recipe if recipe.uses else log.plain(), now_us, seen_us)
+        return followed.answer[1]
+
+    def recipe_of(self, log: Log) -> Recipe:
+        """The one that the log is read by or, before any run, the one that its rows so far suggest."""
+        return log.cursor.recipe if log.cursor.recipe.uses else log.decide(Period(log.cursor.window_ms), self._now_us())
+
+    async def call(self, work: Callable[[], T], doing: str) -> T:
+        """Do work in a child of its own, which has the reader's memory."""
+        await self._rest()
+        return await self._new_child().call(work, f"{doing} {self._path}")
+
+    async def _rest(self) -> None:
         async with self._child_lock:
             await self._child.close()
 
-    async def _brought_up_to_date(self, followed: _Followed, retry: bool = False) -> History:
-        async with followed.lock:
-            versions = self._versions(followed)
-            if versions != followed.versions or (retry and followed.error and type(followed.error) is not NoTimeError):
-                followed.error = await self._read(followed.history)
-                followed.versions, followed.read_at_s = versions, time.monotonic()
-        return self._checked(followed)
+    def _now_us(self) -> int:
+        return round(1e6 * self._clock())
 
-    def _of(self, window_ms: int | None) -> _Followed:
-        if window_ms is None and self._followed:
-            return next(reversed(self._followed.values()))
-        followed = self._followed.pop(window_ms, None) or _Followed(History(window_ms))
-        others = [pair for pair in self._followed.items() if pair[0] is not None]
-        self._followed = dict([*others, (window_ms, followed)][-_KEPT_LENGTHS:])
+    def _of(self, window_ms: int, recipe: Recipe) -> _Followed:
+        followed = self._followed.get(Log.key_of(window_ms, recipe))
+        followed = followed or _Followed(Log(self._path, self._options, *self._start(window_ms, recipe)))
+        followed.log.cursor.recipe = recipe
+        return self._keep(followed)
+
+    def _start(self, window_ms: int, recipe: Recipe) -> tuple[Cursor, History | None]:
+        """A cursor that knows the log's files and header, and the latest reading that had windows of this length."""
+        logs = [followed.log for followed in reversed(self._followed.values())]
+        cursor = replace(logs[0].cursor.afresh() if logs else Cursor(window_ms), window_ms=window_ms, recipe=recipe)
+        alike = [log.earlier or log.history for log in logs if log.cursor.window_ms == window_ms]
+        return cursor, alike[0] if alike else None
+
+    def _keep(self, followed: _Followed) -> _Followed:
+        key = followed.log.key
+        others = [pair for pair in self._followed.items() if pair[0] != key]
+        self._followed = dict([*others, (key, followed)][-_KEPT_READINGS:])
+        if self._kept:
+            self._kept.keys = list(self._followed)
         return followed
 
     def _versions(self, followed: _Followed) -> dict[Path, Version]:
         versions = versions_of(self._path)
-        for place in followed.history.cursor.places:
+        for place in followed.log.cursor.places:
             if place.path not in versions:
                 versions |= versions_of(place.path)  # rotated away, and perhaps still written to
         return versions
 
-    def _has_only_grown(self, followed: _Followed, age_s: float) -> bool:
-        """Whether the files are those that were read, and have grown no faster than their sensors write."""
-        before, now, cursor = followed.versions, self._versions(followed), followed.history.cursor
-        if before is None or followed.error or before.keys() != now.keys() or not cursor.places:
+    def _has_only_grown(self, followed: _Followed, within_s: float) -> bool:
+        """Whether the files were read this lately, and are still the same ones."""
+        before, now = followed.versions, self._versions(followed)
+        if before is None or followed.error or before.keys() != now.keys() or _now_s() - followed.read_at_s >= within_s:
             return False
-        growth = [now[path].size_bytes - version.size_bytes for path, version in before.items()]
-        n_rows = sum(2 + 2e6 * age_s / max(series.step_us, 1) for series in cursor.series.values())
-        line_bytes = cursor.places[-1].offset / cursor.places[-1].line
-        is_same = all(now[path].inode == version.inode for path, version in before.items())
-        return is_same and min(growth, default=0) >= 0 and sum(growth) <= n_rows * line_bytes
+        return all(
+            now[path].inode == old.inode and now[path].size_bytes >= old.size_bytes for path, old in before.items()
+        )
 
-    async def _read(self, history: History) -> InputError | None:
-        try:
-            while True:
-                work = partial(_advance, self._path, self._reading, self._log, history.cursor)
-                async with self._child_lock:
-                    progress = await self._child.call(
-                        partial(discreetly, work, self._path, self._reading), f"Reading {self._path}"
-                    )
-                history.extend(progress)
-                if progress.is_done:
-                    break
-        except InputError as error:
-            return error
-        newest_us = history.cursor.newest_us
-        self.newest_ms = None if newest_us is None or history.cursor.layout.is_in_doubt else newest_us // 1_000
-        return None
+    async def _catch_up(self, followed: _Followed, retry: bool = False) -> None:
+        async with followed.lock:
+            seen_us, versions = self._now_us(), self._versions(followed)
+            if versions != followed.versions or (retry and followed.error and type(followed.error) is not NoTimeError):
+                try:
+                    await self._read(followed)
+                    followed.error = None
+                except InputError as error:
+                    followed.error = error
+                followed.versions, followed.read_at_s, followed.answer = versions, _now_s(), None
+            followed.seen_us = seen_us
 
-    def _checked(self, followed: _Followed) -> History:
-        if followed.error:
-            raise followed.error.with_traceback(None)
-        followed.history.cursor.damage.refuse_if_mostly_unreadable(self._path)
-        return followed.history
+    async def _read(self, followed: _Followed) -> None:
+        log, is_done = followed.log, False
+        while not is_done:
+            async with self._child_lock:
+                work = partial(_advance, self._path, self._reading, self._options, log.cursor)
+                step = await self._child.call(work, f"Reading {self._path}")
+            is_rebuilt = step.is_fresh or log.earlier is not None
+            log.take(step, self._now_us())
+            if self._kept and self._followed.get(log.key) is followed:
+                self._kept.save(log, None if is_rebuilt else step.completed)
+            is_done = step.is_done
+        last_us = log.cursor.last_us
+        self.newest_ms = None if last_us is None or log.cursor.layout.question(None) else last_us // 1_000
 
 
-def _advance(path: Path, reading: ReadOptions, log: LogOptions, cursor: Cursor) -> Progress:
-    """Runs in the child process."""
+def _now_s() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def _checked(followed: _Followed) -> Log:
+    if followed.error:
+        raise followed.error.with_traceback(None)
+    followed.log.cursor.damage.refuse_if_mostly_unreadable(followed.log.path)
+    return followed.log
+
+
+_recipe_of = lru_cache(2)(Recipe.from_bytes)
+
+
+# These run in the child process.
+
+
+def _advance(path: Path, reading: ReadOptions, options: LogOptions, cursor: Cursor) -> Advance:
     from treevote.files.logs.follow import advance
 
-    return advance(path, reading, log, cursor)
+    return advance(path, reading, options, cursor)
+
+
+def _learn(
+    path: Path,
+    reading: ReadOptions,
+    options: LogOptions,
+    cursor: Cursor,
+    period: Period,
+    now_us: int,
+    earlier: History | None,
+) -> tuple[Features, Log]:
+    from treevote.files.logs.view import learn
+
+    return learn(path, reading, options, cursor, period, now_us, earlier, is_growing=True)

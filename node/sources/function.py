@@ -11,9 +11,9 @@ from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.labels import to_clustering
-from treevote.errors import InputError
+from treevote.errors import InputError, Public
 from treevote.limits import check_size
-from treevote.node.sources.discretion import discreet
+from treevote.node.sources.discretion import Discretion
 from treevote.protocol.job import SnapshotRequest
 from treevote.wire.threads import in_thread
 
@@ -30,7 +30,7 @@ class Function:
     newest_ms: int | None = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function, self._discretion = function, Discretion()
         self._call: asyncio.Future[Any] | None = None
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
@@ -47,12 +47,16 @@ class Function:
             logger.exception("%s failed", self.describe())
             # The error's own words may quote a measurement.
             raise InputError(
-                f"{self.describe()} raised {type(error).__name__}; the node's log has the cause."
+                "{function} raised {error}; the node's log has the cause.",
+                function=Public(self.describe()),
+                error=Public(type(error).__name__),
             ) from None
-        try:
-            return await in_thread(partial(_holding_of, labels))
-        except InputError as error:
-            raise InputError(f"What {self.describe()} returned cannot be used: {discreet(str(error))}.") from None
+        with self._discretion:
+            try:
+                return await in_thread(partial(_holding_of, labels))
+            except InputError as error:
+                template = "What {function} returned cannot be used: {error}."
+                raise InputError(template, function=Public(self.describe()), error=error) from None
 
     async def check(self, fresh: bool = False) -> str:
         return self.describe()

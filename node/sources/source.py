@@ -55,7 +55,7 @@ class NoData:
     newest_ms: int | None = None
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
-        raise InputError(await self.check())
+        raise InputError("it only relays")
 
     async def check(self, fresh: bool = False) -> str:
         raise InputError("it only relays")

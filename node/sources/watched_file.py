@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from treevote.errors import InputError
+from treevote.errors import InputError, Public
 from treevote.wire.threads import in_thread
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Watched(Generic[T]):
         async with self._lock:
             if retry and self._kept is not None and isinstance(self._kept[2], InputError):
                 self._kept = None
-            deadline = time.monotonic() + self._patience.limit_s
+            deadline = _now_s() + self._patience.limit_s
             while self._kept is None or self._kept[:2] != (self._version(), key):
                 version = await self._settled(deadline)
                 try:
@@ -62,7 +62,7 @@ class Watched(Generic[T]):
                     self._kept = version, key, error
             result = self._kept[2]
         if isinstance(result, InputError):
-            raise InputError(str(result))
+            raise result.with_traceback(None)
         return result
 
     def _version(self) -> _Version:
@@ -70,29 +70,36 @@ class Watched(Generic[T]):
             status = self._path.stat()
         except OSError as error:
             problem = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror
-            raise InputError(f"{self._path}: {problem}.") from None
+            raise InputError("{path}: {problem}.", path=self._path, problem=Public(str(problem))) from None
         if not stat.S_ISREG(status.st_mode):
-            raise InputError(f"{self._path}: it is not a regular file, which a node could read again for each run.")
+            raise InputError(
+                "{path}: it is not a regular file, which a node could read again for each run.", path=self._path
+            )
         return _Version(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     async def _settled(self, deadline: float) -> _Version:
-        patience, version, since = self._patience, self._version(), time.monotonic()
-        while time.monotonic() < deadline:
+        patience, version, since = self._patience, self._version(), _now_s()
+        while _now_s() < deadline:
             # A Pi's clock may be behind the file's time, so what was seen here counts too.
-            still_s = max(time.time() - version.modified_ns / 1e9, time.monotonic() - since)
+            still_s = max(time.time() - version.modified_ns / 1e9, _now_s() - since)
             if still_s >= patience.held_s or (still_s >= patience.quiet_s and await self._looks_whole(still_s)):
                 return version
             await asyncio.sleep(patience.poll_s)
             if (latest := self._version()) != version:
-                version, since = latest, time.monotonic()
+                version, since = latest, _now_s()
         raise InputError(
-            f"{self._path}: it is still being written after {patience.limit_s:g} seconds. "
-            "Write it under another name, then rename it."
+            "{path}: it is still being written after {limit} seconds. Write it under another name, then rename it.",
+            path=self._path,
+            limit=Public(f"{patience.limit_s:g}"),
         )
 
     async def _looks_whole(self, still_s: float) -> bool:
         ended = still_s >= self._patience.unended_s or _has_an_end(self._path)
         return ended and not await in_thread(lambda: is_held(self._path))
+
+
+def _now_s() -> float:
+    return asyncio.get_running_loop().time()
 
 
 def _has_an_end(path: Path) -> bool:

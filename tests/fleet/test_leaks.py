@@ -1,21 +1,24 @@
-"""No measurement leaves a node: every reading here holds known digits, and nothing that any link carries may."""
+"""No cell leaves a node: every private cell here holds known digits, and nothing that any link carries may."""
 
+import ast
 import os
 import struct
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import treevote
 from tests.fleets import real_fleet
 from treevote.coordinator.client import ask, load_run
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
-from treevote.errors import InputError
+from treevote.errors import InputError, Reader
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.node.sources.discretion import discreet, discreetly
+from treevote.node import sources
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.node.sources.function import Function
 from treevote.node.sources.label_file import LabelFile
@@ -29,6 +32,7 @@ NUMBERS = np.random.default_rng(0).permutation(900)[:60] + 100
 WHOLE, FRACTIONS = [f"{PLANTED}{n}" for n in NUMBERS], [f"{n}.{PLANTED}" for n in NUMBERS]
 TIMES = [f"2026-03-14 08:{n:02}:00" for n in range(60)]
 PATIENTS = [f"p{n}" for n in range(60)]
+PEOPLE = [f"Ann{PLANTED}x", f"Bob{PLANTED}x", f"Cy{PLANTED}x"] * 20
 
 
 def table(header, *columns):
@@ -52,22 +56,36 @@ FILES = {
     "long_line": table("id,x", PATIENTS, [*FRACTIONS[:-1], f"{PLANTED},{PLANTED}"]),
     "log": table("time,heat_index,y", TIMES, WHOLE, [*FRACTIONS[:-2], f"{PLANTED}x", f"{PLANTED},{PLANTED}"]),
     "log_of_swapped_cells": table("time,x", [*TIMES[:-1], FRACTIONS[0]], [*FRACTIONS[:-1], TIMES[-1]]),
+    "people": table("time,name,temp", TIMES, PEOPLE, FRACTIONS),
+    "diagnoses": table("time,diagnosis,value", TIMES, PEOPLE, FRACTIONS),
+    "log_of_categories": table("time,visitor,x", TIMES, sorted(PEOPLE), FRACTIONS),
+    "table_of_categories": table("id,diagnosis,x", PATIENTS, PEOPLE, FRACTIONS),
+    "fixes": table("position,x", [f"N{n} E{n}" for n in WHOLE], FRACTIONS),
+    "repeated_id": table("patient,x", [*PATIENTS[:-1], "p0"], FRACTIONS),
+    "unread_times": table("date,x", [f"{n}/{n}/1 1:00" for n in WHOLE[:6] * 10], FRACTIONS),
     "long_log": table("time,sensor,value", TIMES, [*["a", "b"] * 29, "a", f"b{WHOLE[0]}"], FRACTIONS),
 }
 
 
 @pytest.mark.parametrize("header", [None, True])
 @pytest.mark.parametrize("name", FILES)
-def test_neither_ids_nor_errors_hold_a_reading(name, header, tmp_path):
-    path, reading = tmp_path / "data.csv", ReadOptions(header=header)
-    path.write_text(FILES[name])
+async def test_neither_ids_names_nor_errors_hold_a_cell(name, header, tmp_path):
+    (path := tmp_path / "data.csv").write_text(FILES[name])
+    os.utime(path, (0, 0))
+    reading = ReadOptions(header=header, ids_leave=True)
+    source, said = FeatureFile(path, reading, in_process=True), []
     for period in (None, Period(120_000)):
         try:
-            ids = discreetly(partial(read_view, path, reading, LogOptions(), period), path, reading).ids
-            said = "" if ids is None else " ".join(ids.texts())
+            features = read_view(path, reading, LogOptions(), period)
+            said += [*(features.ids.texts() if features.ids else ()), *(each.public_name for each in features.columns)]
         except InputError as error:
-            said = str(error)
-        assert PLANTED not in said
+            said.append(error.message.worded(Reader.COORDINATOR))
+    for question in (source.check, partial(source.snapshot, SnapshotRequest(99, 0, Period(120_000))), source.check):
+        try:
+            said.append(await question())
+        except InputError as error:
+            said.append(str(error))
+    assert PLANTED not in str(said)
 
 
 def test_the_ids_of_a_table_of_patients_are_the_patients(tmp_path):
@@ -77,22 +95,23 @@ def test_the_ids_of_a_table_of_patients_are_the_patients(tmp_path):
         assert (set(features.ids.texts()), features.used) == (set(ids), ["glucose", "body_mass_index"])
 
 
-@pytest.mark.parametrize(
-    ("words", "sent"),
-    [
-        (
-            'f-2.csv, line 12: object "31.4" appears again (first on line 4).',
-            'f-2.csv, line 12: object "…" appears again (first on line 4).',
-        ),
-        ('column "pm2.5" and "a"b" and "21.5" hold text.', 'column "pm2.5" and "…" and "…" hold text.'),
-        ("it cannot be read (Expected 2 columns, got 3: a,17,18).", "it cannot be read (…)."),
-        ("it holds fractions such as 0.25, or 17.", "it holds fractions such as …, or …."),
-        ("it has 5,000 clusters, and the limit is 4,096. Pass --id-column 1.", None),
-        ("Pass --time-format '%d/%m/%y', or --columns pm2.5.", None),
-    ],
-)
-def test_a_message_keeps_only_words_counts_lines_and_names(words, sent):
-    assert discreet(words, ["pm2.5", "21.5"], ["f-2.csv"]) == (sent or words)
+def test_no_reader_builds_a_template_from_a_users_text():
+    """A template is sent whole, so it is a literal, and all that varies is a field."""
+    root, built = Path(treevote.__file__).parent, []
+    paths = [*root.glob("files/[cilrt]*/*.py"), *root.glob("windows/*.py"), *root.glob("views/*.py")]
+    paths += [root / "ensemble/labels.py", *Path(sources.__file__).parent.glob("*.py")]
+    for path in paths:
+        for call in (
+            node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call) and node.args
+        ):
+            name = getattr(call.func, "id", getattr(call.func, "attr", ""))
+            is_template = name in ("InputError", "NoTimeError", "Message", "error") and "log" not in ast.unparse(
+                call.func
+            )
+            if is_template and any(isinstance(node, ast.JoinedStr) for node in ast.walk(call.args[0])):
+                built.append(f"{path.name}:{call.lineno}")
+    assert len(paths) > 50
+    assert not built
 
 
 @pytest.mark.slow
@@ -141,17 +160,18 @@ def carried(monkeypatch):
         (["last_says_index", "bad_cell"], None, ["last_says_index"]),
         (["repeated_index", "whole_index"], None, ["repeated_index", "whole_index"]),
         (["log", "long_log"], Period(240_000), ["log", "long_log"]),
+        (["people", "log_of_categories"], Period(240_000), ["log_of_categories", "people"]),
     ],
 )
 async def test_the_coordinator_receives_no_reading(names, period, voters, tmp_path, carried):
     for name in names:
         (tmp_path / f"{name}.csv").write_text(FILES[name])
         os.utime(tmp_path / f"{name}.csv", (0, 0))
-    sources = {name: FeatureFile(tmp_path / f"{name}.csv") for name in names}
-    sources["function"] = Function(lambda: float(f"{FRACTIONS[0]} C"))
-    sources["fractions"] = Function(lambda: list(map(float, FRACTIONS)))
+    given = {name: FeatureFile(tmp_path / f"{name}.csv") for name in names}
+    given["function"] = Function(lambda: float(f"{FRACTIONS[0]} C"))
+    given["fractions"] = Function(lambda: list(map(float, FRACTIONS)))
     request = RunRequest(Options(k=2, period=period), Topology(), min_nodes=1)
-    async with real_fleet(tmp_path, sources) as fleet:
+    async with real_fleet(tmp_path, given) as fleet:
         outcome = load_run(fleet.state, await ask(fleet.state, StartRun(codec.wrap(request)), int))
         await fleet.status()
     assert sorted(node.name for node in outcome.nodes) == voters

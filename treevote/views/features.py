@@ -20,7 +20,7 @@ class Figure(StrEnum):
     RATE = "rate"  # a running total's rise per unit of time
     DIRECTION = "direction"  # an angle's mean sine or cosine
     SHARE = "share"  # from 0 to 1: how much of the object is in one category
-    WORD = "word"  # from 0 to 1: the share of a window's rows that have one shape
+    WORD = "word"  # how far a window's waveform lies along one of its column's axes of shape
 
 
 class Kind(StrEnum):

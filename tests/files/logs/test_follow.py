@@ -1,17 +1,28 @@
 import gzip
+import os
 import pickle
 from datetime import datetime, timedelta
+from itertools import product
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells import reader
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.typed import table_of
 from treevote.files.logs import follow
-from treevote.files.logs.cursor import History
+from treevote.files.logs.cursor import Cursor
+from treevote.files.logs.log import Log
 from treevote.files.logs.options import LogOptions
+from treevote.files.logs.view import read_view
+from treevote.protocol.job import Period
+from treevote.windows.recipe import Recipe
 
 START, HEADER, BERLIN = datetime(2026, 10, 25, 1, 30), b"time,a,b\n", LogOptions(timezone="Europe/Berlin")
+NOW_US = 1_800_000_000 * 10**6
 
 
 def rows(first, stop, format="%Y-%m-%d %H:%M:%S", start=datetime(2026, 3, 4)):
@@ -25,60 +36,86 @@ def append(path, data):
 
 
 class Reader:
-    def __init__(self, path):
-        self.path, self.history = path, History(60_000)
+    def __init__(self, path, recipe=b""):
+        self.log = Log(path, BERLIN, Cursor(60_000, Recipe.from_bytes(recipe)))
 
     def __call__(self):
         """The closed windows, as bytes to compare to the last bit."""
-        while True:
-            cursor = pickle.loads(pickle.dumps(self.history.cursor))
-            self.history.extend(progress := follow.advance(self.path, ReadOptions(), BERLIN, cursor))
-            if progress.is_done:
-                numbers, values, _ = self.history.windows(0, progress.cursor.stop)
-                return dict(zip(numbers.tolist(), map(bytes, values), strict=True))
+        log, is_done = self.log, False
+        while not is_done:
+            step = follow.advance(log.path, ReadOptions(), BERLIN, pickle.loads(pickle.dumps(log.cursor)))
+            log.take(step, NOW_US)
+            is_done = step.is_done
+        features, self.stop = log.since(0, log.cursor.recipe if log.cursor.recipe.uses else log.plain(), NOW_US, 0)
+        return by_window(features)
+
+
+def by_window(features):
+    values = np.where(np.isnan(features.values), np.nan, features.values + 0)
+    return dict(zip(features.ids.texts(), map(bytes, values), strict=True))
 
 
 @pytest.fixture
 def whole(tmp_path):
     def read(data):
         (tmp_path / "whole").write_bytes(HEADER + data)
-        return Reader(tmp_path / "whole")()
+        found = (each := Reader(tmp_path / "whole"))()
+        read.stop = each.stop
+        return found
 
     return read
 
 
 def rough_log(rng, is_long):
-    """Through autumn's repeated hour, with outages, failed readings, torn lines and a clock that jumps about."""
-    lines, seconds = [b"time,sensor,value\n" if is_long else HEADER], 0
-    for n in range(700):
-        seconds += 1_200 if n % 150 == 149 else 10
-        moment = START + timedelta(seconds=seconds - 3_600 * (seconds >= 5_400))
-        if n > 20:
-            moment += timedelta(days=int(rng.choice([0, 400, -400], p=[0.98, 0.01, 0.01])))
-        a, b = (rng.choice([f"{rng.normal(20):.3f}", "---", "9999", ""], p=[0.94, 0.02, 0.02, 0.02]) for _ in "ab")
-        line = f"{moment},a,{a}\n{moment},b,{b}\n" if is_long else f"{moment},{a},{b}\n"
-        lines.append(line.encode()[: 15 if n > 20 and rng.random() < 0.01 else None])
-    return b"".join(lines)
+    """Every kind of column, through autumn's repeated hour, with outages, failed readings and rows dated 1970."""
+    seconds = np.cumsum(np.where(np.arange(700) % 150 == 149, 1_200, 10))
+    times = pd.Series(START + pd.to_timedelta(seconds - 3_600 * (seconds >= 5_400), "s"))
+    times[(rng.random(700) < 0.01) & (seconds > 6_000)] = datetime(1970, 1, 2)
+    mode = pd.Series(np.take(["heat", "idle", "off"], np.cumsum(rng.random(700) < 0.05), mode="wrap"))
+    columns = {
+        "temp": np.where(rng.random(700) < 0.06, rng.choice(["---", "9999", "", "85"], 700), rng.normal(20, 1, 700)),
+        "wave": np.sin(np.arange(700) / np.where(seconds < 5_000, 0.7, 2)).round(3),
+        "meter": np.cumsum(rng.random(700)).round(3) % 200,
+        "heading": rng.integers(360, size=700),
+        "mode": mode.where(mode != mode.shift(), ""),
+    }
+    frame = pd.DataFrame({"time": times, **columns}).astype(str)
+    if is_long:
+        frame = frame.set_index("time").rename_axis(columns="sensor").stack().rename("value").reset_index()
+    return frame[frame.value != ""] if is_long else frame
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
-def test_a_closed_window_is_the_same_however_the_reading_is_cut_up(seed, tmp_path):
-    rng = np.random.default_rng(seed)
-    data, path = rough_log(rng, is_long=seed % 2), tmp_path / "log.csv"
-    path.write_bytes(data)
-    expected, read = Reader(path)(), Reader(path)
-    assert len(expected) > 100
-    for size_bytes in np.unique([*rng.integers(400, len(data), 60), len(data)]):
+def test_the_same_cells_give_the_same_windows_as_a_file_a_frame_and_a_log_however_it_grows(seed, tmp_path):
+    rng, path, period = np.random.default_rng(seed), tmp_path / "log.csv", Period(60_000)
+    frame = rough_log(rng, is_long=seed % 2)
+    path.write_bytes(data := frame.to_csv(index=False).encode())
+    features = read_view(path, ReadOptions(), BERLIN, period)
+    assert features.kinds == {"meter": "total", "heading": "angle", "mode": "category"}
+    assert np.nanmax(features.values[:, features.names.index("temp")]) < 25
+    expected = by_window(features)
+    assert by_window(read_view(table_of(frame.reset_index(drop=True), path), ReadOptions(), BERLIN, period)) == expected
+    read = Reader(path, features.recipe)
+    for size_bytes in np.unique([*rng.integers(400, len(data), 25), len(data)]):
         path.write_bytes(data[:size_bytes])
-        found = read()
-        assert found == {number: figures for number, figures in expected.items() if number < read.history.cursor.stop}
+        found = {window: figures for window, figures in read().items() if window > "2026"}
+        assert list(found.items()) == list(expected.items())[: len(found)]
     assert found == expected
+
+
+def test_the_same_cells_give_the_same_rows_as_a_file_and_a_frame(tmp_path):
+    frame = rough_log(np.random.default_rng(0), is_long=False)[:300]
+    for cells in (frame, frame.assign(time=[f"p{n}" for n in range(300)]).rename(columns={"time": "id"})):
+        cells.to_csv(path := tmp_path / "log.csv", index=False)
+        file, table = (read_view(each, ReadOptions(), BERLIN, None) for each in (path, table_of(cells, path)))
+        assert (by_window(file), file.columns) == (by_window(table), table.columns)
+        assert np.nanmax(file.values[:, 0]) < 25
+        assert file.kinds == {"heading": "angle", "mode": "category"}
 
 
 def test_blocks_and_pauses_change_nothing(whole, monkeypatch):
     expected = whole(rows(0, 400))
-    monkeypatch.setattr(follow, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", 500)
     monkeypatch.setattr(follow, "_BYTES_AT_A_GO", 3_000)
     assert whole(rows(0, 400)) == expected
 
@@ -87,11 +124,11 @@ def test_only_the_new_part_is_parsed(tmp_path, monkeypatch):
     path, parsed = tmp_path / "log.csv", []
     path.write_bytes(HEADER + rows(0, 300))
     (read := Reader(path))()
-    cells_in = follow.cells_in
-    monkeypatch.setattr(follow, "cells_in", lambda data, *more: parsed.append(data) or cells_in(data, *more))
+    batches = follow.batches
+    monkeypatch.setattr(follow, "batches", lambda *a, **k: [parsed.extend(b.lines) or b for b in batches(*a, **k)])
     append(path, rows(300, 310)[:-4])
     read()
-    assert parsed == [rows(300, 309)]
+    assert parsed == list(range(302, 311))
 
 
 def renamed(path):
@@ -114,13 +151,32 @@ def compressed(path):
     path.write_bytes(HEADER + rows(320, 400))
 
 
+def moved_to_another_folder(path):
+    append(path, rows(300, 320))
+    (path.parent / "old").mkdir()
+    path.rename(path.parent / "old" / "log.csv.1")
+    path.write_bytes(HEADER + rows(320, 400))
+
+
+def rotated_twice(path):
+    path.with_suffix(".csv.2.zst").write_bytes(pa.compress(path.read_bytes() + rows(300, 320), "zstd", asbytes=True))
+    os.utime(path.with_suffix(".csv.2.zst"), (0, 0))
+    path.with_suffix(".csv.1").write_bytes(rows(320, 350))
+    path.with_name("log2.csv").write_bytes(HEADER + rows(330, 340).replace(b".1,", b".9,"))  # another sensor's
+    path.write_bytes(rows(350, 400))
+
+
 def written_again(path):
     path.with_name("new").write_bytes(HEADER + rows(0, 400))
     path.with_name("new").replace(path)
 
 
-@pytest.mark.parametrize("name", ["log.csv", "log.csv*"])
-@pytest.mark.parametrize("rotate", [renamed, copied_and_cut, cut_under_its_logger, compressed, written_again])
+ROTATIONS = [renamed, copied_and_cut, cut_under_its_logger, compressed, rotated_twice, written_again]
+
+
+@pytest.mark.parametrize(
+    ("rotate", "name"), [*product(ROTATIONS, ["log.csv", "log.csv*"]), (moved_to_another_folder, "log.csv")]
+)
 def test_rotation_loses_no_row_and_counts_none_twice(rotate, name, tmp_path, whole):
     path, read = tmp_path / "log.csv", Reader(tmp_path / name)
     path.write_bytes(HEADER + rows(0, 300))
@@ -129,7 +185,7 @@ def test_rotation_loses_no_row_and_counts_none_twice(rotate, name, tmp_path, who
     assert read() == whole(rows(0, 400))
     append(path, rows(400, 420))
     assert read() == whole(rows(0, 420))
-    assert not read.history.cursor.damage.found
+    assert not read.log.cursor.damage.found
 
 
 def test_a_logger_may_go_on_with_the_old_file_for_a_while(tmp_path, whole):
@@ -165,6 +221,28 @@ def test_a_log_that_was_corrected_is_read_afresh(tmp_path, whole):
     (read := Reader(path))()
     path.write_bytes(HEADER + (corrected := rows(0, 300).replace(b".1,", b".25,")))
     assert read() == whole(corrected)
+
+
+def test_a_correction_at_the_end_of_a_long_log_is_noticed(tmp_path, whole):
+    path = tmp_path / "log.csv"
+    path.write_bytes(HEADER + rows(0, 3_000))
+    (read := Reader(path))()
+    path.write_bytes(HEADER + (corrected := rows(0, 2_980) + rows(2_980, 3_001).replace(b".1,", b".2,")))
+    assert read() == whole(corrected)
+
+
+@pytest.mark.parametrize("day", [datetime(1970, 1, 1), datetime(2027, 3, 4)])
+def test_rows_from_a_wrong_clock_hold_up_nothing_and_mending_them_loses_no_rotated_window(day, tmp_path, whole):
+    path, wrong = tmp_path / "log.csv", rows(0, 10, start=day)
+    path.write_bytes(HEADER + rows(0, 303))
+    (read := Reader(path))()
+    path.write_bytes(rows(303, 306) + wrong + rows(306, 354) + wrong)
+    assert whole(rows(0, 354)).items() <= read().items()
+    assert read.stop == whole.stop
+    append(path, rows(354, 400))
+    assert whole(rows(0, 400)).items() <= read().items()
+    path.write_bytes(rows(303, 420))
+    assert whole(rows(0, 420)).items() <= read().items()
 
 
 def test_a_patterns_files_are_read_in_order_of_time_and_share_what_their_dates_show(tmp_path, whole):

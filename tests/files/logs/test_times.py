@@ -34,6 +34,9 @@ def assert_minutes(features):
         ('"Date Time, GMT+01:00"', lambda moment: (moment + timedelta(hours=1)).strftime("%m/%d/%y %I:%M:%S %p")),
         *(("when", each) for each in ("%d.%m.%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%Y%m%dT%H%M%S")),
         *(("when", each) for each in ('"%Y-%m-%d %H:%M:%S,250"', "%a %b %d %H:%M:%S UTC %Y", "[%Y-%m-%d %H:%M:%S]")),
+        ("uptime,UTCDateTime", lambda moment: f"{(moment - START).seconds},{moment:%Y/%m/%dT%H:%M:%S}z"),
+        ("local,utc", lambda moment: f"{moment + timedelta(hours=2):%Y-%m-%d %H:%M:%S},{moment.isoformat()}"),
+        ("stamp.sec,stamp.nanosec", lambda moment: f"{moment.timestamp():.0f},{moment.second * 12_345_678}"),
         ("timestamp", "%Y%m%d%H%M%S"),
         ("timestamp", lambda moment: f"{moment.timestamp() / 86_400 + 25_569:.6f}"),
         ("date,time", "%Y-%m-%d,%H:%M:%S"),
@@ -72,6 +75,53 @@ def test_dates_that_could_be_either_way_round_stop_windows_and_the_advice_works(
     assert [view(lines, 60, time_format=each).ids.at(0)[:10] for each in formats] == ["2026-03-04", "2026-04-03"]
     assert view(lines, 60, time_format="%d/%m/%Y %H:%M:%S").ids.at(0)[:10] == "2026-03-04"
     assert view(lines).ids.at(0) == "04/03/2026 11:58:00"
+
+
+def test_a_header_may_say_which_is_the_month(view):
+    lines = written("Time(MM/DD/YYYY h:mm:ss A)", "%m/%d/%Y %I:%M:%S %p", [moment.replace(day=4) for moment in TIMES])
+    assert view(lines, 60).ids.at(0) == "2026-03-04T11:58:00Z"
+
+
+def test_a_date_that_cannot_be_read_is_a_question_and_uptime_is_no_answer(view):
+    lines = written("uptime,date", lambda moment: f"{(moment - START).seconds},{moment:%Y_%j_%d %H:%M:%S}")
+    with pytest.raises(InputError, match='column "date" cannot be read'):
+        view(lines, 60)
+    assert_minutes(view(lines, 60, time_format="%Y_%j_%d %H:%M:%S"))
+
+
+def test_a_zones_abbreviation_is_a_question(view):
+    lines = written("Time (CDT)", lambda moment: f"{moment - timedelta(hours=5):%Y-%m-%d %H:%M:%S}")
+    with pytest.raises(InputError, match="--timezone"):
+        view(lines, 60, timezone=None)
+    assert_minutes(view(lines, 60, timezone="America/Chicago"))
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("ms", 10**3), ("us", 10**6)])
+def test_seconds_are_not_assumed_where_a_step_would_dwarf_the_window(unit, scale, view):
+    lines = written("timestamp", lambda moment: (moment - START).seconds * scale)
+    with pytest.raises(InputError, match=f"Pass --time-format {unit},"):
+        view(lines, 60)
+    assert view(lines, 60, time_format=unit).values[:, 0].tolist() == [1.5, 4.5, 7.5, 10.5]
+
+
+@pytest.mark.parametrize(
+    ("header", "spell", "options"),
+    [
+        ("time", lambda moment: f"{moment + timedelta(hours=12):%H:%M:%S}", {}),
+        ("millis", lambda moment: (moment - START).seconds % 280 * 1_000, {}),
+        ("other", lambda moment: "0.5", {"rate": 0.05, "kind": ["other=ignore"]}),
+    ],
+)
+def test_a_clock_carries_on_past_midnight_or_a_restart_and_rows_may_have_none(header, spell, options, view):
+    times = [START + timedelta(seconds=20 * n) for n in range(28)]
+    features = view(written(header, spell, times), 60, **options)
+    assert features.values[:, 0].tolist() == [1.5 + 3 * n for n in range(9)]
+
+
+def test_campbells_averages_belong_to_the_interval_that_they_end(view):
+    rows = (f"{moment + timedelta(seconds=20):%Y-%m-%d %H:%M:%S},{n},{n}.5" for n, moment in enumerate(TIMES))
+    features = view(["TIMESTAMP,RECORD,Temp_Avg", *rows], 60)
+    assert (features.ids.texts(), features.values[:, 0].tolist()) == (MINUTES, [1.5, 4.5, 7.5, 10.5])
 
 
 def test_a_date_far_down_the_file_settles_which_is_the_month(view):

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells import reader
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.typed import table_of
-from treevote.files.logs.classes import read_classes
 from treevote.files.logs.options import LogOptions
-from treevote.files.logs.view import read_view, view_of_table
+from treevote.files.logs.view import read_view
 from treevote.protocol.job import Period
 
 UTC = LogOptions(timezone="UTC")
@@ -46,7 +46,6 @@ LOGGERS = {
         *(f"{line},{10_000 * n + n % 3},8" for n, line in enumerate(LINES)),
     ],
     "units": [HEADER, *(f"{time},{temp} C,{rh}%" for time, temp, rh in ROWS)],
-    "a state in words": [f"type,{HEADER}", *(f"{'day' if n < 30 else 'night'},{line}" for n, line in enumerate(LINES))],
     "four header rows": [
         *('"TOA5","Shed","CR300","1"', '"TIMESTAMP","RECORD","temp","rh"', '"TS","RN","C","%"', '"","","Avg","Avg"'),
         *(f'"{time}",{n},{temp},{rh}' for n, (time, temp, rh) in enumerate(ROWS)),
@@ -55,7 +54,9 @@ LOGGERS = {
         *('"Plot Title: shed"', f"Launched,{TIMES[0]}", f"{HEADER},Coupler,End"),
         *(f"{line},{'Logged' * (n == 0)}," for n, line in enumerate(LINES)),
     ],
-    "words": [f"device,{HEADER},status", *(f"pi,{line},{'ok' if n % 3 else 'warm'}" for n, line in enumerate(LINES))],
+    "one device": [f"device,{HEADER},status", *(f"pi,{line},ok" for line in LINES)],
+    "blocks out of order": [HEADER, *LINES[40:], *LINES[:15], *LINES[15:40]],
+    "a new header": [HEADER, *LINES[:25], "time,rh,temp", *(f"{time},{rh},{temp}" for time, temp, rh in ROWS[25:])],
 }
 
 
@@ -81,7 +82,7 @@ def test_a_log_may_be_compressed_typed_or_in_memory(tmp_path, view):
     assert_windows(view(gzip.compress(text.encode()), 60, name="log.csv.gz"))
     assert_windows(view(text.encode("utf-16"), 60))
     assert_windows(view(FRAME.rename_axis("time").to_parquet(), 60, name="log.parquet"))
-    assert_windows(view_of_table(table_of(FRAME, Path("frame")), ReadOptions(), UTC, Period(60_000)))
+    assert_windows(read_view(table_of(FRAME, Path("frame")), ReadOptions(), UTC, Period(60_000)))
 
 
 BY_TIME = [(time, name, value) for time, *values in ROWS for name, value in zip(["temp", "rh"], values, strict=True)]
@@ -119,7 +120,7 @@ def test_a_failed_reading_is_an_empty_cell(failure, view):
         lines[row + 1], frame.iloc[row, 0] = f"{TIMES[row]},{failure},{FRAME.rh.iloc[row]}", np.nan
     features = view(lines, 60)
     assert_windows(features, frame)
-    assert "2 rows with a failed reading (first on line 2)" in features.notes[-1]
+    assert "2 rows with a failed reading (first on line 2)" in str(features.notes[-1])
 
 
 def test_a_number_that_is_a_sentinel_elsewhere_is_kept_among_its_like(view):
@@ -137,25 +138,47 @@ def test_a_number_that_is_a_sentinel_elsewhere_is_kept_among_its_like(view):
         ([f"{TIMES[30]},2{LINES[30]}"], "1 torn line (line 32)"),
         ([f'{TIMES[30]},"2'], "1 torn line (line 32)"),
         (["\0" * 300], "1 line with NULs (line 32)"),
-        ([HEADER], "1 row without a readable time (line 32)"),
-        ([f"{time},99.5,99.5" for time in TIMES[3:15]], "12 rows where the clock stepped back (first on line 32)"),
-        (["1970-01-01 00:00:07,99.5,99.5"], "1 row where the clock stepped back (line 32)"),
-        (["2026-03-14 09:00:00,99.5,99.5"] * 3, "3 rows where the clock leapt ahead (first on line 32)"),
-        (["2199-01-01 00:00:00,99.5,99.5"] * 40, "40 rows where the clock leapt ahead (first on line 32)"),
+        (["soon,1.5,2.5"], "1 row without a readable time (line 32)"),
+        *(
+            (
+                [f"{day} 00:00:07,99.5,99.5"] * 10,
+                f"1 step back of the clock (line {line}) and 10 rows dated far from the rest",
+            )
+            for day, line in [("1970-01-01", 32), ("2026-02-14", 32), ("2026-04-14", 42), ("2199-01-01", 42)]
+        ),
     ],
 )
 def test_damage_costs_only_its_own_rows_and_is_counted(damaged, words, view):
     features = view([HEADER, *LINES[:30], *damaged, *LINES[30:]], 60)
     assert_windows(features)
-    assert f"it has {words}. " in features.notes[-1]
+    assert f"it has {words}. " in str(features.notes[-1])
 
 
 def test_the_row_after_a_power_cuts_nuls_is_read(view):
     assert_windows(view([HEADER, *LINES[:30], "2026-03-14 08:0" + "\0" * 99 + LINES[30], *LINES[31:]], 60))
 
 
-def test_a_first_row_from_the_future_costs_only_itself(view):
-    assert_windows(view([HEADER, "2099-01-01 00:00:00,99.5,99.5", *LINES], 60))
+@pytest.mark.parametrize(("day", "n_rows"), [("2099-01-01", 1), ("1970-01-01", 200), ("2000-01-01", 10)])
+def test_first_or_last_rows_from_a_wrong_clock_cost_only_themselves(day, n_rows, view):
+    wrong = [f"{day} 00:00:00,99.5,99.5"] * n_rows
+    assert_windows(view([HEADER, *wrong, *LINES], 60))
+    assert_windows(view([HEADER, *LINES, *wrong], 60))
+
+
+def test_a_short_session_weeks_before_the_rest_is_no_stray(view):
+    assert view([HEADER, "2026-02-14 00:00:00,21.5,50.5", *LINES], 60).ids.at(0) == "2026-02-14T00:00:00Z"
+
+
+def test_a_last_line_with_no_end_is_read(view):
+    assert_windows(view("\n".join([HEADER, *LINES]).encode(), 60))
+
+
+def test_a_column_that_begins_far_down_the_file_is_read(view, monkeypatch):
+    monkeypatch.setattr(reader, "_SEARCHED_BLOCKS", 0)
+    monkeypatch.setattr(reader, "_PROBES", 1)
+    rows = [f"{TIMES[0] + timedelta(seconds=n)},{n % 7}.5" for n in range(6_000)]
+    features = view(["time,a", *rows[:5_400], "time,a,b", *(f"{row},2.5" for row in rows[5_400:])], 60)
+    assert np.nansum(features.values[:, features.names.index("b")]) == 9 * 2.5
 
 
 def test_a_log_that_is_mostly_unreadable_is_refused(view):
@@ -185,16 +208,6 @@ def test_a_small_spread_on_a_large_value_is_exact(view):
 def test_a_table_with_ids_of_its_own_keeps_them_and_loses_its_time(view):
     features = view(["visit,patient,x", *(f"{time},p{n:02},{n % 5}.5" for n, time in enumerate(TIMES))])
     assert (features.id_name, features.used) == ("patient", ["x"])
-
-
-def test_a_windows_class_is_its_commonest(tmp_path, view):
-    ids = view([HEADER, *LINES], 60).ids
-    classes = [*"abbbba", *"aaaabb", *"cccccc", "", *"bbbbb"]
-    rows = (f"{time},{n % 2},{label}" for n, (time, label) in enumerate(zip(TIMES, classes, strict=False)))
-    (tmp_path / "truth.csv").write_text("\n".join(["time,door,class", *rows]))
-    found = read_classes(tmp_path / "truth.csv", None, ids, 60_000, UTC)
-    assert (found.labels.tolist(), found.names) == ([1, 2, 3, 1, *[0] * 6], ["b", "a", "c"])
-    assert read_classes(tmp_path / "truth.csv", "door", ids, 60_000, UTC).labels.tolist() == [1, 1, 1, 1, *[0] * 6]
 
 
 def test_a_minimum_is_no_minute(view):

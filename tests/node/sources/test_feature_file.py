@@ -2,7 +2,6 @@ import os
 import pickle
 import subprocess
 import sys
-import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -66,28 +65,14 @@ async def test_a_log_is_followed_as_it_is_written(logger, tmp_path, calls):
     assert len((await source.snapshot(SnapshotRequest(2))).ids) == 240
 
     first, n_calls = START_S // 60 + 37, len(calls)
-    numbers, values, columns, stop = await source.windows(60_000, first)
-    assert (numbers.tolist(), columns, stop) == ([first, first + 1], features.names, first + 2)
-    np.testing.assert_array_equal(values, features.values[37:])
+    live, stop = await source.windows(60_000, first, features.recipe)
+    assert (live.ids.texts(), live.columns, stop) == (features.ids.texts()[37:], features.columns, first + 2)
+    np.testing.assert_array_equal(live.values, features.values[37:])
     assert len(calls) == n_calls
 
     logger.write("\n" + rows(241, 242).replace(",0.7,", ",---,") + rows(242, 247))
-    assert (await source.windows(60_000, stop))[0].tolist() == [stop, stop + 1]
+    assert (await source.windows(60_000, stop, features.recipe))[1] == stop + 2
     assert (await source.check()).endswith("; 1 torn line (line 242); 1 row with a failed reading (line 243)")
-
-
-async def test_no_child_is_started_while_no_window_can_have_closed(logger, tmp_path, calls, monkeypatch):
-    now_s = START_S + 3_000
-    monkeypatch.setattr(time, "time", lambda: now_s)
-    source, hour = FeatureFile(tmp_path / "log.csv"), START_S // 3_600
-    logger.write(rows(0, 300))
-    assert (await source.windows(3_600_000, hour))[3] == hour
-    logger.write(rows(300, 301))
-    await source.windows(3_600_000, hour)
-    assert len(calls) == 1
-    now_s = START_S + 3_600
-    logger.write(rows(360, 361))
-    assert (await source.windows(3_600_000, hour))[0].tolist() == [hour]
 
 
 def test_the_daemon_stays_free_of_the_large_libraries(logger, tmp_path):

@@ -33,7 +33,7 @@ async def test_a_label_file_follows_its_changes_and_says_why_it_cannot_vote(tmp_
     assert await source.check() == "labels.csv: 3 objects, 2 clusters"
     assert seen(await source.snapshot(SnapshotRequest(None, 0))) == (["a", "b", "c"], [1, 2, 2])
     path.write_text("id,cluster\nb,x\nb,y\n")
-    with pytest.raises(InputError, match='line 3: object "…" appears again'):
+    with pytest.raises(InputError, match="line 3: object … appears again"):
         await source.snapshot(SnapshotRequest(None, 0))
     assert 'object "b" appears again' in caplog.text
 

@@ -4,7 +4,8 @@ import re
 
 CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
-    r"(?: ?(?P<half>[AaPp])\.?[Mm]\.?)?(?: ?(?P<zone>Z|[A-Z]{3,5}|(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?)(?: UTC)?)?"
+    "(?:[ \u00a0\u202f]?"  # newer locale data put a narrow space before AM
+    r"(?P<half>[AaPp])\.?[Mm]\.?)?(?: ?(?P<zone>[Zz]|[A-Z]{3,5}|(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?)(?: UTC)?)?"
 )
 _CLOCK = re.compile(CLOCK)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

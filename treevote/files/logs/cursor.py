@@ -1,37 +1,24 @@
-"""How far a log has been read, and the windows that it has given. NumPy only: a daemon keeps both.
+"""How far a log has been read, and all that the next rows need of the earlier ones.
 
-A `Cursor` is small, and goes to the process that reads and back. A `History` stays, and only grows.
+A `Cursor` is small and needs only NumPy, so a daemon keeps it and hands it to the process that reads.
 """
 
 import glob
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, Self
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
+from treevote.files.cells.position import Position
 from treevote.files.logs.damage import Damage
-from treevote.files.logs.layout import Dialect, Layout
-from treevote.files.logs.series import Series
-from treevote.phrases import quoted
-from treevote.protocol.job import Period
-from treevote.views.features import Feature, Figure
+from treevote.files.logs.layout import Layout
+from treevote.windows.recipe import Recipe
+from treevote.windows.shapes import Excerpts, Words
+from treevote.windows.summaries import Channel, Summariser
 
-Key = tuple[str, ...]  # a series is known by the names of its features
-
-# A sensor of a long log that has fewer readings is more likely the debris of a torn line.
-LEAST_READINGS = 3
-
-
-class NoTimeError(InputError):
-    """The file is a table, and no log."""
-
-    @classmethod
-    def of(cls, path: Path) -> "NoTimeError":
-        return cls(f"{path}: no column of dates or elapsed time was found. See --time-column and --time-format.")
+# Rows enough to tell what each column is. A layout from fewer is worked out again as the log grows.
+SETTLING_ROWS = 200
 
 
 class Version(NamedTuple):
@@ -45,135 +32,82 @@ class Place:
     """One file, known by what it holds, so that it is still known under another name."""
 
     path: Path
-    version: Version | None  # when it was last read to its end
-    dialect: Dialect
+    layout: int  # which of the cursor's
+    start: Position
+    position: Position
     first_us: int
-    is_text: bool  # if not, it is read whole
-    offset: int = 0
-    line: int = 0
+    direction: int  # 1 if time runs down the file, -1 if up it, 0 if the rows are in no order
+    is_whole: bool  # it cannot be read on from a position, so it is read again at each change
+    version: Version | None = None  # when it was last read to its end
     checksum: int = 0
 
 
 @dataclass
-class Cursor:
-    """Without `window_ms`, the rows are only counted."""
+class Pace:
+    """What one sensor's next times are judged by."""
 
-    window_ms: int | None
+    recent: tuple[int, ...] = ()  # the times of its last two rows
+    repeated_us: int = 0  # and of the last that fell in autumn's repeated hour
+    offset_us: int = 0  # what its clock has lost by starting again
+
+
+@dataclass
+class Memory:
+    """What one column's next cells are judged by."""
+
+    ordinary: float = float("nan")  # its last reading that was no sentinel
+    categories: list[str] = field(default_factory=list)
+    category: int = -1  # which of them its last row held
+
+
+@dataclass
+class Cursor:
+    window_ms: int
+    recipe: Recipe = field(default_factory=Recipe)
+    survey: list[tuple[int, int]] = field(default_factory=list)  # the windows that excerpts are taken from
+    headers: list[tuple[str, ...]] = field(default_factory=list)  # for a file that is cut short, and has none
+    rotated: list[Path] = field(default_factory=list)  # files of the log that its path does not name
     places: list[Place] = field(default_factory=list)
-    layouts: dict[tuple[str, ...], Layout] = field(default_factory=dict)  # by their columns' names
-    latest_start_us: dict[tuple[str, ...], int] = field(default_factory=dict)  # of any file with these columns
-    series: dict[Key, Series] = field(default_factory=dict)
+    layouts: list[Layout] = field(default_factory=list)
+    n_sampled: int = 0  # the rows that the layouts were found from
+    are_times_ids: bool = False
+    step_us: float = 0  # the usual time from a sensor's row to its next
+    last_us: int | None = None  # the time of the last row that was read
+    later_keys: list[str] = field(default_factory=list)  # measurements that no layout knows
+    paces: dict[str, Pace] = field(default_factory=dict)
+    memories: dict[Channel, Memory] = field(default_factory=dict)
+    summarisers: dict[Channel, Summariser] = field(default_factory=dict)
+    words: dict[Channel, Words] = field(default_factory=dict)
+    excerpts: dict[Channel, Excerpts] = field(default_factory=dict)
     damage: Damage = field(default_factory=Damage)
 
     @property
     def layout(self) -> Layout:
         """That of the newest file."""
-        return self.layouts[self.places[-1].dialect.names] if self.places else list(self.layouts.values())[-1]
+        return self.layouts[self.places[-1].layout if self.places else -1]
 
     @property
-    def newest_us(self) -> int | None:
-        return max((each.newest_us for each in self.series.values() if each.newest_us is not None), default=None)
+    def is_settled(self) -> bool:
+        return self.n_sampled >= SETTLING_ROWS and not any(len(each.clock.date_formats) > 1 for each in self.layouts)
 
     @property
-    def features(self) -> list[str]:
-        """Those that have had a reading: a wide log's in the order of its columns, and sensors by name."""
-        is_long = any(layout.sensors for layout in self.layouts.values())
-        names = dict.fromkeys(
-            name
-            for key in (sorted(self.series) if is_long else self.series)
-            for name, count in zip(key, self.series[key].n_readings, strict=True)
-            if count >= (LEAST_READINGS if is_long else 1)
-        )
-        return list(names)
+    def is_in_order(self) -> bool:
+        return all(place.direction for place in self.places)
 
-    @property
-    def stop(self) -> int | None:
-        """The first window that is not closed: a row may still come for it, going by each sensor's own pace."""
-        newest_us = self.newest_us
-        if newest_us is None or self.window_ms is None:
-            return None
-        due_us = [due for series in self.series.values() for due in series.due_us(newest_us)]
-        return min([newest_us, *due_us]) // (1_000 * self.window_ms)
-
-    def refuse_doubt(self, path: Path) -> None:
-        """Windows need to know what the dates mean."""
-        for layout in (each for each in self.layouts.values() if each.is_in_doubt):
-            choices = " or ".join(f"--time-format '{each}'" for each in layout.time.date_formats)
-            raise InputError(
-                f"{path}: the day and month in column {quoted(layout.time_name)} could be either way round. "
-                f"Pass {choices}."
-            )
+    def afresh(self) -> Self:
+        """A cursor at the start of the same files."""
+        paths = [*self.rotated, *(place.path for place in self.places)]
+        return type(self)(self.window_ms, self.recipe, self.survey, self.headers, paths)
 
 
 @dataclass(frozen=True, eq=False)
-class Progress:
-    """What one go at reading gave. With `is_fresh`, it started from nothing, and what came before is void."""
+class Advance:
+    """What one go at reading gave. With `is_fresh`, it started again from the first row."""
 
     cursor: Cursor
-    closed: list[tuple[Key, Array, Array]]
+    completed: list[tuple[Channel, Array]]
     is_fresh: bool
     is_done: bool
-
-
-class History:
-    """The figures of every window so far. Adding to it or looking up recent windows takes no longer as it grows."""
-
-    def __init__(self, window_ms: int | None) -> None:
-        self.cursor = Cursor(window_ms)
-        self._closed: dict[Key, tuple[bytearray, bytearray]] = {}
-
-    def extend(self, progress: Progress) -> None:
-        self.cursor = progress.cursor
-        if progress.is_fresh:
-            self._closed.clear()
-        for key, *arrays in progress.closed:
-            for kept, more in zip(self._closed.setdefault(key, (bytearray(), bytearray())), arrays, strict=True):
-                kept.extend(np.asarray(more).tobytes())
-
-    def windows(self, first: int, stop: int) -> tuple[Array, Array, list[Feature]]:
-        """The numbers of the windows in this range that have a reading, their figures, and the names of those."""
-        features = self.cursor.features
-        pieces = [piece for series in self.cursor.series.values() for piece in self._pieces(series, first, stop)]
-        numbers = np.unique(np.concatenate([np.zeros(0, np.int64), *(piece[1] for piece in pieces)]))
-        values = np.full((len(numbers), len(features), 2), np.nan)
-        places = {name: place for place, name in enumerate(features)}
-        for key, own, figures in pieces:
-            rows = np.searchsorted(numbers, own)
-            for name, column in zip(key, figures.swapaxes(0, 1), strict=True):
-                if name in places:
-                    has_value = ~np.isnan(column[:, 0])
-                    values[rows[has_value], places[name]] = column[has_value]
-        columns = [
-            each
-            for name in features
-            for each in (Feature(name, name), Feature(f"{name} (spread)", name, Figure.SPREAD))
-        ]
-        kept = ~np.isnan(values).all(axis=(1, 2))
-        return numbers[kept], values.reshape(len(numbers), len(columns))[kept], columns
-
-    def within(self, period: Period, path: Path) -> tuple[Array, Array, list[Feature]]:
-        """The closed windows that lie wholly in `period`, of which there must be some."""
-        self.cursor.refuse_doubt(path)
-        first = -(2**62) if period.since_ms is None else -(-period.since_ms // period.window_ms)
-        stop = self.cursor.stop or 0
-        if period.until_ms is not None:
-            stop = min(stop, period.until_ms // period.window_ms)
-        numbers, values, columns = self.windows(first, stop)
-        if len(numbers):
-            return numbers, values, columns
-        if period.since_ms is None and period.until_ms is None:
-            raise InputError(f"{path}: no window has closed yet. Wait for more rows, or use a shorter --window.")
-        raise InputError(f"{path}: it has no closed window within --since and --until.")
-
-    def _pieces(self, series: Series, first: int, stop: int) -> list[tuple[Key, Array, Array]]:
-        key = series.columns
-        kept_numbers, kept_figures = self._closed.get(key, (b"", b""))
-        numbers = np.frombuffer(kept_numbers, np.int64)
-        wanted = slice(*np.searchsorted(numbers, [first, stop]))
-        pieces = [(key, numbers[wanted], np.frombuffer(kept_figures).reshape(-1, len(key), 2)[wanted])]
-        if series.open_number is not None and first <= series.open_number < stop:
-            pieces.append((key, np.array([series.open_number]), series.open_figures()))
-        return pieces
 
 
 def is_pattern(path: Path) -> bool:

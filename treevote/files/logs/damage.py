@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError
+from treevote.errors import InputError, Option, Public
 from treevote.phrases import counted
 
 
-class Fault(Enum):
+class Loss(Enum):
     """Each is a noun to count, and what follows it."""
 
     TORN = "torn line", ""
     NULS = "line", " with NULs"
     NO_TIME = "row", " without a readable time"
     FAILED = "row", " with a failed reading"
-    BEHIND = "row", " where the clock stepped back"
-    AHEAD = "row", " where the clock leapt ahead"
+    BEHIND = "step", " back of the clock"
     REPEATED = "row", " with a repeated time"
 
 
@@ -26,24 +26,31 @@ class Damage:
     file: str = ""  # the name of the one being read, if the log has several
     n_rows: int = 0
     n_unreadable: int = 0
-    found: dict[Fault, tuple[int, str]] = field(default_factory=dict)  # how many, and where the first is
+    found: dict[Loss, tuple[int, str]] = field(default_factory=dict)  # how many, and where the first is
 
-    def note(self, fault: Fault, lines: Sequence[int] | Array) -> None:
+    def note(self, loss: Loss, lines: Sequence[int] | Array) -> None:
         if len(lines):
-            count, first = self.found.get(fault, (0, f"line {min(lines)}{self.file and ' of '}{self.file}"))
-            self.found[fault] = count + len(lines), first
+            count, first = self.found.get(loss) or (0, f"line {min(lines)}{self.file and ' of '}{self.file}")
+            self.found[loss] = count + len(lines), first
 
     def phrases(self) -> list[str]:
         return [
-            f"{counted(count, fault.value[0])}{fault.value[1]} ({'first on ' * (count > 1)}{first})"
-            for fault in Fault
-            if fault in self.found
-            for count, first in [self.found[fault]]
+            f"{counted(count, loss.value[0])}{loss.value[1]} ({'first on ' if count > 1 else ''}{first})"
+            for loss in Loss
+            if loss in self.found
+            for count, first in [self.found[loss]]
         ]
 
-    def refuse_if_mostly_unreadable(self, name: object) -> None:
+    def refuse_if_mostly_unreadable(self, path: Path) -> None:
         if 2 * self.n_unreadable > self.n_rows:
             raise InputError(
-                f"{name}: {self.n_unreadable:,} of its {self.n_rows:,} rows cannot be read: "
-                f"{', '.join(self.phrases())}. Mend the file, or see --time-column, --time-format and --columns."
+                "{path}: {n_lost} of its {n_rows} rows cannot be read: {causes}. Mend the file, or see {column}, "
+                "{format} and {columns}.",
+                path=path,
+                n_lost=self.n_unreadable,
+                n_rows=self.n_rows,
+                causes=Public(", ".join(self.phrases())),
+                column=Option("time_column"),
+                format=Option("time_format"),
+                columns=Option("columns"),
             )

@@ -1,70 +1,99 @@
 """What was found out about a log from a sample of its rows. These are plain values, which a daemon can keep."""
 
-from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
 
-# Rows enough to tell what each column is. A layout from fewer is worked out again as the log grows.
-SETTLING_ROWS = 200
+import msgspec
 
+from treevote.errors import InputError, Message, Option, Public
+from treevote.files.cells.column_names import words
+from treevote.files.logs.options import UNITS_US
+from treevote.phrases import quoted
 
-@dataclass(frozen=True)
-class Dialect:
-    """How one file's lines part into cells. Its rows start after `n_head_lines` lines, at byte `start`."""
-
-    separator: str
-    encoding: str
-    names: tuple[str, ...]  # one for each column, empty where it has none
-    n_head_lines: int = 0
-    start: int = 0
+_VALUE_WORDS = {"value", "val", "state", "reading", "payload"}
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """How a log writes its time, in the columns at `places`, which count from 0."""
+class NoTimeError(InputError):
+    """The file is a table, and no log."""
 
-    places: tuple[int, ...]
-    unit: str = ""  # of a number
-    date_formats: tuple[str, ...] = ()  # of a date with a clock after it; several, if the rows fit them equally
+
+class Count(Enum):
+    """What a clock counts from."""
+
+    EPOCH = "epoch"
+    START = "start"  # of its logger, so it may begin again
+    MIDNIGHT = "midnight"
+    SPREADSHEET = "spreadsheet"  # days on the wall clock
+
+
+class Clock(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a log writes its time, in the columns with these keys."""
+
+    keys: tuple[str, ...]
+    units: tuple[str, ...] = ()  # of a number in each column
+    date_formats: tuple[str, ...] = ()  # of a date with a time of day after it; several, if the rows fit them equally
     format: str = ""  # of the whole text
     zone: str | None = None
-    is_elapsed: bool = False
-    is_serial: bool = False  # a spreadsheet's days, on the wall clock
+    count: Count = Count.EPOCH
+    rate: float = 0  # rows a second, if there are no keys
+    lag_us: int = 0  # how long before its stamp a row is counted
+    assumed_step: float = 0  # the usual step, where nothing but custom says that its unit is seconds
+    has_strange_zone: bool = False  # its name gives a zone's abbreviation, which could mean several
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The roles of the columns. In a long log, the cells at `sensors` say whose readings a row holds."""
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The roles of the columns, by their keys. The cells at `sensors` say whose readings a row holds."""
 
-    names: tuple[str, ...]
-    time: Spelling
-    values: tuple[int, ...]
-    sensors: tuple[int, ...]
-    decimal_mark: str
-    direction: int  # 1 if time runs down the file, -1 if up it, 0 if the rows are in no order
-    id_place: int | None = field(compare=False)  # a column of ids, which windows have no use for
-    times_are_ids: bool = field(compare=False)  # without windows
-    n_rows: int = field(compare=False)
-
-    @property
-    def is_in_doubt(self) -> bool:
-        return len(self.time.date_formats) > 1
-
-    @property
-    def is_settled(self) -> bool:
-        return self.n_rows >= SETTLING_ROWS and not self.is_in_doubt
+    clock: Clock
+    sensors: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()  # the values in which a text is a failed reading, and no category
+    passed: tuple[str, ...] = ()  # left out. A column that appears later is judged by its name
+    private: tuple[str, ...] = ()  # the columns whose own names could be readings
+    has_public_sensors: bool = False  # their columns plainly say so, or the user named them
+    units: dict[str, tuple[str, ...]] = {}
+    decimal_mark: str = "."
 
     @property
     def time_name(self) -> str:
-        return " ".join(map(self.name, self.time.places))
+        return " ".join(self.clock.keys) or "row"
 
     @property
-    def places(self) -> list[int]:
-        """The columns that are read."""
-        return sorted({*self.time.places, *self.values, *self.sensors})
+    def time_title(self) -> Public:
+        return Public(quoted("…" if set(self.clock.keys) & set(self.private) else self.time_name))
 
-    def name(self, place: int) -> str:
-        return self.names[place] or f"column {place + 1}"
+    def question(self, window_ms: int | None) -> Message | None:
+        """What must be settled before rows can be put in windows."""
+        clock, column = self.clock, self.time_title
+        if len(clock.date_formats) > 1:
+            choices = {f"_{n}": Option("time_format", each) for n, each in enumerate(clock.date_formats)}
+            return Message(
+                "the day and month in column {column} could be either way round. Pass {choices}",
+                column=column,
+                choices=Message(" or ".join(map("{{{}}}".format, choices)), **choices),
+            )
+        if clock.has_strange_zone:
+            return Message(
+                "the zone that column {column} names could mean several. Pass one such as {option}",
+                column=column,
+                option=Option("timezone", "America/Chicago"),
+            )
+        if window_ms and 1_000 * clock.assumed_step > 2 * window_ms:
+            fits = [unit for unit in ("ms", "us") if clock.assumed_step * UNITS_US[unit] <= 1_000 * window_ms]
+            return Message(
+                "column {column} names no unit, and in seconds its rows would be far further apart than a window is "
+                "long. Pass {likely}, or {seconds} if they are",
+                column=column,
+                likely=Option("time_format", [*fits, "ns"][0]),
+                seconds=Option("time_format", "s"),
+            )
+        return None
 
-    def features(self, sensor: str) -> tuple[str, ...]:
-        if self.sensors and len(self.values) == 1:
-            return (sensor,)
-        return tuple(f"{sensor} {self.name(place)}".strip() for place in self.values)
+    def refuse_doubt(self, path: Path, window_ms: int | None) -> None:
+        if question := self.question(window_ms):
+            raise InputError("{path}: {question}.", path=path, question=question)
+
+
+def says_value(name: str) -> bool:
+    """Whether the name, such as `value` or `state`, says nothing of what is measured."""
+    return " ".join(words(name)) in _VALUE_WORDS

@@ -1,15 +1,17 @@
-"""What a user can say about time: where a log keeps it, and which windows of it to use."""
+"""What a user can say about a log: its clock, its sensors, the kinds of its columns, and which windows to use."""
 
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from fnmatch import fnmatchcase
 from fractions import Fraction
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from treevote.errors import InputError
-from treevote.phrases import quoted
+from treevote.errors import InputError, Option, Public
+from treevote.phrases import listed, printable, quoted
+from treevote.views.features import Kind
 
 UNITS_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
 
@@ -40,9 +42,37 @@ class LogOptions:
                 is_format = False
             if not is_format:
                 raise InputError(
-                    f"--time-format {quoted(self.time_format)} is neither a format such as '%d/%m/%Y %H:%M:%S' "
-                    f"nor the unit of a number: {', '.join(UNITS_US)}."
+                    "{given} is neither a format such as '%d/%m/%Y %H:%M:%S' nor the unit of a number: {units}.",
+                    given=Option("time_format", printable(self.time_format)),
+                    units=Public(", ".join(UNITS_US)),
                 )
+        if self.rate is not None and not (isinstance(self.rate, int | float) and 1e-6 <= self.rate <= 1e6):
+            raise InputError("{option} is the number of rows a second, up to a million.", option=Option("rate"))
+        for pattern, kind in self._kinds():
+            if not pattern or kind not in list(Kind):
+                raise InputError(
+                    "{given} is not COLUMN=KIND. The kinds are {kinds}.",
+                    given=Option("kind", printable(f"{pattern}={kind}".removeprefix("="))),
+                    kinds=Public(listed(Kind)),
+                )
+
+    def kind_of(self, *names: str) -> Kind | None:
+        """What the user says of a column that goes by any of these names. The last entry that matches counts."""
+        found = [kind for pattern, kind in self._kinds() if any(_matches(name, pattern) for name in names)]
+        return Kind(found[-1]) if found else None
+
+    def unmatched_kinds(self, names: Sequence[str]) -> list[str]:
+        return [pattern for pattern, _ in self._kinds() if not any(_matches(name, pattern) for name in names)]
+
+    def _kinds(self) -> list[tuple[str, str]]:
+        if isinstance(self.kind, Mapping):
+            return [(str(pattern), kind) for pattern, kind in self.kind.items()]
+        entries = [self.kind] if isinstance(self.kind, str) else self.kind or ()
+        return [(pattern.strip(), kind.strip()) for pattern, _, kind in (each.rpartition("=") for each in entries)]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name.casefold() == pattern.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
 
 
 def zone_of(name: str | None) -> tzinfo | None:
@@ -57,22 +87,30 @@ def zone_of(name: str | None) -> tzinfo | None:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(
-            f"--timezone {quoted(name)} is not a zone that this machine knows. Give one such as Europe/Berlin, "
-            "UTC or +01:00."
+            "{option} {name} is not a zone that this machine knows. Give one such as Europe/Berlin, UTC or +01:00.",
+            option=Option("timezone"),
+            name=quoted(name),
         ) from None
 
 
 def window_ms_of(text: str) -> int:
+    """0 stands for `auto`."""
+    if text.strip().casefold() == "auto":
+        return 0
     length = _length_ms(text)
     if length is None or length.denominator != 1 or not 1 <= length <= _LONGEST_WINDOW_MS:
         raise InputError(
-            f"--window {quoted(text)} is not a length such as 500ms, 5s, 5min, 1h or 1d, from 1ms to 366d."
+            "{option} {text} is not auto, nor a length such as 500ms, 5s, 5min, 1h or 1d, from 1ms to 366d.",
+            option=Option("window"),
+            text=quoted(text),
         )
     return int(length)
 
 
 def length_text(length_ms: int) -> str:
     """As `--window` takes it: 300,000 gives 5min."""
+    if not length_ms:
+        return "auto"
     unit = next(unit for unit, size in _LENGTHS_MS.items() if length_ms % size == 0 and unit != "w")
     return f"{length_ms // _LENGTHS_MS[unit]}{unit}"
 
@@ -86,7 +124,9 @@ def moment_ms_of(text: str, option: str, zone: str | None = None) -> int:
         return round(1_000 * moment.replace(tzinfo=moment.tzinfo or zone_of(zone)).timestamp())
     except (ValueError, OverflowError):
         raise InputError(
-            f"{option} {quoted(text)} is neither a time such as 2026-03-01T08:00 nor an age such as 30d."
+            "{option} {text} is neither a time such as 2026-03-01T08:00 nor an age such as 30d.",
+            option=Option(option.removeprefix("--").replace("-", "_")) if option.startswith("--") else Public(option),
+            text=quoted(text),
         ) from None
 
 

@@ -1,36 +1,39 @@
 """One node's view, read in one go: a table's rows, a log's rows, or a log's windows."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
-from treevote.ensemble.windows import window_ids
-from treevote.errors import InputError
+from treevote.errors import InputError, Option
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Table
-from treevote.files.inputs.features import features_of, read_features
-from treevote.files.logs.arrow import taken
-from treevote.files.logs.cursor import Cursor, History, NoTimeError, Progress, is_pattern, versions_of
-from treevote.files.logs.damage import Fault
-from treevote.files.logs.follow import advance, all_cells, cells_of_table, locate, summed
-from treevote.files.logs.layout import Layout
-from treevote.files.logs.lines import Cells
+from treevote.files.logs.cursor import Cursor, is_pattern, versions_of
+from treevote.files.logs.damage import Loss
+from treevote.files.logs.follow import advance, readers
+from treevote.files.logs.layout import NoTimeError
+from treevote.files.logs.locate import locate
+from treevote.files.logs.log import SURVEY_MS, Log, notes_of, plain_uses, spans_of, told_kinds
 from treevote.files.logs.options import LogOptions
-from treevote.files.logs.readings import readings_in
-from treevote.files.logs.roles import find_layout
-from treevote.files.logs.sample import sample_of_table, table_of_rows
-from treevote.files.logs.times import joined, read_times
+from treevote.files.logs.tables import read_table_view
 from treevote.limits import check_memory, check_size
-from treevote.phrases import counted, listed, quoted
 from treevote.protocol.job import Period
-from treevote.views.features import Feature, Features
+from treevote.views.features import Features
+from treevote.windows import rows
+from treevote.windows.history import History
+from treevote.windows.kinds import without_housekeeping
+from treevote.windows.recipe import Recipe
+from treevote.windows.summaries import Channel
 
 
 def read_view(
-    path: Path | Table,
+    source: Path | Table,
     reading: ReadOptions,
     log: LogOptions,
     period: Period | None,
@@ -38,102 +41,134 @@ def read_view(
     *,
     is_growing: bool = False,
 ) -> Features:
-    """`path` may be a pattern. Unless the file `is_growing`, a last line with no end is a row like any other."""
-    if isinstance(path, Table):
-        return view_of_table(path, reading, log, period)
+    """A path may be a pattern. Unless the file `is_growing`, a last line with no end is a row like any other.
+
+    Given the `recipe` of an earlier reading, nothing is decided anew.
+    """
     if period is not None:
-        history = History(period.window_ms)
-        while True:
-            history.extend(progress := advance(path, reading, log, history.cursor))
-            if progress.is_done:
-                return _of_windows(path, history, period)
-    cursor = Cursor(None)
-    try:
-        locate(path, reading, log, cursor)
-    except NoTimeError:
-        pass
+        return read_views([(source, reading, recipe)], log, period)[0]
+    cursor = Cursor(SURVEY_MS, Recipe.from_bytes(recipe))
+    if not reading.transpose and (not recipe or cursor.recipe.layout):
+        with suppress(NoTimeError):
+            locate(source, reading, log, cursor)
+    if cursor.are_times_ids or (cursor.layouts and cursor.recipe.layout):
+        return _of_rows(source, reading, log, cursor, is_growing)
+    if isinstance(source, Path) and is_pattern(source):
+        source, *others = versions_of(source) or [source]
+        if others:
+            raise InputError(
+                "{path}: it is one of {n} files that match, and only a log's files are read as one. "
+                "Name one file, or pass {option}.",
+                path=source,
+                n=1 + len(others),
+                option=Option("window"),
+            )
+    return read_table_view(source, reading, log, cursor.recipe if recipe else None)
+
+
+def read_views(
+    sources: Sequence[tuple[Path | Table, ReadOptions, bytes]], log: LogOptions, period: Period
+) -> list[Features]:
+    """The windows of several logs, each with its recipe or b"".
+
+    Read with its recipe, a log that is written on change holds its values until the newest row of any of the logs, as
+    a live node's clock would have it. It may then have no window at all.
+    """
+    now_us, newest_us = time.time_ns() // 1_000, []
+    found: list[Features | Log] = []
+    for source, reading, recipe in sources:
+        cursor = Cursor(period.window_ms, Recipe.from_bytes(recipe))
+        if not recipe:
+            found.append(learn(source, reading, log, cursor, period, now_us)[0])
+            continue
+        own = _read(source, reading, log, cursor, now_us)
+        own.refuse_doubt()
+        newest_us.append(own.history.newest_us(own.history.believed(now_us)[1]) or 0)
+        found.append(own if cursor.recipe.silence_us else own.features(period, now_us))
+    return [each if isinstance(each, Features) else each.features(period, now_us, max(newest_us)) for each in found]
+
+
+def learn(
+    source: Path | Table,
+    reading: ReadOptions,
+    log: LogOptions,
+    cursor: Cursor,
+    period: Period,
+    now_us: int,
+    earlier: History | None = None,
+    *,
+    is_growing: bool = False,
+) -> tuple[Features, Log]:
+    """Decide the recipe, and give the period's windows and the log to read on from. `earlier` is as for a `Log`."""
+    cursor.survey = spans_of(period)
+    own = _read(source, reading, log, cursor.afresh(), now_us, earlier, is_growing)
+    own.refuse_doubt()
+    recipe = own.decide(period, now_us, finds_codes=reading.missing is None)
+    own.cursor.recipe, own.cursor.survey, own.cursor.excerpts = recipe, [], {}
+    if recipe.row_rules:
+        cursor = own.cursor.afresh()
+        del own
+        own = _read(source, reading, log, cursor, now_us, earlier, is_growing)
+    if len((features := own.features(period, now_us)).values):
+        return features, own
+    if period.since_ms is None and period.until_ms is None:
+        template = "{path}: no window has closed yet. Wait for more rows, or use a shorter {window}."
     else:
-        if cursor.layout.times_are_ids:
-            return _of_rows(path, all_cells(path, cursor, reading, unended=not is_growing), reading, cursor)
-    paths = list(versions_of(path)) if is_pattern(path) else [path]
-    if len(paths) > 1:
-        raise InputError(
-            f"{path}: it matches {len(paths):,} files, and only a log's files are read as one. "
-            "Name one file, or pass --window."
-        )
-    return read_features(paths[0], reading)
+        template = "{path}: it has no closed window within {since} and {until}."
+    raise InputError(template, path=own.path, window=Option("window"), since=Option("since"), until=Option("until"))
 
 
-def view_of_table(table: Table, reading: ReadOptions, log: LogOptions, period: Period | None) -> Features:
-    """The same, of a table in memory."""
-    sample = sample_of_table(table)
-    layout = find_layout(table_of_rows(table.path, sample.dialect, sample.rows), reading, log) if sample.rows else None
-    if period is None and (layout is None or not layout.times_are_ids):
-        return features_of(table, reading)
-    if layout is None:
-        raise NoTimeError.of(table.path)
-    cells = cells_of_table(table, layout)
-    cursor = Cursor(None if period is None else period.window_ms, layouts={layout.names: layout})
-    if period is None:
-        return _of_rows(table.path, [(layout, cells)], reading, cursor)
-    history = History(period.window_ms)
-    history.extend(Progress(cursor, summed(cells, layout, reading, cursor), is_fresh=True, is_done=True))
-    return _of_windows(table.path, history, period)
+def proposal(source: Path | Table, reading: ReadOptions, log: LogOptions, period: Period) -> int:
+    """The length of window that suits this log, for `--window auto`."""
+    now_us = time.time_ns() // 1_000
+    return _read(source, reading, log, Cursor(SURVEY_MS), now_us).proposal(period, now_us)
 
 
-def _of_windows(path: Path, history: History, period: Period) -> Features:
-    cursor = history.cursor
-    cursor.damage.refuse_if_mostly_unreadable(path)
-    numbers, values, columns = history.within(period, path)
-    ids = window_ids(numbers, period.window_ms)
-    return Features(values, ids, columns, _notes(path, cursor), cursor.layout.time_name, window_ms=period.window_ms)
+def _read(
+    source: Path | Table,
+    reading: ReadOptions,
+    log: LogOptions,
+    cursor: Cursor,
+    now_us: int,
+    earlier: History | None = None,
+    is_growing: bool = False,
+) -> Log:
+    found, is_done = Log(source.path if isinstance(source, Table) else source, log, cursor, earlier), False
+    while not is_done:
+        found.take(step := advance(source, reading, log, found.cursor, is_growing=is_growing), now_us)
+        is_done = step.is_done
+    return found
 
 
-def _of_rows(path: Path, batches: Iterable[tuple[Layout, Cells]], reading: ReadOptions, cursor: Cursor) -> Features:
+def _of_rows(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: Cursor, is_growing: bool) -> Features:
     """Each time is an object, whose id is the time as the log writes it. Of rows with one time, the first counts."""
+    path = source.path if isinstance(source, Table) else source
     objects: dict[str, int] = {}
-    seen: dict[tuple[str, ...], set[int]] = {}
-    pieces = []
-    for layout, cells in batches:
-        for series, rows, places in readings_in(cells, layout, reading, cursor):
-            texts = _time_texts(cells, layout, places, rows.times)
-            at = np.array([objects.setdefault(text, len(objects)) for text in texts])
-            own = seen.setdefault(series.columns, set())
-            is_first = np.zeros(len(at), bool)
-            is_first[np.unique(at, return_index=True)[1]] = True
-            is_first &= [each not in own for each in at.tolist()]
-            own.update(at.tolist())
-            cursor.damage.note(Fault.REPEATED, rows.lines[~is_first])
-            series.n_readings += np.count_nonzero(~np.isnan(rows.values[is_first]), axis=0)
-            pieces.append((series.columns, at[is_first], rows.values[is_first]))
+    pieces: dict[Channel, list[tuple[Array, Array, Array]]] = {}
+    for reader in readers(source, reading, log, cursor, is_growing):
+        of_row = reader.objects(objects)
+        for channel, readings in reader.readings():
+            own = readings.rows - reader.rows[0]
+            pieces.setdefault(channel, []).append((of_row[own], readings.values, reader.lines[own]))
         check_size(len(objects), 1)
-        n_columns = sum(map(len, seen))
-        check_memory((300 + 24 * n_columns) * len(objects), f"Reading {path}", "Use --window.")
+        check_memory((300 + 48 * len(pieces)) * len(objects), f"Reading {path}", "Give it windows of time.")
     cursor.damage.refuse_if_mostly_unreadable(path)
-    if not (features := cursor.features):
-        raise InputError(f"{path}: none of its readings is a number.")
-    values = np.full((len(objects), len(features)), np.nan)
-    for columns, at, readings in pieces:
-        for name, column in zip(columns, readings.T, strict=True):
-            if name in features:
-                values[at, features.index(name)] = column
+    columns, repeated = {}, set()
+    for channel in list(pieces):
+        at, values, lines = map(np.concatenate, zip(*pieces.pop(channel), strict=True))
+        firsts = np.unique(at, return_index=True)[1]
+        columns[channel] = np.full(len(objects), np.nan)
+        columns[channel][at[firsts]] = values[firsts]
+        repeated.update(np.delete(lines, firsts).tolist())
+    cursor.damage.note(Loss.REPEATED, sorted(repeated))
+    if not (recipe := cursor.recipe).uses:
+        uses = plain_uses((channel for channel in columns if not channel.part), cursor)
+        told = told_kinds(uses, log)
+        uses = without_housekeeping(list(rows.decide(columns, uses, told, reading.missing is None).uses), told)
+        recipe = Recipe(tuple(uses), msgspec.msgpack.encode(cursor.layout))
+    features = rows.features_of(columns, recipe, len(objects))
+    if not features.columns:
+        raise InputError("{path}: none of its readings is a number.", path=path)
     ids, order = Ids.sort(list(objects))
-    levels = [Feature(name, name) for name in features]
-    return Features(values[order], ids, levels, _notes(path, cursor), cursor.layout.time_name, np.argsort(order))
-
-
-def _time_texts(cells: Cells, layout: Layout, rows: Array, times: Array) -> Iterator[str]:
-    """In the second round of autumn's repeated hour the text would repeat, so there the id is the time in UTC."""
-    columns = [taken(cells.columns[place], rows) for place in layout.time.places]
-    is_second = (read_times(columns, layout.time, layout.decimal_mark)[0] != times).tolist()
-    for text, time, second in zip(joined(columns).to_pylist(), times.tolist(), is_second, strict=True):
-        yield f"{np.datetime64(time, 'us')}Z" if second else text
-
-
-def _notes(path: Path, cursor: Cursor) -> list[str]:
-    layout, notes = cursor.layout, []
-    if unused := [name for place, name in enumerate(layout.names) if name and place not in layout.places]:
-        notes.append(f"left out column {listed(map(quoted, unused))}, as holding no measurement.")
-    if phrases := cursor.damage.phrases():
-        notes.append(f"of {counted(cursor.damage.n_rows, 'row')}, it has {listed(phrases)}. The rest is read.")
-    return [f"{path}: {note}" for note in notes]
+    notes, name = notes_of(path, cursor, recipe, log), cursor.layout.time_name
+    return replace(features, values=features.values[order], ids=ids, notes=notes, id_name=name, order=np.argsort(order))

@@ -4,9 +4,14 @@ import pytest
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.inputs.features import read_features
+from treevote.files.logs.options import LogOptions
+from treevote.files.logs.view import read_view
 
 VALUES = [[1.5, 1200.0], [np.nan, 7.0], [-0.125, 9.0]]
+
+
+def read_features(path, reading, recipe=b""):
+    return read_view(path, reading, LogOptions(), None, recipe)
 
 
 @pytest.mark.parametrize(
@@ -37,10 +42,10 @@ def test_features_without_ids_keep_their_rows(tmp_path):
 
 
 def test_a_column_that_cannot_be_used_is_named_and_can_be_passed_over(save):
-    path = save("id,x,colour\na,1.5,red\nb,2.5,red\nc,3.5,blue\n")
+    path = save("id,x,colour\n" + "".join(f"p{n:02},{n}.5,shade {chr(97 + n % 20)}\n" for n in range(40)))
     with pytest.raises(InputError, match='column "colour" holds text'):
         read_features(path, ReadOptions())
-    assert read_features(path, ReadOptions(columns=["x"])).values.tolist() == [[1.5], [2.5], [3.5]]
+    assert read_features(path, ReadOptions(columns=["x"])).names == ["x"]
 
 
 def test_a_bad_cell_is_placed_but_not_repeated(save):
@@ -68,3 +73,26 @@ def test_text_that_could_be_a_reading_is_not_guessed_to_be_ids(save):
 def test_a_counter_a_sentinel_and_a_failed_reading_are_no_measurements(save):
     features = read_features(save("id,record,x\na,7,1.5\nb,8,-999.00\nc,9,---\n"), ReadOptions())
     np.testing.assert_array_equal(features.values, [[1.5], [np.nan], [np.nan]])
+
+
+def test_a_column_of_a_few_categories_gives_a_share_for_each_and_keeps_them_for_new_rows(save):
+    features = read_features(save("id,x,shift\na,1.5,late\nb,2.5,late\nc,3.5,early\nd,4.5,NA\n"), ReadOptions())
+    assert [(each.name, each.figure) for each in features.columns[1:]] == [
+        ("shift = early", "share"),
+        ("shift = late", "share"),
+    ]
+    np.testing.assert_array_equal(features.values[:, 1:], [[0, 1], [0, 1], [1, 0], [np.nan, np.nan]])
+    later = read_features(save("id,shift,x\ne,late,5.5\nf,night,6.5\n"), ReadOptions(), features.recipe)
+    np.testing.assert_array_equal(later.values, [[5.5, 0, 1], [6.5, np.nan, np.nan]])
+
+
+def test_a_surveys_codes_and_a_sensors_sentinel_are_empty_cells_but_a_long_tail_is_not(save):
+    answers = np.array([1, 2, 3, 4, 5] * 8 + [98, 99] * 3)
+    frame = pd.DataFrame(
+        {"q": answers, "t": np.r_[-127, np.arange(45) % 7 + 0.5], "n": np.where(answers < 5, 0, answers)}
+    )
+    frame.loc[:3, "n"], frame["lux"] = [1, 2, 3, 4], np.r_[999, np.arange(45) * 20.5]
+    features = read_features(save(frame.to_csv(index=False)), ReadOptions(id_column="none"))
+    assert np.isnan(features.values).sum(axis=0).tolist() == [6, 1, 0, 0]
+    kept = read_features(save(frame.to_csv(index=False)), ReadOptions(id_column="none", missing=["NA"]))
+    assert not np.isnan(kept.values).any()

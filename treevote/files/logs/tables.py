@@ -1,0 +1,138 @@
+"""A table of measurements with a row for each object. No message repeats a measurement."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from treevote.ensemble.clustering import Array
+from treevote.errors import InputError, Option, Public, Reader
+from treevote.files.cells import column_names
+from treevote.files.cells.formats import is_array, read_array
+from treevote.files.cells.numbers import read_numbers, says_failure
+from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.reader import read_table
+from treevote.files.cells.table import Column, Table, titles
+from treevote.files.inputs.objects import objects_of, without_empty_rows
+from treevote.files.logs import roles
+from treevote.files.logs.log import recipe_notes, told_kinds
+from treevote.files.logs.options import LogOptions
+from treevote.files.logs.time_columns import time_columns
+from treevote.files.roles.ids import id_column
+from treevote.phrases import counted
+from treevote.views.features import Features, Kind
+from treevote.windows import rows
+from treevote.windows.failures import sentinels_in
+from treevote.windows.recipe import MAX_CATEGORIES, Recipe, Use, category_part
+from treevote.windows.summaries import Channel
+
+
+def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions, recipe: Recipe | None) -> Features:
+    if isinstance(source, Path) and is_array(source):
+        return _of_array(source, reading)
+    table = read_table(source, reading)
+    times = time_columns(table)
+    ids = id_column(table, reading, times)
+    if recipe is None:
+        table, numeric, texts = _measurements(table, ids, times, reading, log)
+    else:
+        kinds = {use.column: use.kind for use in recipe.uses if use.kind is not Kind.IGNORE}
+        texts = [column for column in table.columns if kinds.get(column.key) is Kind.CATEGORY]
+        numeric = [column for column in table.columns if column.key in kinds and column not in texts]
+    if ids is not None:
+        table, [ids, *kept] = without_empty_rows(table, [ids, *numeric, *texts])
+        numeric, texts = kept[: len(numeric)], kept[len(numeric) :]
+    table, columns = _numbers(table, numeric, reading)
+    for column in texts:
+        columns[Channel("", column.key)] = np.full(table.n_rows, np.nan)
+        for code, text in enumerate(column.texts[: MAX_CATEGORIES**2]):
+            if text not in reading.marks and not says_failure(text):
+                columns[Channel("", column.key, category_part(text))] = np.where(column.codes == code, 1, np.nan)
+    if recipe is None:
+        uses = [_plain(column) for column in sorted([*numeric, *texts], key=lambda column: column.place)]
+        recipe = rows.decide(columns, uses, told_kinds(uses, log), reading.missing is None)
+    for note in recipe_notes(recipe, log):
+        table = table.noting("{note}", note=note)
+    features = replace(rows.features_of(columns, recipe, table.n_rows), notes=table.notes)
+    if ids is None:
+        return features
+    objects = objects_of(table, ids)
+    values = objects.gather(features.values, "measurement")
+    name = _plain(ids).public_name
+    return replace(features, values=values, ids=objects.ids, id_name=name, order=np.argsort(objects.rows))
+
+
+def _plain(column: Column) -> Use:
+    is_public = column.title.worded(Reader.COORDINATOR) == str(column.title)
+    return Use("", column.key, column.key, "" if is_public else f"column {column.place}")
+
+
+def _measurements(
+    table: Table, ids: Column | None, times: Sequence[Column], reading: ReadOptions, log: LogOptions
+) -> tuple[Table, list[Column], list[Column]]:
+    """The columns of numbers and those of categories. The table may have gained a note."""
+    chosen, known = roles.chosen_columns(table, reading.columns), table.find(reading.truth) if reading.truth else []
+    rest = [column for column in chosen or table.columns if column is not ids and column not in known]
+    told = {column: kind for column in rest if (kind := log.kind_of(column.key))}
+    columns = [c for c in rest if chosen or c in told or (c not in times and not _is_no_feature(table, c))]
+    if left_out := sorted({*rest} - {*columns}, key=lambda column: column.place):
+        table = table.noting("left out column {columns}, as holding no measurement.", columns=titles(left_out))
+    texts = [
+        column
+        for column in columns
+        if told.get(column) in (Kind.CATEGORY, Kind.IGNORE) or not roles.holds_readings(column)
+    ]
+    if unfit := [column for column in texts if column not in told and not roles.holds_categories(column)]:
+        raise table.error(
+            "column {columns} holds text, which is neither numbers nor a few categories. "
+            "Name the columns to use with {option}.",
+            columns=titles(unfit),
+            option=Option("columns"),
+        )
+    if len(texts) == len(columns) and not (chosen or told):
+        raise table.error(
+            "it has no column of numbers, only {columns}. Labels go in {labels}, and {option} names a measurement or "
+            "a category that was passed over.",
+            columns=titles(table.columns),
+            labels=Option("labels"),
+            option=Option("columns"),
+        )
+    return table, [column for column in columns if column not in texts], texts
+
+
+def _numbers(table: Table, columns: Sequence[Column], reading: ReadOptions) -> tuple[Table, dict[Channel, Array]]:
+    """The table may have gained a note."""
+    if reading.missing is not None:
+        values = read_numbers(table, columns, reading.marks).T
+    else:
+        failures = {text for column in columns for text in column.sample if says_failure(text)}
+        values = read_numbers(table, columns, {*reading.marks, *failures}).T
+        found = np.array([sentinels_in(own)[0] for own in values]).reshape(values.shape)
+        if found.any():
+            values[found] = np.nan
+            table = table.noting(
+                "took {cells} for a sensor's mark of a failed reading (first on {where}). {option} sets other marks.",
+                cells=Public(counted(int(found.sum()), "cell")),
+                where=table.where(int(np.argmax(found.any(axis=0)))),
+                option=Option("missing"),
+            )
+    return table, {Channel("", column.key): own for column, own in zip(columns, values, strict=True)}
+
+
+def _is_no_feature(table: Table, column: Column) -> bool:
+    """Whether it holds labels, a second id, an index, a counter or a remark."""
+    if roles.is_no_measurement(table, column):
+        return True
+    if roles.holds_readings(column):
+        return table.has_header and not column.name and not column.is_fractional
+    is_name = len(column.texts) in (1, table.n_rows) and bool(column.name)
+    return column_names.says_aside(column.name) or column_names.is_familiar(column.name) or is_name
+
+
+def _of_array(path: Path, reading: ReadOptions) -> Features:
+    array = read_array(path)
+    if array.dtype.kind in "SU" or np.isinf(array).any():
+        raise InputError("{path}: it holds text or infinite numbers, and not measurements.", path=path)
+    values = array.reshape(len(array), -1).astype(np.float64)
+    return Features.of_array(values.T if reading.transpose else values)
