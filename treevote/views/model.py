@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -65,14 +65,11 @@ class Model:
             Classifier.fit(view, rows, np.searchsorted(clusters, states[is_known][places]) + 1, len(clusters))
         )
 
-    def rate(self, features: Any) -> Any:
+    def rate(self, features: Features) -> Array:
         """Each object's rating, uint8 of shape (n_objects, 1 + n_clusters): a `Seen`, then each cluster's cost.
 
         Columns are matched by name, since a log may gain, lose or reorder them. One that is gone reads as empty.
         """
-        if not isinstance(features, Features):
-            ratings = self.rate(Features.of_array(features, None, self.columns))
-            return ratings[:, 1:], ratings[:, 0] == Seen.UNFAMILIAR
         by_name = {name: place for place, name in enumerate(features.names)}
         places = np.array([by_name.get(name, -1) for name in self.columns])
         ratings = np.zeros((features.values.shape[0], 1 + self.n_clusters), np.uint8)
