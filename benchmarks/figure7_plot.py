@@ -1,4 +1,4 @@
-"""Draws the measurements of `benchmarks.figure7`: a row for each table and number of nodes."""
+"""Draws the measurements of `benchmarks.figure7`: a row for each table and number of nodes, with standard errors."""
 
 from pathlib import Path
 
@@ -26,11 +26,13 @@ def draw(measured: pd.DataFrame, image: Path) -> None:
     rows = figure.subplots(len(panels), 2, sharex=True, squeeze=False)
     for (errors, bits), ((n_objects, data, n_nodes), panel) in zip(rows, panels, strict=True):
         by_point = panel.groupby(["series", "noise"])
-        means, repeats = by_point[["error", "bits"]].mean(), by_point.size()
+        means, errors_of_means = by_point[["error", "bits"]].mean(), by_point[["error", "bits"]].sem().fillna(0)
+        repeats = by_point.size()
         for series, (colour, line) in STYLES.items():
             if series in means.index:
                 for axes, column in ((errors, "error"), (bits, "bits")):
-                    axes.plot(means.loc[series, column], line, color=colour, label=series, ms=4, lw=1.3)
+                    mean, bar = means.loc[series, column], errors_of_means.loc[series, column]
+                    axes.errorbar(mean.index, mean, bar, fmt=line, color=colour, label=series, ms=4, lw=1.3, capsize=2)
         span = " to ".join(map(str, sorted({repeats.min(), repeats.max()})))
         title = f"{data}: {n_objects:,} objects, {n_nodes} nodes (repeats: {span})"
         errors.set_title(title, loc="left", fontsize=10)

@@ -162,7 +162,7 @@ def test_lemma_5_every_solution_keeps_its_ratio_through_the_projection_but_for_t
 
 
 @pytest.mark.parametrize("method", ["geometric", "projected"])
-def test_theorems_3_and_4_the_methods_are_within_their_ratios_of_the_best_soft_objective(method):
+def test_theorem_4_and_algorithm_1_are_within_their_ratios_of_the_best_soft_objective(method):
     ratios = []
     for seed in range(20):
         rows, true, _, stretch = projected_case(seed, default_dimensions(K, 5, factor=8))

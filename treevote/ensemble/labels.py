@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treevote.ensemble.clustering import MISSING, Array, Clustering, canonical, rename
-from treevote.errors import InputError
+from treevote.errors import InputError, Public
 
 # scikit-learn's marks for noise, and for a row with an infinite or a missing value.
 _NO_CLUSTER = (-1, -2, -3)
@@ -33,7 +33,7 @@ def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> C
     if not hasattr(values, "dtype"):
         values = _as_array(values)
     if values.ndim != 1:
-        raise InputError(f"it has shape {values.shape}, not one label per object")
+        raise InputError("it has shape {shape}, not one label per object", shape=Public(str(values.shape)))
     if hasattr(values, "compressed"):
         shown = np.flatnonzero(~np.ma.getmaskarray(values))
         return to_clustering(np.asarray(values)[shown], missing).spread(shown, len(values))
@@ -49,7 +49,9 @@ def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> C
     codes, distinct = _factorized(values)
     present = [label for label in distinct if not _is_null(label)]
     if fraction := next((label for label in present if isinstance(label, float) and not label.is_integer()), None):
-        raise InputError(f"it holds fractions such as {fraction}, which look like measurements and not labels")
+        raise InputError(
+            "it holds fractions such as {cell}, which look like measurements and not labels", cell=str(fraction)
+        )
     marks = set(missing_by_default(present) if missing is None else missing)
     renaming = [MISSING if _is_null(label) or label in marks else code for code, label in enumerate(distinct, 1)]
     return canonical(rename(codes, np.array(renaming, np.intp)))
@@ -57,7 +59,9 @@ def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> C
 
 def _as_array(values: Sequence[Any]) -> Array:
     if isinstance(values, str | bytes) or not isinstance(values, Sequence):
-        raise InputError(f"it is a single {type(values).__name__}, not a vector with one label per object")
+        raise InputError(
+            "it is a single {kind}, not a vector with one label per object", kind=Public(type(values).__name__)
+        )
     # NumPy would turn a NaN among text into the text "nan".
     if set(map(type, values)) <= {int}:
         return np.array(values)
@@ -73,7 +77,7 @@ def _factorized(values: Array) -> tuple[Array, list[Any]]:
     try:
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
     except TypeError as error:
-        raise InputError(f"its labels must be integers or text ({error})") from None
+        raise InputError("its labels must be integers or text ({error})", error=str(error)) from None
     return np.fromiter(map(places.__getitem__, labels), np.intp, len(labels)), list(places)
 
 
