@@ -18,6 +18,7 @@ from treevote.errors import InputError, Reader, TreevoteError
 from treevote.limits import MAX_OBJECTS
 from treevote.node.sources.source import Source
 from treevote.node.state import NodeState
+from treevote.protocol.job import Period
 from treevote.protocol.timeline import Window
 from treevote.runtime.host import Host
 from treevote.views.features import Features
@@ -58,6 +59,12 @@ class WindowSource(Protocol):
 
         A note of the features says why the window that is due has no vote.
         """
+
+
+@runtime_checkable
+class ProposesLength(Protocol):
+    async def proposal(self, period: Period) -> int:
+        """A length of window that suits the log, in milliseconds."""
 
 
 @runtime_checkable

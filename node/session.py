@@ -9,7 +9,7 @@ from typing import Any
 from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError
 from treevote.node.dialler import Dialler
-from treevote.node.live import LiveVoter
+from treevote.node.live import LiveVoter, ProposesLength
 from treevote.node.relay import Relay
 from treevote.node.sources.function import Function
 from treevote.node.sources.source import NoData, Source
@@ -123,16 +123,22 @@ class ControlSession:
             await asyncio.sleep(_CHECK_S)
 
     async def _prepare(self, run: Prepare) -> None:
+        period, window_ms = run.request.period, 0
         try:
-            self._holding = await self._source.snapshot(run.request)
+            if period is None or period.window_ms:
+                self._holding = await self._source.snapshot(run.request)
+            elif isinstance(self._source, ProposesLength):
+                window_ms = await self._source.proposal(period)
+            else:
+                await self._source.check()
         except Exception as error:
             data = self._unable(error)
         else:
             data = self._data if self._data and self._data.can_vote else Data(True, as_text(self._source.describe()))
-            if self._holding.clustering.n_clusters == 0:
+            if self._holding and self._holding.clustering.n_clusters == 0:
                 data = Data(False, "labels no object")
         self._note(data)
-        self._report(Prepared(run.run, data))
+        self._report(Prepared(run.run, data, window_ms))
 
     def _note(self, data: Data) -> bool:
         """Remember the state of the data, and say whether it changed."""

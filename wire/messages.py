@@ -108,6 +108,7 @@ class Holds(Message, frozen=True):
 class Prepared(Message, frozen=True):
     run: Session
     data: Data
+    window_ms: Annotated[int, msgspec.Meta(ge=0, le=2**35)] = 0  # what its log proposes, if the request had no length
 
 
 class Seated(Message, frozen=True):

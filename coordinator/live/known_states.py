@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec.structs import replace
 
-from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.timeline import TimelineStore
 from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.protocol.job import Numbering, Options, Period
@@ -13,11 +12,10 @@ from treevote.protocol.timeline import Example, example_windows, namesakes
 _WINDOWS_PER_NAME = 50
 
 
-def with_known_states(request: RunRequest, store: TimelineStore) -> Options:
-    """The request's options, aligned to the timeline unless the user gave something else to align them to."""
-    options, examples = request.options, [*store.examples(), *request.examples]
-    if options.period is None:
-        return options
+def with_known_states(store: TimelineStore, own_examples: list[Example], options: Options) -> Options:
+    """A run's options, aligned to the timeline unless the user gave something else to align them to."""
+    assert options.period is not None
+    examples = [*store.examples(), *own_examples]
     period = _widened(options.period, examples, store)
     known = known_states(period, store)
     named = {number: name for number, name in store.states().items() if name}
@@ -30,7 +28,7 @@ def with_known_states(request: RunRequest, store: TimelineStore) -> Options:
         options,
         period=period,
         align_to=options.align_to or (known if known.first_free else None),
-        examples=options.examples or (replace(guides, is_given=bool(request.examples)) if guides.names else None),
+        examples=options.examples or (replace(guides, is_given=bool(own_examples)) if guides.names else None),
     )
 
 

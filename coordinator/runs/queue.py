@@ -66,7 +66,7 @@ class RunQueue:
         deadline = Deadline(request.timeout_s, tell)
         await self._take_turn(request, deadline)
         try:
-            return (await self._conduct(request, request.options, deadline))[0]
+            return (await self._conduct(request, deadline))[0]
         finally:
             self._turn.release()
 
@@ -90,11 +90,11 @@ class RunQueue:
         sent_bytes = 0
         try:
             number = await self._host.compute(partial(self._store.begin_run, request.options.method))
-            options = await self._host.compute(partial(with_known_states, request, self._store.timeline))
-            outcome, run = await self._conduct(request, options, deadline)
+            complete = partial(with_known_states, self._store.timeline, request.examples)
+            outcome, run = await self._conduct(request, deadline, complete)
             left = run.model_id, run.lacking_models, self._live.clocks.latest_ms()
             await self._live.change(partial(takeover.conclude, self._store, number, request, outcome, *left))
-            failure, self._last_request = None, request
+            failure, self._last_request = None, None
             sent_bytes = outcome.traffic.total_bytes if outcome.traffic else 0
             log.info("Run %d finished with %d nodes in %.1f s.", number, len(outcome.nodes), outcome.seconds)
             return number
@@ -142,11 +142,13 @@ class RunQueue:
             live=bool(period and self._live.plan),
         )
 
-    async def _conduct(self, request: RunRequest, options: Options, deadline: Deadline) -> tuple[Outcome, Run]:
-        run = Run(self._host, self._roster, self._server, options, request.topology, deadline.tell)
+    async def _conduct(
+        self, request: RunRequest, deadline: Deadline, complete: Callable[[Options], Options] | None = None
+    ) -> tuple[Outcome, Run]:
+        run = Run(self._host, self._roster, self._server, request.options, request.topology, deadline.tell)
         self.tree = lambda: run.tree
         try:
-            return await deadline.on(run.conduct(request.min_nodes), run.waiting_for), run
+            return await deadline.on(run.conduct(request.min_nodes, complete), run.waiting_for), run
         finally:
             tree = run.tree
             self.tree = lambda: tree

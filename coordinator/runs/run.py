@@ -6,7 +6,7 @@ An attempt that fails costs the run a node or a link, so a run always ends. A dr
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import msgspec
@@ -24,6 +24,7 @@ from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options
 from treevote.runtime.branches import BranchError
 from treevote.runtime.host import Host
+from treevote.windows.length import agreed_length
 from treevote.wire.codec import encode
 from treevote.wire.endpoints import LinkServer
 from treevote.wire.messages import Busy, Counted, EndAttempt, EndRun, Fault, Join, Moved, Prepare, Prepared, Seated
@@ -51,7 +52,8 @@ class Run:
         self._broken: set[Edge] = set()  # in this run, whatever a later look at them finds
         self._suspects: list[int] = []  # nodes whose link to their parent failed in this attempt
         self._returns = Counter[str]()
-        self._prepare = Prepare(host.new_session(), options.snapshot_request)
+        self._prepare = Prepare(0, options.snapshot_request)
+        self._proposals_ms: dict[str, int] = {}
         self._attempt: Attempt | None = None
         self._driving: asyncio.Task[Outcome | None] | None = None
         self._refusal: InputError | None = None
@@ -64,19 +66,29 @@ class Run:
         self.model_id = 0  # under which the nodes keep what the last attempt taught them
         self.lacking_models: set[str] = set()  # the nodes that could not store that
 
-    async def conduct(self, min_nodes: int | None) -> Outcome:
-        """`min_nodes` defaults to a majority of the enrolled nodes, other than relays."""
+    async def conduct(self, min_nodes: int | None, complete: Callable[[Options], Options] | None = None) -> Outcome:
+        """`min_nodes` defaults to a majority of the enrolled nodes, other than relays.
+
+        `complete` may block. It is given the options once the length of the windows is known.
+        """
         check_options(self._options, self._enrolled)
         started_at = asyncio.get_running_loop().time()
         unsubscribe = self._roster.news.subscribe(self._hear)
         try:
             for member in self._present.values():
                 member.alert()
-            await self._canvass(self._present.values(), encode(self._prepare))
+            options = self._options
+            if options.period and not options.period.window_ms:
+                await self._ask_to_prepare(options)
+                period = msgspec.structs.replace(options.period, window_ms=self._agreed_length())
+                options = msgspec.structs.replace(options, period=period)
+            if complete and options.period:
+                options = await self._host.compute(partial(complete, options))
+            await self._ask_to_prepare(options)
             self._is_preparing = False
             if min_nodes is None:
                 min_nodes = default_quorum(sum(not member.is_relay for member in self._enrolled.values()))
-            options = msgspec.structs.replace(self._options, min_nodes=max(min_nodes, self._options.min_nodes))
+            options = msgspec.structs.replace(options, min_nodes=max(min_nodes, options.min_nodes))
             outcome = None
             while outcome is None:
                 outcome = await self._try(options)
@@ -99,6 +111,16 @@ class Run:
         if quiet := [name for name, member in self._present.items() if member.quiet_s > self._host.silence_s / 2]:
             return f"an answer from {listed(sorted(quiet))}"
         return f"{listed(sorted(self._busy))} to finish computing" if self._busy else ""
+
+    async def _ask_to_prepare(self, options: Options) -> None:
+        self._prepare = Prepare(self._host.new_session(), options.snapshot_request)
+        await self._canvass(list(self._present.values()), encode(self._prepare))
+
+    def _agreed_length(self) -> int:
+        if proposals_ms := [each for name, each in self._proposals_ms.items() if each and name in self._present]:
+            return agreed_length(proposals_ms)
+        self._check_enough(self._present, {}, 1)
+        raise RunError("No node has a log from which to choose the length of the windows.")
 
     async def _try(self, options: Options) -> Outcome | None:
         if (tree := await self._plan(options)) is None:
@@ -214,6 +236,7 @@ class Run:
         elif isinstance(news, Moved) and not self._is_preparing:
             self._hear_move(member)
         elif isinstance(news, Prepared) and news.run == self._prepare.run and self._is_preparing:
+            self._proposals_ms[name] = news.window_ms
             self._answered(member)
         elif isinstance(news, Seated | Busy | Fault | Counted) and attempt and news.attempt == attempt.session:
             self._hear_of_attempt(attempt, attempt.indices.get(name), news)

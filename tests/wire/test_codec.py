@@ -86,7 +86,7 @@ def test_a_message_comes_back_as_it_was_sent(message):
 
 
 def test_a_frame_is_laid_out_as_documented():
-    data = bytes.fromhex("02 01 00 04030201 02000000 03000000") + b"hi"
+    data = bytes.fromhex("03 01 00 04030201 02000000 03000000") + b"hi"
     assert Frame(FrameKind.LAST, False, 0x01020304, 2, 3, b"hi").encode() == data
     assert decode_frame(data) == Frame(FrameKind.LAST, False, 0x01020304, 2, 3, b"hi")
 

@@ -35,7 +35,7 @@ def example(kind):
     if origin is Literal:
         return parts[0]
     if origin in (list, tuple):
-        return origin(map(example, parts))
+        return origin(example(part) for part in parts if part is not ...)
     if origin is dict:
         return {example(parts[0]): example(parts[1])}
     if issubclass(kind, Enum):

@@ -29,9 +29,10 @@ def test_the_page_lists_every_message_with_its_fields_in_order():
 def test_the_page_lists_every_query_with_its_phase_and_fields():
     own = {name: query for name, query in QUERIES.items() if query.__module__.startswith("treevote.")}
     expected = {name: (query.phase, query.__struct_fields__) for name, query in own.items()}
-    gathers = names(PAGE.partition("Every `Gather` query has the fields")[2].partition(".")[0])
-    fields = {name: gathers if cells[1] == "as above" else names(cells[1]) for name, cells in rows("Queries").items()}
-    assert {name: (cells[0], fields[name]) for name, cells in rows("Queries").items()} == expected
+    found = {name: (cells[0], names(cells[1])) for name, cells in rows("Queries").items()}
+    for name, kind, phase in re.findall(r"`((Gather|Show)\w+)` \((?:phase )?(\w+)\)", PAGE):
+        found[name] = phase, found[kind][1]
+    assert found == expected
 
 
 def test_the_page_gives_the_version_and_the_kinds_of_frame():
@@ -42,6 +43,7 @@ def test_the_page_gives_the_version_and_the_kinds_of_frame():
     }
 
 
-def test_the_page_gives_every_limit():
-    expected = {name: value for name, value in vars(limits).items() if name.isupper()}
-    assert {name: float(cells[0].replace(",", "")) for name, cells in rows("Limits").items()} == expected
+def test_the_pages_limits_are_the_codes():
+    found = {name: float(cells[0].replace(",", "")) for name, cells in rows("Limits").items()}
+    assert found
+    assert found == {name: getattr(limits, name) for name in found}

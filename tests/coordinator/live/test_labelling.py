@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,8 +20,9 @@ from tests.coordinator.live.live_fleet import (
     request,
 )
 from treevote.coordinator.live.why import why_window
-from treevote.errors import InputError
+from treevote.errors import InputError, RunError
 from treevote.node import live as node_live
+from treevote.protocol.job import Period
 from treevote.simulation.fleet import COORDINATOR
 from treevote.simulation.made_log import true_state
 from treevote.views.decision import Seen
@@ -237,3 +239,16 @@ async def test_a_node_with_no_weight_is_not_brought_back(fleet):
     await asyncio.sleep(100)
     assert max(each.voters for each in live_windows(fleet).values()) == 2
     assert await causes(fleet) == {}
+
+
+@on_three_nodes
+async def test_an_automatic_length_is_the_median_of_the_logs_proposals_and_is_kept(fleet):
+    with pytest.raises(RunError, match="No node has a log"):
+        await fleet.run(request(period=Period(0)))
+    for log, length_ms in zip(fleet.sources.values(), (60_000, 5_000, 20_000), strict=True):
+        log.proposal = partial(lambda length_ms, _: asyncio.sleep(0, length_ms), length_ms)
+    outcome = await fleet.run(request(period=Period(0)))
+    last = await fleet.coordinator.service.queue.last_request()
+    assert (
+        outcome.options.period.window_ms == fleet.store.live.plan().window_ms == last.options.period.window_ms == 20_000
+    )

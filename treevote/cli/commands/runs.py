@@ -52,7 +52,7 @@ def run(
     from treevote.cli.display.terminal import progress, show
     from treevote.cli.present import present
     from treevote.coordinator.client import read_store, request_run
-    from treevote.files.inputs.ensemble import file_of
+    from treevote.files.roles.truth import file_of
 
     if not 0 < timeout < math.inf:
         raise InputError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
