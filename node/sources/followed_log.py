@@ -16,11 +16,12 @@ from treevote.files.logs.layout import NoTimeError
 from treevote.files.logs.log import SURVEY_MS, Log
 from treevote.files.logs.options import LogOptions
 from treevote.node.sources.child_process import Child, NoChild
-from treevote.node.sources.kept_logs import KeptLogs
+from treevote.node.sources.kept_logs import Completed, KeptLogs
 from treevote.protocol.job import Period
 from treevote.views.features import Features
 from treevote.windows.history import History
 from treevote.windows.recipe import Recipe
+from treevote.wire.threads import in_thread
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ _START_S = 3.0  # a child is started so long before a window's end, to be ready 
 _STALE_S = 90.0
 _WRITING_S = 2.0  # that a logger may take to write a row, before the clock closes its window
 _KEPT_READINGS = 2  # that of live labelling, and that of another run
+_KEPT_BYTES = 64 << 20  # for each. A run reads the files afresh, so this limits only what outlasts them
 
 
 @dataclass
@@ -48,7 +50,7 @@ class FollowedLog:
 
     def __init__(self, path: Path, reading: ReadOptions, options: LogOptions, in_process: bool = False) -> None:
         self._path, self._reading, self._options = path, reading, options
-        self._new_child = NoChild if in_process else Child
+        self._new_child, self._compute = (NoChild, _at_once) if in_process else (Child, in_thread)
         self._child, self._child_lock = self._new_child(_LINGER_S), asyncio.Lock()
         self._followed: dict[str, _Followed] = {}  # the latest used last
         self._kept: KeptLogs | None = None
@@ -58,7 +60,7 @@ class FollowedLog:
         self.newest_ms: int | None = None
 
     def attach(self, folder: Path, clock: Callable[[], float]) -> None:
-        self._clock, self._kept = clock, KeptLogs(folder, self._path, self._reading, self._options)
+        self._clock, self._kept = clock, KeptLogs(folder, self._path, self._reading, self._options, self._compute)
         self._followed = {log.key: _Followed(log) for log in self._kept.load()}
 
     async def latest(self, *, may_lag: bool = False, retry: bool = False) -> Log:
@@ -84,9 +86,8 @@ class FollowedLog:
         cursor, earlier = self._start(period.window_ms, Recipe())
         work = partial(_learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier)
         features, log = await self.call(work, "Reading")
-        self._keep(_Followed(log))
-        if self._kept:
-            self._kept.save(log, None)
+        async with (followed := self._keep(_Followed(log))).lock:
+            await self._save(followed, None)
         return features
 
     async def proposal(self, period: Period) -> int:
@@ -181,11 +182,20 @@ class FollowedLog:
                 step = await self._child.call(work, f"Reading {self._path}")
             is_rebuilt = step.is_fresh or log.earlier is not None
             log.take(step, self._now_us())
-            if self._kept and self._followed.get(log.key) is followed:
-                self._kept.save(log, None if is_rebuilt else step.completed)
+            await self._save(followed, None if is_rebuilt else step.completed)
             is_done = step.is_done
         last_us = log.cursor.last_us
         self.newest_ms = None if last_us is None or log.cursor.layout.question(None) else last_us // 1_000
+
+    async def _save(self, followed: _Followed, completed: Completed | None) -> None:
+        log = followed.log
+        is_trimmed = log.earlier is None and log.history.trim(_KEPT_BYTES)
+        if self._kept and self._followed.get(log.key) is followed:
+            await self._kept.save(log, None if is_trimmed else completed)
+
+
+async def _at_once(work: Callable[[], T]) -> T:
+    return work()
 
 
 def _now_s() -> float:

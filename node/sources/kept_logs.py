@@ -4,7 +4,7 @@ import asyncio
 import logging
 import pickle
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from importlib.metadata import version
@@ -18,6 +18,7 @@ from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.cursor import Cursor
 from treevote.files.logs.log import Log
 from treevote.files.logs.options import LogOptions
+from treevote.runtime.host import Compute
 from treevote.windows.recipe import Recipe
 from treevote.windows.summaries import Channel
 
@@ -38,28 +39,37 @@ _EVERY_S = 30.0
 class KeptLogs:
     """A node that cannot write here goes on, and tries again later."""
 
-    def __init__(self, folder: Path, path: Path, reading: ReadOptions, options: LogOptions) -> None:
+    def __init__(self, folder: Path, path: Path, reading: ReadOptions, options: LogOptions, compute: Compute) -> None:
         self._file, self._path, self._options = folder / _FILE, path, options
         self._maker = f"{version('treevote')} {reading} {options}"
-        self._unsaved: dict[str, Completed | None] = {}  # None if all must be written anew
+        self._compute, self._lock = compute, asyncio.Lock()
+        self._unsaved: dict[str, Completed] = {}  # a reading that is not here must be written anew
         self._saved_at_s: dict[str, float] = {}
         self._has_failed = False
         self.keys: list[str] = []  # of the readings to keep
 
     def load(self) -> list[Log]:
         logs: list[Log] = []
-        self._attempt(lambda database: logs.extend(self._logs(database)))
-        self.keys = [log.key for log in logs]
+        if self._file.exists():
+            self._attempt(lambda database: logs.extend(self._logs(database)))
+        self.keys, self._unsaved = [log.key for log in logs], {log.key: [] for log in logs}
         return logs
 
-    def save(self, log: Log, completed: Completed | None) -> None:
+    async def save(self, log: Log, completed: Completed | None) -> None:
         """`completed` is what the log's history has gained, or None if it has changed otherwise."""
         key, now_s = log.key, asyncio.get_running_loop().time()
-        unsaved = self._unsaved.get(key, [])
-        self._unsaved[key] = None if unsaved is None or completed is None else [*unsaved, *completed]
+        unsaved = self._unsaved.pop(key, None)
+        unsaved = None if unsaved is None or completed is None else [*unsaved, *completed]
         if log.earlier is None and (completed is None or now_s - self._saved_at_s.get(key, -np.inf) >= _EVERY_S):
             self._saved_at_s[key] = now_s
-            self._unsaved[key] = [] if self._attempt(partial(self._write, log)) else None
+            pieces = list(log.history.completed.items()) if unsaved is None else [(c, a.tobytes()) for c, a in unsaved]
+            start = msgspec.msgpack.encode((log.cursor.window_ms, log.cursor.recipe, log.cursor.headers))
+            reading = key, str(self._path.absolute()), start, self._maker, pickle.dumps(log.cursor)
+            write = partial(_write, reading, pieces, [each for each in self.keys if each != key or unsaved is not None])
+            async with self._lock:
+                unsaved = [] if await self._compute(partial(self._attempt, write)) else None
+        if unsaved is not None:
+            self._unsaved[key] = unsaved
 
     def _logs(self, database: sqlite3.Connection) -> Iterator[Log]:
         """A cursor serves only the version and the options that made it. Under others, the files are read afresh."""
@@ -74,19 +84,6 @@ class KeptLogs:
                 log.resume(pickle.loads(cursor))
             yield log
 
-    def _write(self, log: Log, database: sqlite3.Connection) -> None:
-        key, cursor, unsaved = log.key, log.cursor, self._unsaved[log.key]
-        stored = [each for (each,) in database.execute("SELECT key FROM readings")]
-        for each in (each for each in stored if each not in self.keys or (each == key and unsaved is None)):
-            database.execute("DELETE FROM readings WHERE key = ?", [each])
-            database.execute("DELETE FROM summaries WHERE key = ?", [each])
-        pieces = log.history.completed.items() if unsaved is None else ((c, more.tobytes()) for c, more in unsaved)
-        rows = ((key, *channel, data) for channel, data in pieces if data)
-        database.executemany("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", rows)
-        start = msgspec.msgpack.encode((cursor.window_ms, cursor.recipe, cursor.headers))
-        row = key, str(self._path.absolute()), start, self._maker, pickle.dumps(cursor)
-        database.execute("INSERT OR REPLACE INTO readings VALUES (?, ?, ?, ?, ?)", row)
-
     def _attempt(self, work: Callable[[sqlite3.Connection], None]) -> bool:
         """Whether the work was done, as one transaction."""
         try:
@@ -100,3 +97,18 @@ class KeptLogs:
         else:
             self._has_failed = False
         return not self._has_failed
+
+
+def _write(
+    reading: tuple[str | bytes, ...],
+    pieces: Sequence[tuple[Channel, bytes | bytearray]],
+    kept: Sequence[str],
+    database: sqlite3.Connection,
+) -> None:
+    """Add the pieces to a reading, after removing all that is stored under keys that are not `kept`."""
+    for key in {key for (key,) in database.execute("SELECT key FROM readings")} - {*kept}:
+        database.execute("DELETE FROM readings WHERE key = ?", [key])
+        database.execute("DELETE FROM summaries WHERE key = ?", [key])
+    rows = ((reading[0], *channel, bytes(data)) for channel, data in pieces if data)
+    database.executemany("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", rows)
+    database.execute("INSERT OR REPLACE INTO readings VALUES (?, ?, ?, ?, ?)", reading)

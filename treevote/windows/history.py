@@ -101,6 +101,18 @@ class History:
             is_own = (kept["start"] >= since_us) & (kept["end"] > reach_us)
             self.completed[channel] = bytearray(_in_order(older, kept[is_own]).tobytes())
 
+    def trim(self, most_bytes: int) -> bool:
+        """If it has outgrown this size, forget its oldest windows, down to three quarters of it. Whether it had."""
+        if (size_bytes := sum(map(len, self.completed.values()))) <= most_bytes:
+            return False
+        starts = np.concatenate([self._kept(channel)["start"] for channel in self.completed])
+        cut_us = int(np.quantile(starts, 1 - 0.75 * most_bytes / size_bytes)) // self.window_us * self.window_us
+        for channel in self.completed:
+            # A held value may have last changed long before.
+            start = max(int(np.searchsorted(self._kept(channel)["start"], cut_us)) - 1, 0)
+            self.completed[channel] = self.completed[channel][start * channel.dtype.itemsize :]
+        return True
+
     def _kept(self, channel: Channel) -> Array:
         return np.frombuffer(self.completed.get(channel, b""), channel.dtype)
 

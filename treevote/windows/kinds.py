@@ -98,7 +98,12 @@ def of_kind(use: Use, values: Array, counts: Mapping[str, int], told: Kind | Non
 
 
 def _wraps(degrees: Array) -> bool:
-    return bool(degrees.min() >= -180 and degrees.max() <= 360 and np.ptp(degrees) <= 360 and max(np.ptp(degrees), degrees.max()) > 180)
+    return bool(
+        degrees.min() >= -180
+        and degrees.max() <= 360
+        and np.ptp(degrees) <= 360
+        and max(np.ptp(degrees), degrees.max()) > 180
+    )
 
 
 def _is_total(name: str, own: Array) -> bool:

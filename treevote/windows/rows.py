@@ -23,7 +23,7 @@ def decide(
     uses, parts = [], parts_of(columns)
     for use in plain:
         values = columns[use.channel()]
-        counts = {part: np.count_nonzero(~np.isnan(columns[use.channel(part)])) for part in parts[use.channel()]}
+        counts = {part: int(np.isfinite(columns[use.channel(part)]).sum()) for part in parts[use.channel()]}
         found = of_kind(use, values, counts, told.get(use.name))
         if found and (not use.sensor or sum(counts.values()) >= LEAST_ROWS):
             uses.append(found)

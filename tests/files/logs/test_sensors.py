@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,3 +64,16 @@ def test_rows_with_their_own_ids_stay_the_objects_unless_there_are_windows(view)
         lines = ["id,visit_date,score,sex", *rows]
         assert (len(view(lines).ids), view(lines).names) == (240, ["score", "sex = f", "sex = m"])
         assert len(view(lines, 86_400).ids) == 29
+
+
+def test_a_topics_texts_are_no_sensors_and_its_going_offline_ends_all_its_values(view):
+    seconds = np.cumsum(np.random.default_rng(0).integers(30, 2_000, 40)).tolist()
+    payloads = [json.dumps({"state": "ON", "action": "ab"[n % 2], "watts": n % 3 + 0.5}) for n in range(40)]
+    payloads[30] = "unavailable"
+    lines = [
+        f"{START + pd.Timedelta(seconds=s):%Y-%m-%dT%H:%M:%SZ} z/plug {p}"
+        for s, p in zip(seconds, payloads, strict=True)
+    ]
+    features = view(lines, 60)
+    assert features.kinds == {"z/plug": "held", "action": "category", "watts": "held"}
+    assert len(features.values) == seconds[-1] // 60 - seconds[0] // 60 - (seconds[31] // 60 - -(-seconds[30] // 60))

@@ -9,7 +9,7 @@ from treevote.ensemble.windows import window_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.node.sources import kept_logs
+from treevote.node.sources import followed_log, kept_logs
 from treevote.node.sources.child_process import NoChild
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.protocol.job import Period, SnapshotRequest
@@ -96,6 +96,15 @@ async def test_a_node_whose_folder_is_damaged_or_full_goes_on(node, caplog):
     node.write(rows(243, 280), 2_800)
     assert await node.live(40) == list(range(40, 46))
     assert caplog.text.count("Cannot keep") == 1
+
+
+async def test_a_node_keeps_only_its_newest_windows_and_learns_from_all_that_its_files_hold(node, monkeypatch):
+    monkeypatch.setattr(followed_log, "_KEPT_BYTES", 20 * 2 * 136)
+    node.write(rows(243, 280), 2_800)
+    await node.live()
+    node.restart()
+    assert await node.live() == list(range(29, 46))
+    assert await node.learn() == 46
 
 
 async def test_rows_a_month_ahead_are_named_and_hold_up_nothing(node):

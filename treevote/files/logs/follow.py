@@ -23,6 +23,8 @@ from treevote.windows.summaries import SHAPE_PART, Channel, Readings, Summariser
 
 # After so much, what was read is handed over, so that a reader which is stopped has not worked in vain.
 _BYTES_AT_A_GO = 1 << 25
+# A log with more columns has no features of shape, whose samples take megabytes for each.
+_MOST_SHAPED_COLUMNS = 64
 
 
 def advance(
@@ -118,7 +120,9 @@ def _summed(channel: Channel, readings: Readings, cursor: Cursor) -> Iterator[tu
     yield channel, cursor.summarisers[channel].add(readings)
     if channel in cursor.words:
         yield channel._replace(part=SHAPE_PART), shape_sums(cursor.words[channel], readings, window_ms)
-    if cursor.survey and not channel.part:
+    if len(cursor.memories) > _MOST_SHAPED_COLUMNS:
+        cursor.excerpts.clear()
+    elif cursor.survey and not channel.part:
         numbers = readings.times // (1_000 * window_ms)
         is_within = np.any([(first <= numbers) & (numbers < stop) for first, stop in cursor.survey], axis=0)
         if is_within.any():

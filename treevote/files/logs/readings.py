@@ -140,9 +140,7 @@ class BatchReader:
         cells: Cells = self._batch.columns[key]
         layout, missing = self._layout, self._missing or ()
         values, failed = numbers_in(cells, layout.decimal_mark, missing, layout.units.get(key, ()))
-        if self._log.kind_of(key) is Kind.CATEGORY:
-            values, failed = np.full(len(values), np.nan), failed | ~np.isnan(values)
-        elif key in layout.numeric or not failed.any():
+        if key in layout.numeric or not failed.any():
             return values, failed, None, ()
         codes, texts = factorized(cells)
         texts = [text.strip() for text in texts]
@@ -164,7 +162,13 @@ class BatchReader:
     ) -> Iterator[tuple[Channel, Readings]]:
         """A column's numbers, their sine and cosine if it may be an angle, and where it holds each of its texts."""
         memory, name = self._cursor.memories[channel], f"{channel.sensor} {channel.column}".strip()
-        if says_angle(name) or self._log.kind_of(name, *channel[:2]) is Kind.ANGLE:
+        told = self._log.kind_of(name, *channel[:2])
+        if told is Kind.CATEGORY:
+            numbers, places = np.unique(readings.values, return_inverse=True)
+            codes = np.where(np.isnan(readings.values), -1 if codes is None else codes, len(texts) + places)
+            texts = [*texts, *(f"{number:.15g}" for number in numbers)]
+            readings = Readings(readings.times, np.full(len(codes), np.nan), readings.rows)
+        elif told is Kind.ANGLE or says_angle(name):
             for part, function in ANGLE_PARTS.items():
                 values = function(np.radians(readings.values))
                 yield channel._replace(part=part), Readings(readings.times, values, readings.rows)

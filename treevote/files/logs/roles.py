@@ -71,7 +71,7 @@ def chosen_columns(table: Table, entries: Sequence[str] | None, option: str = "c
 
 def fits(table: Table, layout: Layout) -> bool:
     """Whether the layout's clock reads most of these rows."""
-    return 2 * np.count_nonzero(moments_in(table, layout.clock) != NO_TIME) > table.n_rows
+    return 2 * int((moments_in(table, layout.clock) != NO_TIME).sum()) > table.n_rows
 
 
 def find_layout(

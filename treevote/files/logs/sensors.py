@@ -37,8 +37,9 @@ def find_sensors(
         return _says(column.name, _PLAIN_WORDS | _LIKELY_WORDS)
 
     def is_sure(column: Column) -> bool:
-        if column in numeric:
-            return _says(column.name, _SENSOR_WORDS) and "id" in words(column.name)
+        if tags or column in numeric:
+            is_id = "id" in words(column.name) and not tags
+            return is_id and (_says(column.name, _SENSOR_WORDS) or (is_named(column) and len(column.texts) == 1))
         return _says(column.name, _SENSOR_WORDS) or (has_value and is_named(column))
 
     found = [column for column in candidates if column.key in tags or (column in rest and is_sure(column))]
@@ -49,9 +50,10 @@ def find_sensors(
             continue
         split = groups_of([*found, column], len(written))
         if split.max() == groups.max():
-            is_sensor = is_named(column) and len(column.texts) > 1
+            is_sensor = is_named(column) and len(column.texts) > 1 and not tags
         else:
-            is_likely = not is_counter(column) if is_named(column) else has_value and column not in numeric
+            is_lone_text = has_value and not found and column not in numeric
+            is_likely = not is_counter(column) if is_named(column) else is_lone_text
             readings = [each for each in others if each in numeric]
             is_sensor = _has_own_clocks(written, groups, split, is_likely, readings)
         if is_sensor:

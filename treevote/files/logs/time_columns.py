@@ -13,7 +13,7 @@ from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Message, Option
 from treevote.files.cells.column_names import words
 from treevote.files.cells.dates import is_clock, is_date
-from treevote.files.cells.numbers import decimal_mark, numbers_in, says_failure
+from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure
 from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.layout import Clock, Count, NoTimeError
 from treevote.files.logs.options import UNITS_US, LogOptions
@@ -260,8 +260,8 @@ def _of_seconds_and_fraction(columns: Sequence[Column]) -> Clock | None:
 
 def _of_number(column: Column, format: str | None, is_time: bool = False) -> Clock | None:
     """Time from the Unix epoch is known by its size. Elapsed time is known by its name, and by its running on."""
-    values = values_of(column)
-    if 2 * len(values) <= column.n_filled or not len(values) or (format is not None and format not in UNITS_US):
+    values = values_of(column) if column.is_numeric or mostly(column, is_reading) else np.zeros(0)
+    if not len(values) or 2 * len(values) <= column.n_filled or (format is not None and format not in UNITS_US):
         return None
     keys, size = (column.key,), float(np.median(values))
     steps = np.diff(values)
