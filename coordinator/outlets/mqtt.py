@@ -106,7 +106,7 @@ class Publisher:
             log.warning("The broker took nothing under homeassistant/, so Home Assistant will not find the sensors.")
 
     async def _publish_news(self, client: aiomqtt.Client) -> None:
-        said = None
+        said = ""
         while True:
             self._has_news.clear()
             await self._catch_up(client)

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import glob
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from treevote.errors import Message, Option, Public
+from treevote.files.logs.cursor import versions_of
 from treevote.wire.threads import in_thread
 
 MAX_MESSAGE_BYTES = 65_000
@@ -31,27 +33,28 @@ class Record:
     """Each line is a time in UTC and a message. A file holds at most a day, and goes once all of it is too old."""
 
     def __init__(self, folder: Path, keep_s: float, clock: Callable[[], float] = time.time) -> None:
-        self.pattern = folder / "*.log"
+        self.pattern = Path(glob.escape(str(folder)), "*.log")
         self.problem: Message | None = None  # why what arrives is not being stored
-        self._folder, self._keep_s, self._clock = folder, keep_s, clock
+        self.folder, self._keep_s, self._clock = folder, keep_s, clock
         self._file_s = max(min(keep_s // _LEAST_FILES, _DAY_S), 1)
         self._waiting = bytearray()
         self._has_news = asyncio.Event()
+        self._writing = asyncio.Lock()
         self._pruned_for: Path | None = None
         self._warned: set[str] = set()
 
     @property
     def is_empty(self) -> bool:
-        return not any(path.stat().st_size for path in self._folder.glob(self.pattern.name))
+        return not any(version.size_bytes for version in versions_of(self.pattern).values())
 
-    def add(self, message: bytes) -> None:
-        """Date a message, and queue it to be written as one line."""
+    def add(self, message: bytes, at_s: float | None = None) -> None:
+        """Date a message, by default with the present, and queue it to be written as one line."""
         if len(message) > MAX_MESSAGE_BYTES:
             self._warn_once(f"A message of over {MAX_MESSAGE_BYTES:,} bytes was refused, as all such will be.")
         elif len(self._waiting) > MAX_WAITING_BYTES:
             self._warn_once("Messages come faster than they can be stored, so some are lost.")
         elif text := _BREAK.sub(" ", message.decode(errors="replace")).strip():
-            moment = datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds")
+            moment = datetime.fromtimestamp(at_s or self._clock(), UTC).isoformat(timespec="milliseconds")
             self._waiting += f"{moment.removesuffix('+00:00')}Z {text}\n".encode()
             self._has_news.set()
 
@@ -69,16 +72,17 @@ class Record:
 
     async def write(self) -> None:
         """Store the lines that wait. Those that find no room go on waiting."""
-        lines = bytes(self._waiting)
         try:
-            n_stored = await in_thread(partial(self._store, lines))
-            del self._waiting[:n_stored]
+            async with self._writing:
+                lines = bytes(self._waiting)
+                n_stored = await in_thread(partial(self._store, lines))
+                del self._waiting[:n_stored]
             if n_stored < len(lines):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError as error:
             self.problem = Message(
                 "it cannot write its record in {folder}: {cause}. Make room, or lower {option}",
-                folder=self._folder,
+                folder=self.folder,
                 cause=Public(str(error.strerror)),
                 option=Option("keep"),
             )
@@ -91,19 +95,19 @@ class Record:
     def _store(self, lines: bytes) -> int:
         """Returns how many bytes of whole lines were written."""
         now_s = self._clock()
-        path = self._folder / time.strftime(_NAME, time.gmtime(now_s - now_s % self._file_s))
+        path = self.folder / time.strftime(_NAME, time.gmtime(now_s - now_s % self._file_s))
         if path != self._pruned_for:
             self._prune(now_s - self._keep_s)
             self._pruned_for = path
         if not lines:
             return 0
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         with path.open("a+b", buffering=0) as file:
             _cut_torn_line(file.fileno())
             return lines.rfind(b"\n", 0, file.write(lines)) + 1
 
     def _prune(self, before_s: float) -> None:
-        for path in self._folder.glob(self.pattern.name):
+        for path in self.folder.glob(self.pattern.name):
             with suppress(ValueError):  # a file of the user's own
                 start_s = datetime.strptime(path.name, _NAME).replace(tzinfo=UTC).timestamp()
                 if max(start_s, min(start_s + _DAY_S, path.stat().st_mtime)) < before_s:

@@ -36,6 +36,12 @@ def test_a_service_is_exposed_less_than_2_on_systemds_scale_of_10(unit):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_pi_guide_turns_on_the_wait_for_the_right_time_that_the_daemons_are_ordered_after():
+    assert "systemctl enable systemd-time-wait-sync" in (FOLDER.parents[1] / "docs/raspberry-pi.md").read_text()
+    for unit in SERVICES[:2]:
+        assert re.search(r"^After=.*\btime-sync\.target", (FOLDER / unit).read_text(), re.M)
+
+
 class Machine:
     """Runs the units' commands with their environments and credentials as systemd would, under a folder of its own."""
 
@@ -76,33 +82,40 @@ class Machine:
 
 
 @pytest.mark.slow
-def test_the_manuals_hourly_recipe_keeps_the_numbers_though_the_node_has_lost_its_token(tmp_path):
+def test_the_manuals_hourly_recipe_keeps_the_numbers_though_the_node_has_lost_its_token(treevote, tmp_path):
     (recipe,) = re.findall(r"echo '(RUN_OPTIONS=.*--align-to.*)'", (FOLDER.parents[1] / "docs/deploy.md").read_text())
     labels, state = tmp_path / "labels.csv", tmp_path / "var/lib/treevote"
+    results, rows = tmp_path / "var/lib/treevote-results/consensus.csv", {f"row-{at:02}": at % 3 for at in range(30)}
 
-    def hourly(rows):
+    def write_labels(rows):
         labels.write_text("id,cluster\n" + "".join(f"{name},{cluster}\n" for name, cluster in rows.items()))
-        node = machine.start("treevote-node.service")
-        assert machine.start("treevote-run.service").wait() == 0
-        node.terminate()
-        node.wait()
-        with (tmp_path / "var/lib/treevote-results/consensus.csv").open() as result:
-            return {row["id"]: row["cluster"] for row in csv.DictReader(result)}
 
+    def result():
+        return {row["id"]: row["cluster"] for row in csv.DictReader(results.read_text().splitlines())}
+
+    def wait_for(path, process):
+        while not path.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+
+    results.parent.mkdir(parents=True)
+    write_labels(rows)
+    assert treevote("combine", labels, "--out", results).status == 0
+    first = result()
+    write_labels({"a": 2} | rows)  # a new first object would otherwise take the number 0 for its cluster
     with ExitStack() as stack:
         machine = Machine(tmp_path, stack)
         machine.write("coordinator.env", "TREEVOTE_LISTEN=127.0.0.1:0")
         machine.write("node.env", f"TREEVOTE_LABELS={labels}\nTREEVOTE_LISTEN=127.0.0.1:0")
         machine.write("run.env", f"{recipe} --wait-for 1 --timeout 120")
-        coordinator = machine.start("treevote-coordinator.service")
-        while not (state / "join.token").exists():
-            assert coordinator.poll() is None
-            time.sleep(0.05)
+        wait_for(state / "join.token", machine.start("treevote-coordinator.service"))
         machine.write("join.token", (state / "join.token").read_text())
-        rows = {f"row-{at:02}": at % 3 for at in range(30)}
-        first = hourly(rows)
+        wait_for(tmp_path / "var/lib/treevote-node/healthy", node := machine.start("treevote-node.service"))
+        node.terminate()
+        node.wait()
         (tmp_path / "etc/treevote/join.token").unlink()
-        # A new first object would otherwise take the number 0 for its cluster.
-        second = hourly({"a": 2} | rows)
+        machine.start("treevote-node.service")
+        assert machine.start("treevote-run.service").wait() == 0
+    second = result()
     assert second == first | {"a": first["row-02"]}
     assert second["a"] != "0"

@@ -128,7 +128,7 @@ async def _states(service: OperatorService, earlier_names: Mapping[int, str]) ->
 
 def _row(node: NodeStatus, last: LinkTraffic | None, stall: Stall | None) -> NodeRow:
     link = LinkTraffic(node.name, node.parent, last.down_bytes if last else {}, last.up_bytes if last else {})
-    return NodeRow(node, link, data_age_s(node), list(filter(None, [stall and stall.words, node.problem])))
+    return NodeRow(node, link, data_age_s(node), list(filter(None, [stall.words if stall else None, node.problem])))
 
 
 def _state_of(window: Window) -> int:

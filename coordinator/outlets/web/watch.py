@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -73,10 +73,10 @@ class Watch:
         if past.windows is None or not past.since_ms <= since_ms < past.until_ms:
             self._past = past = _Past(since_ms, current.start_ms)
             past.windows = await self._service.timeline(since_ms, current.start_ms)
-        old, new = past.windows, await self._service.timeline(past.until_ms)
-        first = np.searchsorted(old.starts_ms, since_ms)
-        columns = [name for name in vars(new) if name != "names"]
-        return replace(new, **{name: np.append(getattr(old, name)[first:], getattr(new, name)) for name in columns})
+        kept, new = past.windows, await self._service.timeline(past.until_ms)
+        first = np.searchsorted(kept.starts_ms, since_ms)
+        columns = {key: np.append(old[first:], vars(new)[key]) for key, old in vars(kept).items() if key != "names"}
+        return Timeline(**columns, names=new.names)
 
     async def links(self) -> dict[str, LinkTraffic]:
         """By node, in the latest finished run, which is read only once."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from treevote.cli.display.status import show_status
-from treevote.coordinator.status import LiveStatus, NodeStatus, Status
+from treevote.coordinator.status import Cause, LiveStatus, NodeStatus, Stall, Status
 from treevote.protocol.timeline import Window
 
 
@@ -101,13 +101,16 @@ def test_a_gateway_on_a_port_in_use_is_refused_at_the_start(treevote):
         (["node", "--state", "a", "--labels", "x", "--clusters", "3"], "are for --features"),
         (["node", "--state", "a", "--labels", "x", "--relay"], "one of --labels"),
         (["node", "--state", "a", "--relay", "--share-means"], "are for --features"),
+        (["node", "--state", "a", "--features", "log.csv", "--keep", "9d"], "is for the record"),
+        (["node", "--state", "a", "--features", "-", "--keep", "0d"], "would keep nothing"),
+        (["node", "--state", "a", "--features", "-", "--keep", "long"], "such as 30d"),
         (["status", "--state", "typo"], "not a coordinator's state folder"),
         (["token", "--state", "typo"], "not a coordinator's state folder"),
     ],
 )
 def test_a_wrong_command_names_its_fault(treevote, arguments, cause):
     ran = treevote(*arguments)
-    assert (ran.status, cause in ran.err) == (2, True)
+    assert (ran.status, cause in " ".join(ran.err.split())) == (2, True)
 
 
 def test_status_draws_the_tree_and_keeps_names_as_text(capsys):
@@ -127,7 +130,11 @@ def test_status_shows_a_nodes_data_in_full_and_what_needs_attention(capsys):
         "pi", "ready", data, "pi:1", 1, None, None, datetime(2020, 1, 2, tzinfo=UTC), -90, "it has no log"
     )
     live = LiveStatus(7, 300_000, Window(0, 300_000, 2, "busy", 1, 3), 0.4, True)
-    show_status(Status("hub:7440", [node], ["pi"], 0, [], live))
+    show_status(
+        Status(
+            "hub:7440", [node], ["pi"], 0, [], live, [Stall(Cause.LOG, "pi", "pi does not vote live: it has no log.")]
+        )
+    )
     out = " ".join(capsys.readouterr().out.split())
     for words in (
         f"{data}; newest row 2020-01-02T00:00:00Z",

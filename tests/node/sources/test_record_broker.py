@@ -1,13 +1,15 @@
 import asyncio
 import gc
+import os
 from contextlib import asynccontextmanager
 
 import aiomqtt
 import pytest
 
 from tests.coordinator.outlets.peers import Mosquitto, tls_listener, until
-from tests.node.sources.test_record import DAY_S, messages_of, recorded
+from tests.node.sources.test_record import DAY_S, NOON_S, messages_of, recorded, text_of
 from treevote.errors import InputError
+from treevote.node.sources import record_broker
 from treevote.node.sources.record import Record
 from treevote.node.sources.record_broker import MAX_PACKET_BYTES
 from treevote.node.sources.recorded import Recorded, feed_of
@@ -106,8 +108,9 @@ def test_a_wrong_url_is_refused_without_its_password(url, way_out, record):
 async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_huge_messages(record, tmp_path, caplog):
     caplog.set_level("INFO")
     broker = Mosquitto(tmp_path)
+    (tmp_path / "later").mkdir()
     async with recording(f"{broker.url}/z/#", record) as feed:
-        await until(lambda: asyncio.sleep(0, feed.problem))
+        await until(lambda: asyncio.sleep(0, "cannot" in str(feed.problem)))
         with pytest.raises(InputError, match=r"cannot record z/# at .*refused"):
             await Recorded(feed, record).check()
         async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
@@ -117,7 +120,7 @@ async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_hug
             for value in range(900):
                 await device.publish("z/door", value, retain=True)
             await recorded(record, 900)
-            async with recording(f"{broker.url}/z/+", later := Record(tmp_path / "later", DAY_S)):
+            async with recording(f"{broker.url}/z/+", later := Record(tmp_path / "later/record", DAY_S)):
                 await subscribed(caplog, 2)
                 await device.publish("z/door", "new")
                 assert await recorded(later, 1) == ["z/door new"]
@@ -141,11 +144,30 @@ async def test_a_node_signs_in_over_tls_and_shows_no_password(record, tmp_path, 
         broker.serving(*lines),
         recording(f"mqtts://me@{broker.host}:18831/z", record, secret, authority) as feed,
     ):
-        assert "Not authorized" in str(await until(lambda: asyncio.sleep(0, feed.problem)))
+        await until(lambda: asyncio.sleep(0, "Not authorized" in str(feed.problem)))
         secret.write_text("right\n")
         await subscribed(caplog)
     assert "hunter2" not in caplog.text
     gc.collect()
+
+
+@pytest.mark.slow
+async def test_a_restart_holds_the_last_values_but_a_long_absence_ends_them(record, tmp_path, caplog, monkeypatch):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(record_broker, "_MARK_S", 0.01)
+    broker, mark = Mosquitto(tmp_path), tmp_path / "topics"
+    async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
+        for times in (1, 2):
+            async with recording(f"{broker.url}/#", record):
+                await subscribed(caplog, times)
+                await device.publish(f"z/{times}", "open")
+                await recorded(record, times)
+                await until(lambda n=times: asyncio.sleep(0, len(mark.read_text().split()) == n))
+        os.utime(mark, (NOON_S, NOON_S))
+        async with recording(f"{broker.url}/#", record):
+            await subscribed(caplog, 3)
+    assert messages_of(record) == ["z/1 open", "z/2 open", "z/1 unavailable", "z/2 unavailable"]
+    assert text_of(record).endswith("2026-03-14T12:00:00.000Z z/2 unavailable\n")
 
 
 async def test_a_broker_without_mqtt_5_is_asked_again_in_the_older_version(record):

@@ -13,7 +13,7 @@ from treevote.cli.logs import LogFormat, Logs, start_logging
 from treevote.cli.options import OwnState, address_option
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags
-from treevote.errors import InputError, Option
+from treevote.errors import InputError, Option, Public
 from treevote.files.logs.options import moment_ms_of
 
 _KEEP = "90d"
@@ -73,11 +73,14 @@ def node(
     from treevote.runtime.signals import run_until_stopped
 
     if bool(labels) + bool(features) + relay != 1:
-        raise InputError("Give the node one of --labels FILE, --features FILE and --relay.")
+        choices = {name: Option(name, "FILE") for name in ("labels", "features")}
+        raise InputError("Give the node one of {labels}, {features} and {relay}.", **choices, relay=Option("relay"))
     if not features and (view.given or share_means):
-        other = "A --labels file is already clustered" if labels else "A --relay has no data"
         raise InputError(
-            f"--algorithm, --clusters, --share-means and the options for times are for --features. {other}."
+            "The options for measurements and times, such as {given}, are for {features}, and not for {other}.",
+            given=Public(view.given[0]) if view.given else Option("share_means"),
+            features=Option("features"),
+            other=Option("labels" if labels else "relay"),
         )
     record = Record(state / "record", _seconds_of(keep or _KEEP))
     feed = feed_of(features, record, broker.mqtt_password_file, broker.mqtt_ca_file) if features else None
