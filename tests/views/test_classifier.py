@@ -36,17 +36,19 @@ def test_a_sensor_that_only_drifts_gets_no_weight():
 
 def test_a_column_that_differs_from_day_to_day_gives_way_to_a_steady_one():
     right = []
-    for random in map(np.random.default_rng, range(5)):
+    for random in map(np.random.default_rng, range(20)):
         truth = np.arange(10 * DAY) % DAY // 48
         daily = np.repeat(np.r_[random.normal(0, 1, 5), np.full(5, 6)], DAY)
         log = np.column_stack([5 * truth + daily, 5 * truth + random.standard_normal(len(truth))])
         right.append(np.mean((fitted(windows(log), truth, 5 * DAY)[1].argmin(axis=1) == truth)[5 * DAY :]))
-    assert np.mean(right) > 0.9
+    assert np.median(right) > 0.95
 
 
 @pytest.mark.parametrize("n_days", [2, 7])
-def test_a_state_that_occurs_once_is_still_known(n_days):
+def test_a_sensor_that_shows_only_a_state_that_occurs_once_is_heeded(n_days):
     random = np.random.default_rng(0)
     truth = lasting_states(random, n_days * DAY)
     truth[104:114] = 2
-    assert np.array_equal(fitted(windows(sensor(random, truth, 14)), truth)[1].argmin(axis=1), truth)
+    nats = fitted(windows(sensor(random, truth // 2, 14)), truth)[1]
+    assert np.array_equal(nats.argmin(axis=1) == 2, truth == 2)
+    assert nats[truth == 2, :2].min() > 4

@@ -23,7 +23,10 @@ class Numbering(msgspec.Struct, frozen=True, eq=False):
 
 
 class Period(msgspec.Struct, frozen=True, array_like=True):
-    """The objects are the windows of this length that lie within these times, in milliseconds from the Unix epoch."""
+    """The objects are the windows of this length that lie within these times, in milliseconds from the Unix epoch.
+
+    A length of 0 asks for one to be chosen, which is done before any window is read.
+    """
 
     window_ms: int
     since_ms: int | None = None

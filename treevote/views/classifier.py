@@ -27,6 +27,7 @@ _PARTS_SAVE, _LEAST_SAVED, _LEAST_SAVED_ON_DAYS = 0.2, 0.01, 0.2
 _LEAST_LEFT = 0.2
 _LEAST_JUDGED = 10  # fewer objects cannot show that a view tells nothing
 _FACTORS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.06, 0.03, 0)
+_ERRORS, _TELLING = 2, 0.5
 _SPELLS = 15  # what stands in for days in a log that has too few
 
 
@@ -104,7 +105,7 @@ class Classifier:
                 Mixture.fit(points[each], parts[each], clusters, None if days is None else days[each]) for each in kept
             ]
             fitted = cls(view, n_clusters, rows, codes, mixtures, by_row)
-            some = evenly(np.flatnonzero(is_judged), max(BLOCK_CELLS // len(clusters), 256))
+            some = evenly(np.arange(len(rows)), max(BLOCK_CELLS // len(clusters), 256))
             factor, loss, gain = calibration(fitted.rate(rows[some]), codes[some], None if days is None else days[some])
             return replace(fitted, factor=factor, gain=gain), loss
 
@@ -130,7 +131,8 @@ class Classifier:
 def calibration(nats: Array, codes: Array, days: Array | None = None) -> tuple[float, float, float]:
     """The factor that makes these surprises the best forecast of `codes`, its loss, and its gain over knowing nothing.
 
-    Windows of one day are near copies, so a gain that is within one standard error over the `days` counts as none.
+    Windows of one day are near copies, so a gain within two standard errors over the `days` counts as none, unless it
+    takes away most of the doubt about some state, however rare.
     """
     if len(codes) < _LEAST_JUDGED:
         return 1, 0, 0
@@ -140,7 +142,9 @@ def calibration(nats: Array, codes: Array, days: Array | None = None) -> tuple[f
     gains = every[-1] - every[best]
     if days is not None:
         daily = np.bincount(np.unique(days, return_inverse=True)[1], gains)
-        best = best if daily.mean() * np.sqrt(len(daily) - 1) >= daily.std() else -1
+        tells_a_state = (np.bincount(codes, gains) > _TELLING * np.bincount(codes, every[-1])).any()
+        if daily.mean() * np.sqrt(len(daily) - 1) < _ERRORS * daily.std() and not tells_a_state:
+            best = -1
     return _FACTORS[best], float(every[best].mean()), float((every[-1] - every[best]).mean())
 
 
