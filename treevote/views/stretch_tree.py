@@ -10,7 +10,7 @@ from treevote.numerics.arrays import Array
 # A split's worth is its gain, times its clarity to this power.
 _CLARITY_POWER = 3
 # The share of the best split's worth that another needs. Slow sensors wander, so more of their splits are no state.
-_SHARE, _SHARE_WITH_WORDS = 0.16, 0.08
+_SHARE, _SHARE_WITH_WORDS = 0.2, 0.1
 # Or it needs this many times the gain of the next split.
 _CLIFF = 8
 # Two states are only the ends of a drift if less than this share of their gap is crossed where they meet.

@@ -18,7 +18,7 @@ from treevote.views.scaling import Scaler
 # A change of state must gain this many times the noise in the likeness of two windows.
 PENALTY = 7
 # Windows are compared from this far apart. Those of a waveform are smoothed, and their words look back.
-_APART, _APART_WITH_WORDS = 2, 7
+_APART, _APART_WITH_WORDS = 2, 9
 # The share of a waveform's weight that goes to its words. The rest goes to its level.
 _WORDS_SHARE = 0.6
 # Whitening leaves a direction faint if it has less than this share of its column's variance.

@@ -211,7 +211,7 @@ async def _stands(tree: Tree, job: Job, changes: Changes, labels: Array, has_riv
     query = ContrastStretches(*_about(labels, job, changes, unsmoothed=True), sides)
     gaps, deviations, _, variances = (await tree.ask(query)).reshape(4, -1).astype(float)
     least = clarities(gaps, deviations**2 if has_rival else variances).min()
-    return bool(least > (_CLEAR_WITH_WORDS if changes.has_words else _CLEAR))
+    return bool(least > (_CLEAR_WITH_WORDS if changes.has_words and has_rival else _CLEAR))
 
 
 def _about(groups: Array, job: Job, changes: Changes, unsmoothed: bool = False) -> tuple[Array, Array, int, int, int]:
