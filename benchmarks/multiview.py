@@ -19,17 +19,16 @@ from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.distances.truth import score
 from treevote.ensemble.ids import Ids
 from treevote.files.cells.options import ReadOptions
-from treevote.files.inputs.ensemble import read_labels_for
-from treevote.files.inputs.features import read_features
-from treevote.files.logs.classes import read_classes
 from treevote.files.logs.options import LogOptions, window_ms_of
+from treevote.files.logs.view import read_view
+from treevote.files.truth import read_truth
 from treevote.jobs.in_process import Held, NodeSettings
 from treevote.numerics.arrays import unit_rows
+from treevote.numerics.graph import Graph
 from treevote.protocol.job import Options, SnapshotRequest
 from treevote.simulation.fleet import run_simulated
 from treevote.views import holding_of
 from treevote.views.features import Features
-from treevote.views.spectral import spectral_embedding
 from treevote.views.view import View
 
 PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "logs", "scale")
@@ -39,8 +38,8 @@ Method = Callable[[Sequence[Array], int, int], Array]
 
 
 def load(folder: Path) -> tuple[list[Features], Clustering]:
-    views = [read_features(path, ReadOptions()) for path in sorted(folder.glob("*.csv.gz"))]
-    return views, read_labels_for(folder / "truth.csv", views[0].ids, len(views[0].values))
+    views = [read_view(path, ReadOptions(), LogOptions(), None) for path in sorted(folder.glob("*.csv.gz"))]
+    return views, read_truth(folder / "truth.csv", views[0].ids, len(views[0].values))
 
 
 def nmi(labels: Array, truth: Clustering) -> float:
@@ -61,7 +60,7 @@ def side_by_side(views: Sequence[Array]) -> Array:
 
 def central_spectral(views: Sequence[Array], k: int, seed: int) -> Array:
     """The nodes' own spectral clustering, which does far better on these sets than scikit-learn's."""
-    vectors = spectral_embedding(side_by_side(views).astype(np.float32), k, np.random.default_rng(seed))
+    vectors = Graph.of(side_by_side(views), 10).embedding(k, 0.1, np.random.default_rng(seed))
     return KMeans(k, n_init=10, random_state=seed).fit_predict(unit_rows(vectors))
 
 
@@ -135,7 +134,7 @@ def logs(data: Path, seeds: range) -> None:
                 sorted((data / "logs" / name / "nodes").iterdir()), k, seed, window, timezone="UTC"
             )
             known = data / "logs" / name / "truth.csv.gz"
-            truth = read_classes(known, None, Ids.sort(result.ids)[0], window_ms_of(window), LogOptions(timezone="UTC"))
+            truth = read_truth(known, Ids.sort(result.ids)[0], len(result.ids), window_ms=window_ms_of(window))
             scores.append(nmi(result.labels, truth))
         print(f"{name} at {window}: NMI {np.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})")
 

@@ -12,13 +12,12 @@ import numpy as np
 
 import treevote
 from treevote.ensemble.clustering import Array
-from treevote.views.one_table import RESAMPLES
 
 PARTS = ("k", "noise", "time")
 _PEER = """
 x <- t(as.matrix(read.csv("table.csv")))
 found <- ConsensusClusterPlus::ConsensusClusterPlus(
-  x, maxK = 10, reps = {resamples}, pItem = 0.8, clusterAlg = "km", distance = "euclidean", seed = 1, plot = "pdf")
+  x, maxK = 10, reps = 50, pItem = 0.8, clusterAlg = "km", distance = "euclidean", seed = 1, plot = "pdf")
 """
 
 
@@ -57,7 +56,7 @@ def against_the_peer(n_objects: int) -> None:
     """Whole commands, in processor seconds."""
     commands = {"treevote": [sys.executable, "-m", "treevote", "cluster", "table.csv", "--report", "report.html"]}
     if rscript := shutil.which("Rscript"):
-        commands["ConsensusClusterPlus"] = [rscript, "-e", _PEER.format(resamples=RESAMPLES)]
+        commands["ConsensusClusterPlus"] = [rscript, "-e", _PEER]
     table = separated_blobs(np.random.default_rng(0), np.full(5, n_objects // 5), 10)[0]
     with TemporaryDirectory() as folder:
         np.savetxt(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs, make_circles
-from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
+from sklearn.metrics import adjusted_rand_score
 
 from treevote.errors import InputError
 from treevote.numerics.k_means import k_means, nearest
@@ -12,7 +12,6 @@ from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
 from treevote.views.features import Features
 from treevote.views.scaling import Scaler
-from treevote.views.several import silhouette
 
 POINTS, TRUTH = make_blobs(240, centers=[[0, 0, 0], [9, 0, 9], [0, 9, 9]], cluster_std=0.7, random_state=0)
 
@@ -63,7 +62,7 @@ def test_features_that_cannot_be_clustered_are_refused(features, cause):
 
 def test_the_spectral_clustering_follows_rings_even_for_objects_outside_its_sample():
     points, truth = make_circles(4_000, noise=0.03, factor=0.4, random_state=0)
-    assert adjusted_rand_score(truth, held(points, "auto", 2).others[1].labels) == 1
+    assert adjusted_rand_score(truth, held(points, "auto", 2).clustering.labels) == 1
 
 
 def test_a_column_that_varies_only_outside_the_sample_still_counts():
@@ -77,11 +76,6 @@ def test_k_means_is_as_tight_as_scikit_learns():
     centres = k_means(points, 8, np.random.default_rng(0), 10)
     error = ((points - centres[nearest(points, centres)]) ** 2).sum()
     assert error < 1.02 * KMeans(8, n_init=10, random_state=0).fit(points).inertia_
-
-
-def test_the_silhouette_is_scikit_learns():
-    codes = np.r_[3, TRUTH[1:]]
-    assert silhouette(pairwise_distances(POINTS), codes) == pytest.approx(silhouette_score(POINTS, codes))
 
 
 @pytest.mark.parametrize("n_columns", [30, 1_500])

@@ -15,6 +15,11 @@ def k_means(points: Array, n_clusters: int, random: np.random.Generator, n_start
     return min(tries, key=lambda each: each[1])[0]
 
 
+def k_means_codes(points: Array, n_clusters: int, random: np.random.Generator, n_starts: int) -> Array:
+    """Each point's cluster from 0."""
+    return nearest(points, k_means(points, n_clusters, random, n_starts))
+
+
 def nearest(points: Array, centres: Array) -> Array:
     """Each point's nearest centre, from 0."""
     doubled, squares = -2 * centres.T.astype(points.dtype), np.einsum("ij,ij->i", centres, centres).astype(points.dtype)

@@ -38,14 +38,20 @@ def leading_vectors(
     return vectors[:, ::-1][:, :count], values[::-1][:count]
 
 
-def leading_axes(matrix: Any, count: int) -> tuple[Array, Array]:
-    """Up to `count` right singular vectors of a dense or sparse matrix, as columns, and their values above 0."""
-    if matrix.shape[1] > max(_EXACT_COLUMNS, 4 * count):
-        start = np.random.default_rng(0).standard_normal((matrix.shape[1], 2 * count + 20))
-        vectors, squares = leading_vectors(lambda block: matrix.T @ (matrix @ block), start, count, _ROUNDS)
+def leading_axes(matrix: Any, count: int, centre: Array | None = None) -> tuple[Array, Array]:
+    """Up to `count` right singular vectors of a dense or sparse matrix, as columns, and their values above 0.
+
+    `centre` is the mean of the rows, if that is to be taken off them. A sparse matrix stays sparse.
+    """
+    n_rows, n_columns = matrix.shape
+    offset = np.zeros((n_columns, 1)) if centre is None else np.sqrt(n_rows) * centre[:, None]
+    if n_columns > max(_EXACT_COLUMNS, 4 * count):
+        start = np.random.default_rng(0).standard_normal((n_columns, 2 * count + 20))
+        vectors, squares = leading_vectors(
+            lambda block: matrix.T @ (matrix @ block) - offset @ (offset.T @ block), start, count, _ROUNDS
+        )
     else:
-        gram = matrix.T @ matrix
-        squares, vectors = np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())
+        squares, vectors = np.linalg.eigh(np.asarray(matrix.T @ matrix - offset @ offset.T))
         vectors, squares = vectors[:, ::-1][:, :count], squares[::-1][:count]
     kept = squares > 1e-10 * squares[0]
     return vectors[:, kept], np.sqrt(squares[kept])

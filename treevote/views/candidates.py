@@ -1,6 +1,6 @@
 """Consensus clusterings of a sample for which nodes sent several clusterings each. Only labels are used here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,13 +13,16 @@ from treevote.ensemble.solver.solve import solve
 from treevote.numerics.arrays import unit_rows
 from treevote.numerics.k_means import k_means, nearest
 from treevote.numerics.subspace import leading_axes
+from treevote.views import tuning
+from treevote.views.choose_k import fleet_levels
+from treevote.views.holding import MAX_CLUSTERINGS
+from treevote.views.pool import Member
 
 # The embedding's axes are weighted by these powers of their singular values. No one power suits all data.
-_POWERS = (1.5, 1, 2)
-# A node's clusterings that are cut for the fleet. One after these is cut as suits that view alone.
-SHARED = 4
+_POWERS = (1.5, 2, 3)
 # Without k, the objects on which all the nodes' own clusterings coincide are a cluster if they are this share.
 _CROSSED_SHARE = 0.01
+_SHARED = tuple(place for place in range(MAX_CLUSTERINGS) if place != Member.OWN_COUNT)
 _AXES_PER_CLUSTER = 3
 _MOST_AXES = 320
 _STARTS = 6
@@ -31,14 +34,18 @@ _IMAGINED_OBJECTS = (0.3, 1, 3, 10, 30, 100, 1_000)
 
 @dataclass(frozen=True, eq=False)
 class Views:
-    """`labels[i]` has shape (n_clusterings, n_objects): node `i`'s clusterings, the k-means ones first."""
+    """`labels[i]` has shape (n_clusterings, n_objects): node `i`'s pool, or its one clustering."""
 
     labels: Sequence[Array]
     weights: Array
 
-    def sample(self, depth: int) -> LabelSample:
-        """Each node's first `depth` clusterings as voters, which share that node's weight."""
-        kept = [labels[:depth] for labels in self.labels]
+    def members(self, places: Sequence[int] = _SHARED) -> list[Array]:
+        """Each node's clusterings at these places of its pool. A node that has none there gives its first."""
+        return [labels[[place for place in places if place < len(labels)] or [0]] for labels in self.labels]
+
+    def sample(self, *places: int) -> LabelSample:
+        """Those clusterings as voters, which share their node's weight."""
+        kept, depth = self.members(places), len(places)
         weights = [
             np.full(len(each), depth * weight // len(each)) for each, weight in zip(kept, self.weights, strict=True)
         ]
@@ -46,16 +53,36 @@ class Views:
         return LabelSample(compact, compact.max(axis=1).astype(np.intp).clip(min=1), np.concatenate(weights))
 
     @cached_property
+    def shared(self) -> LabelSample:
+        return self.sample(*_SHARED)
+
+    @cached_property
     def is_labelled(self) -> Array:
         return np.any([labels[0] != MISSING for labels in self.labels], axis=0)
 
     def information(self, solution: Array) -> Array:
         """The nats per object that the solution tells of each node's clusterings, on average over them."""
-        return np.array([np.mean([_information(row, solution) for row in labels[:SHARED]]) for labels in self.labels])
+        return np.array([np.mean([_information(row, solution) for row in labels]) for labels in self.members()])
+
+    def polished(self, solution: Array) -> Array:
+        """The solution after some steps of a latent class model of the pools, unless that empties a cluster."""
+        sample, k = self.shared, int(solution.max())
+        voices = sample.by_row(tuning.POLISH_VOICES * sample.weights * len(self.labels) / sample.weights.sum())
+        imagined = (sample.row_sizes / sample.by_row(sample.n_labelled).clip(min=1))[:, None] + 1e-9
+        shares = np.eye(k + 1, dtype=np.float32)[solution, 1:]
+        for _ in range(tuning.POLISH_STEPS):
+            tables = sample.members.T @ shares + imagined
+            tables /= np.add.reduceat(tables, sample.starts)[sample.node_of_row]
+            nats = sample.members @ (voices[:, None] * np.log(tables)).astype(np.float32)
+            nats += np.log(shares.sum(axis=0) + 1e-3)
+            shares = np.exp(np.maximum(nats - nats.max(axis=1, keepdims=True), -30))
+            shares *= self.is_labelled[:, None] / shares.sum(axis=1, keepdims=True)
+        moved = by_size((shares.argmax(axis=1) + 1) * self.is_labelled)
+        return moved if moved.max() == k else solution
 
     def agreement(self, solution: Array) -> float:
         """The nodes' information as a share of the entropies, so that solutions of any size can be compared."""
-        entropies = [np.mean([entropy(row) for row in labels[:SHARED]]) for labels in self.labels]
+        entropies = [np.mean([entropy(row) for row in labels]) for labels in self.members()]
         scale = entropy(solution) ** _ENTROPY_POWER * np.average(entropies, weights=self.weights) ** (
             1 - _ENTROPY_POWER
         )
@@ -68,7 +95,7 @@ class Embedding:
     def __init__(self, views: Views, most_clusters: int) -> None:
         from scipy.sparse import csr_array
 
-        self._is_labelled, sample = views.is_labelled, views.sample(SHARED)
+        self._is_labelled, sample = views.is_labelled, views.shared
         members = sample.members[np.flatnonzero(self._is_labelled)].astype(np.float64)
         matrix = csr_array(members * np.sqrt(sample.by_row(sample.weights) / np.maximum(members.sum(axis=0), 1)))
         axes, values = leading_axes(matrix, min(_AXES_PER_CLUSTER * most_clusters, max(_MOST_AXES, most_clusters)))
@@ -95,11 +122,17 @@ def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dic
     embedding, agreements = Embedding(views, most), {}
     chosen = k
     if chosen is None:
-        agreements = dict(_levels(views, embedding, most, random))
-        chosen = max(agreements, key=agreements.__getitem__, default=2)
+
+        def agreement(count: int) -> float | None:
+            solution = embedding.cut(count, _POWERS[0], random, 2)
+            return views.agreement(solution) if solution.max() == count else None
+
+        levels = fleet_levels(agreement, most)
+        agreements, chosen = dict(levels.fits), levels.best
+    firsts = views.sample(Member.BEST)
     found = [embedding.cut(chosen, power, random, _STARTS) for power in _POWERS]
-    firsts = views.sample(1)
-    found += [solve(sample, chosen, seed).solution for sample in (firsts, views.sample(2))]
+    found.append(solve(views.sample(Member.K_MEANS, Member.FINE_K_MEANS), chosen, seed).solution)
+    found = [*map(views.polished, found), solve(firsts, chosen, seed).solution]
     if k is None:
         own_counts = {int(np.quantile(firsts.n_clusters, share, method="higher")) for share in (0.5, 1)}
         found += [solve(firsts, count, seed).solution for count in sorted(own_counts - {chosen, 1})]
@@ -118,9 +151,7 @@ def entropy(labels: Array) -> float:
 
 def _crossed(views: Views, k: int | None, random: np.random.Generator) -> Array:
     """k-means on the clusterings that suit each view alone. Where each view shows another trait, this combines them."""
-    own = Views([labels[-1:] if len(labels) > SHARED else labels[:1] for labels in views.labels], views.weights).sample(
-        1
-    )
+    own = views.sample(Member.OWN_COUNT)
     labels, solution = own.labels[:, views.is_labelled], np.zeros(own.n_objects, np.intp)
     if own.n_clusters.sum() <= _MOST_AXES:
         count = k or int((np.unique(labels, axis=1, return_counts=True)[1] >= _CROSSED_SHARE * labels.shape[1]).sum())
@@ -130,17 +161,6 @@ def _crossed(views: Views, k: int | None, random: np.random.Generator) -> Array:
         points = np.ascontiguousarray(is_member.T * np.sqrt(own.by_row(own.weights)), np.float32)
         solution[views.is_labelled] = nearest(points, k_means(points, max(count, 1), random, _STARTS)) + 1
     return by_size(solution)
-
-
-def _levels(views: Views, embedding: Embedding, most: int, random: np.random.Generator) -> Iterator[tuple[int, float]]:
-    """Every count up to a dozen or so, then steps of an eighth."""
-    count = 2
-    while count <= most:
-        solution = embedding.cut(count, _POWERS[0], random, 2)
-        if solution.max() < count:
-            return
-        yield count, views.agreement(solution)
-        count += max(count // 8, 1)
 
 
 def _information(labels: Array, solution: Array) -> float:

@@ -2,11 +2,15 @@
 
 import warnings
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
-from treevote.views.several import best_count, several_clusterings
+from treevote.numerics.arrays import Array
+from treevote.views import tuning
+from treevote.views.choose_k import Levels, view_levels
+from treevote.views.pool import Pool, pool_of
+from treevote.views.scaling import is_sparse
 from treevote.views.view import View
 
 
@@ -18,21 +22,21 @@ class Algorithm(StrEnum):
 
 
 def cluster_view(
-    view: View, values: Array, objects: Array, algorithm: Algorithm, n_clusters: int | None, seed: int
-) -> list[Array]:
-    """One or more clusterings of the view's rows, as codes from 0. HDBSCAN's noise is -1.
-
-    `values[objects]` are the rows' measurements, which the single algorithms use whole.
-    """
+    view: View, values: Any, objects: Array, algorithm: Algorithm, n_clusters: int | None, seed: int
+) -> Pool:
+    """Clusterings of the view's rows. `values[objects]` are their measurements, which one algorithm uses whole."""
     random = np.random.default_rng(seed % 2**64)
     if algorithm == Algorithm.AUTO:
-        return several_clusterings(view.points, n_clusters, random)
-    if algorithm != Algorithm.HDBSCAN:
-        n_clusters = n_clusters or best_count(view.points, random)
-    return [fit_one(view.scaler.scaled(values[objects]), algorithm, n_clusters, seed)]
+        return pool_of(view, n_clusters, random)
+    levels = Levels({})
+    if algorithm != Algorithm.HDBSCAN and n_clusters is None:
+        levels = view_levels([view.points], tuning.MOST_TRIED, random)
+        n_clusters = levels.best
+    points = view.points if is_sparse(values) or len(view.scaler.rarity) else view.scaler.scaled(values[objects])
+    return Pool([_fit_one(points, algorithm, n_clusters, seed)], levels)
 
 
-def fit_one(points: Array, algorithm: Algorithm, n_clusters: int | None, seed: int) -> Array:
+def _fit_one(points: Array, algorithm: Algorithm, n_clusters: int | None, seed: int) -> Array:
     """One of scikit-learn's clusterings. Only HDBSCAN can do without `n_clusters`."""
     # A limit reaches only the libraries that are already loaded.
     import sklearn.cluster  # noqa: F401

@@ -1,8 +1,7 @@
 """What a node with measurements holds during a run. Everything here is NumPy, so a daemon can keep it."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
@@ -13,11 +12,12 @@ from treevote.ensemble.ids import Ids
 from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS
+from treevote.views.choose_k import Levels
 from treevote.views.clusterers import Algorithm, cluster_view
 from treevote.views.features import Features
-from treevote.views.view import View
+from treevote.views.view import View, measured_rows
 
-MAX_CLUSTERINGS = 5
+MAX_CLUSTERINGS = 12
 
 
 class Request(Protocol):
@@ -35,6 +35,7 @@ class ViewHolding(Holding):
     view: View
     rows: Array
     others: tuple[Clustering, ...] = ()
+    levels: Levels = field(default_factory=lambda: Levels({}))  # where the node chose its own count
 
     @property
     def others_digest(self) -> bytes:
@@ -64,28 +65,22 @@ def holding_of(
 
     `n_clusters` is the node's own choice, which comes before the run's `k`. No error repeats a measurement.
     """
-    values, n_clusters = np.asarray(features.values, np.float64), n_clusters or request.k
-    check_enough(values, n_clusters)
+    n_clusters = n_clusters or request.k
+    _check_enough(len(measured_rows(features.values)), n_clusters)
     with one_thread():
         view, objects = View.of(features, request.seed, share_means)
-        found = cluster_view(view, values, objects, Algorithm(algorithm), n_clusters, request.seed)
-    return hold(view, objects, found, len(values), features.ids)
-
-
-def check_enough(values: Array, n_clusters: int | None) -> None:
-    if n_clusters is not None and not 1 <= n_clusters <= MAX_CLUSTERS:
-        raise InputError(f"The number of clusters must be from 1 to {MAX_CLUSTERS:,}, not {n_clusters:,}.")
-    n_rows = np.count_nonzero(~np.isnan(values).all(axis=1))
-    if n_rows < (n_clusters or 2):
-        raise InputError(f"Only {n_rows:,} objects have measurements, too few for {n_clusters or 2:,} clusters.")
-
-
-def hold(view: View, objects: Array, found: Sequence[Array], n_objects: int, ids: Ids | None) -> ViewHolding:
-    """From clusterings of the view's rows, as codes from 0 or -1, where row `i` is object `objects[i]`."""
-    rows = np.full(n_objects, -1, np.int32)
+        pool = cluster_view(view, features.values, objects, Algorithm(algorithm), n_clusters, request.seed)
+    rows = np.full(features.values.shape[0], -1, np.int32)
     rows[objects] = np.arange(len(objects))
     try:
-        first, *others = (canonical(np.r_[codes + 1, MISSING][rows]) for codes in found)
+        first, *others = (canonical(np.r_[codes + 1, MISSING][rows]) for codes in pool.members)
     except InputError as error:
-        raise InputError(f"The clustering cannot be used: {error}.") from None
-    return ViewHolding(first, ids, view=view, rows=rows, others=tuple(others))
+        raise InputError("The clustering cannot be used: {error}.", error=error) from None
+    return ViewHolding(first, features.ids, view=view, rows=rows, others=tuple(others), levels=pool.levels)
+
+
+def _check_enough(n_rows: int, n_clusters: int | None) -> None:
+    if n_clusters is not None and not 1 <= n_clusters <= MAX_CLUSTERS:
+        raise InputError("The number of clusters must be from 1 to {most}, not {k}.", most=MAX_CLUSTERS, k=n_clusters)
+    if n_rows < (n_clusters or 2):
+        raise InputError("Only {n} objects have measurements, too few for {k} clusters.", n=n_rows, k=n_clusters or 2)

@@ -1,26 +1,23 @@
 """From measurements in their own units to points in a few dimensions. New objects take the same way."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from treevote.errors import InputError
-from treevote.numerics.arrays import Array, blocks
+from treevote.limits import BLOCK_CELLS
+from treevote.numerics.arrays import Array, blocks, evenly
 from treevote.numerics.subspace import leading_axes
+from treevote.views import tuning
 from treevote.views.features import Features, Figure
 
-# The share of values at each end of a column that may be glitches, and so must not set its scale.
-_WILD_SHARE = 0.001
-_ALIKE_RANGES = 50
-_LONG_TAIL = 1
-_KNEE_QUANTILE = 0.1
-_WORDS_WEIGHT = 2
+_ALL_ALIKE = "Every object has the same measurements, so there is nothing to cluster."
 
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Puts each feature on a scale from 0 to 1. Every field has shape (n_features,).
+    """Puts each feature on a scale from 0 to 1. Every field has shape (n_features,), or `rarity` is empty.
 
     The range keeps a column with separate groups in it ahead of one that is noise, where unit variance would not.
     """
@@ -29,42 +26,48 @@ class Scaler:
     low: Array
     span: Array  # 0 for a feature that never varied
     median: Array  # what an empty cell counts as; NaN for a feature that was always empty
+    rarity: Array = field(default_factory=lambda: np.zeros(0))  # each column's weight, if rows are scaled to length 1
 
     @classmethod
     def fit(cls, features: Features) -> Self:
-        """A window's spread shares the unit of its mean, and a column's words share one. Shares are not stretched."""
         values, figures = features.values, np.array([feature.figure for feature in features.columns])
-        levels, spreads = _levels_and_spreads(features)
-        parts = list(blocks(values.shape[1], len(values), least=1))
-        knee = np.concatenate([_knees(values[:, part], features.window_ms is not None) for part in parts])
-        knee[~np.isin(figures, [Figure.LEVEL, Figure.RATE])] = 0
-        knee[spreads] = knee[levels]
+        is_table = features.window_ms is None and bool((figures == Figure.LEVEL).all())
+        if is_sparse(values) or (is_table and _are_counts(values)):
+            return cls._by_row(sparse_rows(values))
+        is_wide = is_table and values.shape[1] >= tuning.WIDE_COLUMNS
+        knee = _knees(features, figures, is_wide)
+        parts = blocks(values.shape[1], len(values), least=1)
         low, high, median = np.hstack([_ranges(_bent(values[:, part], knee[part])) for part in parts])
         if not (high > low).any():
-            raise InputError("Every object has the same measurements, so there is nothing to cluster.")
+            raise InputError(_ALL_ALIKE)
         own = np.nan_to_num(high - low)
-        unit = np.where(figures == Figure.SHARE, 1, np.where(figures == Figure.DIRECTION, 2, own))
-        unit[levels] = unit[spreads] = np.maximum(unit[levels], unit[spreads])
-        for column in {each.column for each in features.columns if each.figure == Figure.WORD}:
-            words = (figures == Figure.WORD) & [each.column == column for each in features.columns]
-            unit[words] = max(own[words].max(), np.linalg.norm(own[words]) / _WORDS_WEIGHT)
-        span = np.where(own > 0, np.maximum(unit, own), 0)
+        span = np.where(own > 0, np.maximum(_units(features, figures, own), own), 0)
+        # Many columns with like ranges are measurements of one kind, in which those that vary more tell more.
+        if is_wide and np.quantile(own[own > 0], 0.95) < tuning.ALIKE_WIDE_RANGES * np.quantile(own[own > 0], 0.05):
+            span = np.where(own > 0, own.max(), 0)
         return cls(knee, low - (span - own) / 2, span, median)
 
-    def on_one_scale(self) -> Self | None:
-        """With one unit for all columns, unless their ranges are too unlike to be in the same units."""
-        spans = self.span[self.span > 0]
-        if self.knee.any() or spans.max() > _ALIKE_RANGES * spans.min():
-            return None
-        span = np.where(self.span > 0, spans.max(), 0)
-        return replace(self, low=self.low - (span - self.span) / 2, span=span)
+    @classmethod
+    def _by_row(cls, counts: Any) -> Self:
+        """In sparse counts a row's total would outweigh its content, and a rare column tells more than a common one."""
+        if (counts.max(axis=0) != counts.min(axis=0)).count_nonzero() == 0:
+            raise InputError(_ALL_ALIKE)
+        n_rows, zeros = np.bincount(counts.indices, minlength=counts.shape[1]), np.zeros(counts.shape[1])
+        return cls(zeros, zeros, zeros + 1, zeros, np.log((counts.shape[0] + 1) / np.maximum(n_rows, 1)) * (n_rows > 0))
 
-    def scaled(self, values: Array) -> Array:
-        """The features that varied, held to the range that was learnt."""
-        return self.unclipped(values)[:, self.span > 0].clip(0, 1)
+    def scaled(self, values: Any) -> Any:
+        """The features that varied, held to the range that was learnt. Rows of counts come back as a sparse matrix."""
+        if not len(self.rarity):
+            return self.unclipped(values)[:, self.span > 0].clip(0, 1)
+        rows = sparse_rows(values)
+        rows.data = np.copysign(np.sqrt(np.abs(rows.data)), rows.data) * self.rarity[rows.indices]
+        rows.data /= np.repeat(np.sqrt((rows * rows).sum(axis=1)) + 1e-30, np.diff(rows.indptr))
+        return rows
 
-    def unclipped(self, values: Array) -> Array:
+    def unclipped(self, values: Any) -> Array:
         """Every feature. One that never varied is measured in its own size, or in its units if that is less than 1."""
+        if len(self.rarity):
+            return self.scaled(values).toarray()
         values = _bent(values, self.knee)
         unit = np.where(self.span > 0, self.span, np.fmax(np.abs(self.low), 1))
         return np.nan_to_num(
@@ -74,24 +77,79 @@ class Scaler:
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The leading principal components: `axes` has shape (n_columns, n_dimensions)."""
+    """The leading principal components: `axes` has shape (n_columns, n_dimensions). Points may be a sparse matrix."""
 
     centre: Array
     axes: Array
     slack: Array  # one number: the farthest that a point of the fit lay from the components' plane
 
     @classmethod
-    def fit(cls, points: Array, n_dimensions: int) -> Self:
+    def fit(cls, points: Any, n_dimensions: int) -> Self:
         centre = points.mean(axis=0)
-        unfinished = cls(centre, leading_axes(points - centre, n_dimensions)[0], np.zeros(()))
+        unfinished = cls(centre, leading_axes(points, n_dimensions, centre)[0], np.zeros(()))
         return replace(unfinished, slack=unfinished.left_over(points).max())
 
-    def of(self, points: Array) -> Array:
-        return (points - self.centre) @ self.axes
+    def of(self, points: Any) -> Array:
+        return points @ self.axes - self.centre @ self.axes
 
-    def left_over(self, points: Array) -> Array:
+    def left_over(self, points: Any) -> Array:
         """How far each point lies from the components' plane."""
-        return np.linalg.norm(points - self.centre - self.of(points) @ self.axes.T, axis=1)
+        squares = (points * points).sum(axis=1) - 2 * (points @ self.centre) + self.centre @ self.centre
+        return np.sqrt(np.maximum(squares - (self.of(points) ** 2).sum(axis=1), 0))
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "toarray")
+
+
+def sparse_rows(values: Any) -> Any:
+    """A copy as a CSR array, in which an empty cell is 0 and no 0 is stored."""
+    from scipy.sparse import csr_array
+
+    rows = csr_array(values, dtype=np.float64, copy=True)
+    rows.sum_duplicates()
+    rows.data[np.isnan(rows.data)] = 0
+    rows.eliminate_zeros()
+    return rows
+
+
+def is_mostly_zeros(n_stored: int, shape: tuple[int, ...]) -> bool:
+    """Whether a table is wide enough, and has few enough cells that are not 0, to be scaled by row."""
+    return shape[1] >= tuning.COUNT_COLUMNS and n_stored <= tuning.COUNT_FILL * shape[0] * shape[1]
+
+
+def _are_counts(values: Array) -> bool:
+    """Whether a table looks like counts or shares of many things. Common yes-or-no columns beside others do not."""
+    if not is_mostly_zeros(int(np.count_nonzero(values)), values.shape) or (values < 0).any():
+        return False
+    is_flag = ((values == 1) == (values > 0)).all(axis=0)
+    is_common = (values > 0).mean(axis=0) >= tuning.COMMON_COLUMN
+    return bool(is_flag.all() or 2 * np.count_nonzero(is_flag & is_common) <= np.count_nonzero(is_common))
+
+
+def _units(features: Features, figures: Array, ranges: Array) -> Array:
+    """A window's spread shares the unit of its mean, and a column's words share one. Shares are not stretched."""
+    units = np.where(figures == Figure.SHARE, 1, np.where(figures == Figure.DIRECTION, 2, ranges))
+    levels, spreads = _levels_and_spreads(features)
+    units[levels] = units[spreads] = np.maximum(units[levels], units[spreads])
+    for column in {each.column for each in features.columns if each.figure == Figure.WORD}:
+        words = (figures == Figure.WORD) & [each.column == column for each in features.columns]
+        units[words] = max(ranges[words].max(), np.linalg.norm(ranges[words]) / tuning.WORDS_WEIGHT)
+    return units
+
+
+def _knees(features: Features, figures: Array, is_wide: bool) -> Array:
+    """For each feature, where its logarithmic scale begins, or 0. A wide table's columns all get one, or none does."""
+    values = features.values
+    if is_wide and not (values <= 0).any():
+        cells = evenly(values, max(BLOCK_CELLS // values.shape[1], 1)).reshape(-1, 1)
+        return np.repeat(_column_knees(cells, are_windows=False), values.shape[1])
+    parts = blocks(values.shape[1], len(values), least=1)
+    knees = np.concatenate([_column_knees(values[:, part], features.window_ms is not None) for part in parts])
+    knees[~np.isin(figures, [Figure.LEVEL, Figure.RATE])] = 0
+    levels, spreads = _levels_and_spreads(features)
+    knees[spreads] = knees[levels]
+    return knees
 
 
 def _levels_and_spreads(features: Features) -> tuple[list[int], list[int]]:
@@ -112,13 +170,13 @@ def _bent(values: Array, knee: Array) -> Array:
 def _ranges(values: Array) -> Array:
     """Each column's low end, high end and median, as three rows."""
     ascending, last = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0) - 1
-    n_wild = np.ceil(_WILD_SHARE * last).astype(np.intp) * (last >= 49)
+    n_wild = np.ceil(tuning.WILD_SHARE * last).astype(np.intp) * (last >= 49)
     n_wild *= _at(ascending, n_wild) < _at(ascending, last - n_wild)
     median = (_at(ascending, last // 2) + _at(ascending, (last + 1) // 2)) / 2
     return np.array([_at(ascending, n_wild), _at(ascending, last - n_wild), median])
 
 
-def _knees(values: Array, are_windows: bool) -> Array:
+def _column_knees(values: Array, are_windows: bool) -> Array:
     """For each column, where its logarithmic scale begins, or 0 if it keeps its own scale.
 
     A sensor gets one if it is never negative and has a long right tail, as light and power have. A table's columns may
@@ -127,8 +185,8 @@ def _knees(values: Array, are_windows: bool) -> Array:
     ascending, last = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0) - 1
     if are_windows:
         n_zeros = np.count_nonzero(values <= 0, axis=0)
-        knee = _at(ascending, np.minimum(n_zeros + _KNEE_QUANTILE * (last - n_zeros).clip(min=0), last))
-        return np.where((ascending[0] >= 0) & (_skews(values) > _LONG_TAIL), knee, 0)
+        knee = _at(ascending, np.minimum(n_zeros + tuning.KNEE_QUANTILE * (last - n_zeros).clip(min=0), last))
+        return np.where((ascending[0] >= 0) & (_skews(values) > tuning.LONG_TAIL), knee, 0)
     is_wide = (ascending[0] > 0) & (_at(ascending, 0.95 * last) > 10 * _at(ascending, 0.05 * last))
     is_wide[is_wide] = np.abs(_skews(np.log(values[:, is_wide]))) < np.abs(_skews(values[:, is_wide]))
     return np.where(is_wide, ascending[0] / 100, 0)

@@ -12,7 +12,7 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError, RunError
 from treevote.node.sources.source import Fixed
-from treevote.protocol.job import Numbering, Options, Period
+from treevote.protocol.job import Options, Period
 from treevote.protocol.run import run_holdings
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash, Script
@@ -123,22 +123,6 @@ def test_any_tree_order_and_names_give_the_result_of_one_process(k, shape):
     assert fleet.certificate.objective == alone.objective
     assert np.bincount(fleet.voters).tolist() == [0, 0, 0, 58, 242]
     assert fleet.traffic.bytes_by_phase["ids"] < 1_000
-
-
-@pytest.mark.parametrize("algorithm", ["auto", "kmeans", "gmm", "hdbscan"])
-def test_models_and_means_follow_the_numbers_of_the_outcome(algorithm):
-    views, truth = blobs([100, 80, 60])
-    options = Options(k=3, align_to=Numbering(None, np.array([7, 2, 4])[truth], {7: "empty", 9: "gone"}))
-    holdings = holdings_of(views, options, algorithm) | {
-        "n0": holdings_of(views[:1], options, algorithm, None, True)["n0"]
-    }
-    outcome, models = run_holdings(holdings, options)
-    assert (outcome.clusters, outcome.names) == ([2, 4, 7], {7: "empty"})
-    for model, view in zip(models.values(), views, strict=True):
-        assert np.array_equal(np.array(outcome.clusters)[model.rate(view)[0].argmin(axis=1)], outcome.labels)
-    [means] = outcome.means
-    assert (means.node, means.columns) == ("n0", ["0", "1", "2"])
-    np.testing.assert_allclose(means.values, [views[0][truth == each].mean(axis=0) for each in (1, 2, 0)], rtol=1e-5)
 
 
 def test_in_a_run_on_windows_a_node_with_other_objects_abstains():

@@ -14,9 +14,10 @@ from treevote.protocol.methods.vote.run_off import count_and_run_off
 from treevote.protocol.methods.vote.survey import PANEL_VOTES, Survey, blank_survey, choose_panel
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
-from treevote.views.candidates import SHARED, Views, candidates
+from treevote.views.candidates import Views, candidates
 from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
-from treevote.views.several import MOST_CLUSTERS
+from treevote.views.pool import Member
+from treevote.views.tuning import MOST_CLUSTERS
 
 _SAMPLE_OBJECTS = 4_000
 _OBJECTS_PER_CLUSTER = 40
@@ -59,7 +60,7 @@ async def vote_on_views(tree: Tree, job: Job) -> Verdict:
         solutions, agreements = candidates(views, k, seed)
     if not solutions:
         return await vote(tree, job)
-    solution = await best_of(tree, voters, survey.objects, views, solutions)
+    solution = await best_of(tree, voters, seed, views, solutions)
     labels, tally = await count_and_run_off(tree, job, survey.objects, solution)
 
     if agreements:
@@ -89,7 +90,7 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Views]:
             labels[index] = np.vstack([labels[index], others])
     weights = np.array([voter.weight for voter in survey.voters])
     # A view's first clustering may miss what it shares with the others, where its spectral ones show it.
-    spectral = Views([labels[voter.index][:SHARED][-1:] for voter in survey.voters], weights).sample(1)
+    spectral = Views([labels[voter.index] for voter in survey.voters], weights).sample(Member.FINE_GRAPH)
     kept = survey.everyone.is_heeded | spectral.is_heeded
     voters = [voter for voter, is_kept in zip(survey.voters, kept, strict=True) if is_kept]
     return voters, Views([labels[voter.index] for voter in voters], weights[kept])

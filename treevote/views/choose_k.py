@@ -1,0 +1,57 @@
+"""The number of clusters in measurements, where none is given: that of one view, and that of a fleet's pools."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from treevote.numerics.arrays import Array, evenly
+from treevote.views import tuning
+from treevote.views.landmarks import Landmarks
+
+
+@dataclass(frozen=True)
+class Levels:
+    """How well each count that was tried fits, from 0 to 1."""
+
+    fits: Mapping[int, float]
+
+    @property
+    def best(self) -> int:
+        return max(self.fits, key=self.fits.__getitem__, default=2)
+
+    @property
+    def others(self) -> list[int]:
+        """The counts that fit nearly as well as the best."""
+        least = max(self.fits.values(), default=0) - tuning.ALSO_FITS
+        return [count for count, fit in self.fits.items() if fit > max(least, 0.5) and count != self.best]
+
+
+def view_levels(spaces: Sequence[Array], most: int, random: np.random.Generator) -> Levels:
+    """A count fits by how much less its leakiest cluster leaks than that of any larger count, in one of the spaces."""
+    fits: dict[int, float] = {}
+    for points in spaces:
+        sample = evenly(points, tuning.COUNT_OBJECTS)
+        landmarks = Landmarks(sample, random, most + 1, 2)
+        top = min(most + 1, len(landmarks.distinct), max(len(sample) // tuning.OBJECTS_PER_CLUSTER, 4))
+        leaks = [tuning.LEAK_FLOOR + _worst_leak(landmarks, count) for count in range(2, top + 1)]
+        # Where every distinct point has a cluster, one more could only part equal points.
+        leaks += [1.0] * (top == len(landmarks.distinct) <= most)
+        for count, leak in enumerate(leaks[:-1], 2):
+            fits[count] = max(fits.get(count, 0), 1 - leak / min(leaks[count - 1 :]))
+    return Levels(fits)
+
+
+def fleet_levels(agreement: Callable[[int], float | None], most: int) -> Levels:
+    """Every count up to a dozen or so, then steps of an eighth, until `agreement` says that one cannot be had."""
+    fits, count = {}, 2
+    while count <= most and (fit := agreement(count)) is not None:
+        fits[count] = fit
+        count += max(count // 8, 1)
+    return Levels(fits)
+
+
+def _worst_leak(landmarks: Landmarks, k: int) -> float:
+    cuts = [landmarks.by_k_means(k, 2), landmarks.by_graph(k, 1), landmarks.by_tree(k, 1), landmarks.by_tree(k, 0.3)]
+    leaks = [landmarks.leaks(codes) for codes in cuts if len(np.unique(codes)) == k]
+    return float(min(leaks, key=np.mean).max())

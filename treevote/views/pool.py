@@ -1,0 +1,93 @@
+"""`--algorithm auto`: a node's pool of unlike clusterings, which together tell far more of its view than one does."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from treevote.numerics.arrays import Array, evenly
+from treevote.numerics.k_means import k_means, nearest
+from treevote.views import tuning
+from treevote.views.choose_k import Levels, view_levels
+from treevote.views.landmarks import Landmarks, best_cut
+from treevote.views.view import View
+
+
+class Member(IntEnum):
+    """The places in a pool. Where a view has two spaces, the second graph's cuts are made in the second."""
+
+    BEST = 0  # the view's best clustering, which is the result if no other node votes
+    OWN_COUNT = 1  # its best at the count, up to `k`, that suits this view alone
+    K_MEANS = 2
+    FINE_K_MEANS = 3
+    MIXTURE = 4
+    GRAPH = 5
+    SECOND_GRAPH = 6
+    FINE_GRAPH = 7
+    FINE_SECOND_GRAPH = 8
+
+
+@dataclass(frozen=True)
+class Pool:
+    members: list[Array]  # for the view's rows, codes from 0, or -1
+    levels: Levels = field(default_factory=lambda: Levels({}))  # empty if the count was given
+
+
+def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
+    """Without `k`, the first two members have the view's own count, and the rest leave the fleet a wide choice."""
+    points, spaces = view.points, view.spaces()
+    if k is not None and not 1 < k <= tuning.MOST_CLUSTERS:
+        return Pool([_by_k_means(points, k, random, tuning.STARTS)])
+    if k is None:
+        fine = finer = max(2, math.isqrt(min(len(points), 3_000)))
+        coarse = min(round(math.sqrt(3 * fine)), fine)
+    else:
+        coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
+    pieces = _by_k_means(points, finer, random, 1)
+    rows = landmark_rows(pieces, max(tuning.LANDMARKS, 8 * fine))
+    most = tuning.MOST_TRIED if view.window_ms is None else tuning.MOST_STATES
+    levels = view_levels([each[rows] for each in spaces], min(k or most, most), random)
+    count = k or levels.best
+    marks = [Landmarks(each[rows], random, max(fine, count), count) for each in spaces]
+    if min(len(each.distinct) for each in marks) < count:
+        return Pool([_by_k_means(points, count, random, 1)])
+
+    def best(count: int) -> tuple[Array, int]:
+        cuts = [best_cut(each, count) for each in marks]
+        place = int(np.argmax([cut.merit for cut in cuts]))
+        return cuts[place].codes, place
+
+    first, place = best(count)
+    owners = nearest_landmarks(spaces[place], rows)
+    own = first if levels.best == count else best(levels.best)[0]
+    graphs = [each.by_graph(size, 2) for size in (coarse, fine) for each in (marks[0], marks[-1])]
+    rest = [marks[-1].by_mixture(coarse, one_shape=True), *graphs]
+    members = [first[owners], own[owners], _by_k_means(points, k or count, random, 3), pieces]
+    return Pool([*members, *(codes[owners] for codes in rest)], Levels({}) if k else levels)
+
+
+def landmark_rows(codes: Array, count: int) -> Array:
+    """About `count` rows, evenly spaced, and some of each cluster of `codes`, so that a rare one is not passed over."""
+    if len(codes) <= count:
+        return np.arange(len(codes))
+    order, sizes = np.argsort(codes.astype(np.int16), kind="stable"), np.bincount(codes)
+    is_early = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < tuning.NEIGHBOURS
+    rare = order[is_early & np.repeat(sizes * count < tuning.NEIGHBOURS * len(codes), sizes)]
+    return np.union1d(evenly(np.arange(len(codes)), count), rare)
+
+
+def nearest_landmarks(points: Array, rows: Array) -> Array:
+    """Each point's nearest among `points[rows]`, by its place in `rows`."""
+    owners = nearest(points, points[rows]) if len(rows) < len(points) else np.empty(len(points), np.intp)
+    owners[rows] = np.arange(len(rows))
+    return owners
+
+
+def _by_k_means(points: Array, count: int, random: np.random.Generator, n_starts: int) -> Array:
+    sample = evenly(points, max(tuning.K_MEANS_OBJECTS, 20 * count))
+    centres = k_means(sample, count, random, n_starts)
+    if len(centres) < count and len(sample) < len(points):
+        # A sensor that is nearly always at rest shows too few values in a sample.
+        centres = k_means(evenly(np.unique(points, axis=0), len(sample)), count, random, n_starts)
+    return nearest(points, centres)
