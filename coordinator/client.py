@@ -10,6 +10,7 @@ from typing import Any
 from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.coordinator.state import CONTACT_FILE, OPERATOR_KEY_FILE, STORE_FILE, open_store
 from treevote.coordinator.status import RunRequest, Status
+from treevote.coordinator.store.database import make_room
 from treevote.coordinator.store.edits import apply
 from treevote.coordinator.store.records import RunRecord
 from treevote.coordinator.store.store import Store
@@ -37,6 +38,8 @@ from treevote.wire.messages import (
     Edit,
     GetStatus,
     Progress,
+    PruneRuns,
+    PruneWindows,
     Refused,
     Remove,
     Request,
@@ -85,7 +88,9 @@ def use_run(state_dir: Path, number: int) -> None:
 
 def edit_store(state_dir: Path, edit: Edit) -> int | None:
     """Only the holder of the folder's lock writes the store: the coordinator if it runs, and else this process."""
-    file_in(state_dir, STORE_FILE)
+    path = file_in(state_dir, STORE_FILE)
+    if isinstance(edit, PruneRuns | PruneWindows):
+        make_room(path)
     with suppress(InUseError), claim(state_dir), closing(open_store(state_dir, is_writer=True)) as store:
         return apply(store, edit, round(1000 * time.time()))
     return run_interruptibly(ask(state_dir, edit, int | bool | None, startup_s=STARTUP_S))

@@ -163,6 +163,8 @@ class LiveVoter:
                         pass
                 holding = await self._source.snapshot(lesson.request)
                 return await self._host.compute(partial(self._learn, holding, lesson))
+            except TimeoutError:
+                self._say("it has no model, and the timeline has no windows to learn one from", lacks_model=True)
             except Exception as error:
                 self._say(f"it has no model yet: {_words(error)}", lacks_model=True)
             await asyncio.sleep(wait_s)

@@ -18,7 +18,7 @@ def with_known_states(store: TimelineStore, own_examples: list[Example], options
     examples = [*store.examples(), *own_examples]
     period = _widened(options.period, examples, store)
     known = known_states(period, store)
-    named = {number: name for number, name in store.states().items() if name}
+    named = {number: name for number, name in store.states().items() if name and options.method == "vote"}
     past = known
     if options.k is not None and options.k < len(store.states()):
         # With too few clusters to go round, states that share a name are the first to be joined.

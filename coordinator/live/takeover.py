@@ -15,6 +15,7 @@ from treevote.phrases import counted, listed
 from treevote.protocol.handover import first_live_window, timeline_of
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.steps.numbering import earlier_numbers, number_clusters
+from treevote.protocol.steps.roll_call import NO_WEIGHT
 from treevote.views.decision import Rule
 
 
@@ -76,7 +77,7 @@ def _plan_of(store: Store, number: int, outcome: Outcome, now_ms: int) -> LivePl
         deliver=options.deliver,
         kept_from=max(first, -(-store.timeline.end_of_other_lengths(window_ms, now_ms) // window_ms)),
         seed=options.seed,
-        unwanted=[each.name for each in outcome.excluded if (options.weights or {}).get(each.name) == 0],
+        unwanted=[each.name for each in outcome.excluded if each.reason == NO_WEIGHT],
         earlier_run=before.run if before else None,
     )
 

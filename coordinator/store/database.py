@@ -109,10 +109,10 @@ class Database:
             raise RunError(f"Cannot use {self.path}: {getattr(error, 'strerror', None) or error}.{hint}") from None
 
 
-def make_room(path: Path | None) -> None:
+def make_room(path: Path) -> None:
     """Give up the reserve if the store at `path` has no room to be pruned. A finished run puts it back."""
     with suppress(OSError):
-        if path and shutil.disk_usage(path).free < 2 * _RESERVE_BYTES:
+        if shutil.disk_usage(path).free < 2 * _RESERVE_BYTES:
             _reserve_of(path).unlink()
 
 

@@ -1,6 +1,5 @@
 """The operator's changes to the store. A running coordinator makes them, and otherwise the command itself."""
 
-from treevote.coordinator.store.database import make_room
 from treevote.coordinator.store.store import Store
 from treevote.protocol.timeline import Example
 from treevote.wire.messages import Edit, Forget, NameCluster, PruneRuns, PruneWindows, StopLive, Teach
@@ -18,9 +17,7 @@ def apply(store: Store, edit: Edit, now_ms: int) -> int | None:
         case StopLive():
             return store.live.stop()
         case PruneRuns(keep):
-            make_room(store.database.path)
             return store.prune(keep)
         case PruneWindows(before_ms):
-            make_room(store.database.path)
             return store.live.prune(before_ms, now_ms)
     return None

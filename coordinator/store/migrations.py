@@ -73,5 +73,9 @@ def _carry_on_live(db: sqlite3.Connection) -> None:
         first = int(numbers.max(initial=old["first"] - 1)) + 1
         learnt = int(numbers.min(initial=first)), old["first"]
         plan = LivePlan(old["run"], old["run"], old["window_ms"], learnt, first, rule, old["deliver"], first)
+        parts = db.execute("SELECT data FROM outcomes WHERE run = ? ORDER BY part", [old["run"]])
+        if parcel := b"".join(part for (part,) in parts):
+            excluded = msgspec.msgpack.decode(msgspec.msgpack.decode(parcel)[0])["excluded"]
+            plan.unwanted.extend(each["name"] for each in excluded if each["reason"].startswith("its weight is zero"))
         db.execute("UPDATE live SET rowid = 1, plan = ?", [msgspec.msgpack.encode(plan)])
         db.execute("UPDATE live_places SET next_window = ?", [first])

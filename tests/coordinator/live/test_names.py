@@ -16,7 +16,9 @@ from tests.coordinator.live.live_fleet import (
     request,
 )
 from treevote.coordinator.topology.plan import Topology
+from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError
+from treevote.node.sources.source import Fixed
 from treevote.protocol.job import Period
 from treevote.protocol.timeline import Example
 from treevote.simulation.fleet import COORDINATOR
@@ -158,3 +160,22 @@ async def test_the_request_that_made_a_model_outlasts_a_restart(fleet):
     fleet.start(COORDINATOR)
     last = await fleet.coordinator.service.queue.last_request()
     assert (last.options.seed, last.topology.kind, last.min_nodes, last.live) == (4, "chain", 3, True)
+
+
+@on_three_nodes
+async def test_a_method_that_takes_no_guides_keeps_the_names_too(fleet):
+    await name_states(fleet)
+    await fleet.run(request(method="median"))
+    await asyncio.sleep(130)
+    assert fleet.store.live.plan().run == 2
+    assert_names_are_true(fleet)
+
+
+@on_three_nodes
+async def test_nodes_with_only_labels_of_windows_can_be_guided_but_cannot_label_live(fleet):
+    await name_states(fleet)
+    for log in fleet.sources.values():
+        held = await log.snapshot(request().options.snapshot_request)
+        log.snapshot = Fixed(Holding(held.clustering, held.ids)).snapshot
+    assert sorted((await fleet.run(request())).names.values()) == sorted(NAMES)
+    assert "Only a node with a log learns one" in (await fleet.status()).held_back.error

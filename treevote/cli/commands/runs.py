@@ -73,11 +73,14 @@ def run(
         )
     with read_store(state) as store:
         outcome, held_back = store.outcome(number), next(each.error for each in store.runs() if each.number == number)
+        plan = store.live.plan()
     present(outcome, output, topology=topology)
     if held_back:
         raise RunError(f"Run {number} is stored, but held back. {held_back}")
-    if live and not (output.json or output.takes_stdout):
-        show("", f"New windows are now labelled as they close. Watch them with: treevote live --state {state}")
+    if plan and options.period and not (output.json or output.takes_stdout):
+        watch = f"New windows are now labelled as they close. Watch them with: treevote live --state {state}"
+        trial = f"Run {plan.run} goes on labelling. To use this one: treevote live --state {state} --use {number}"
+        show("", watch if live else trial)
 
 
 def runs(

@@ -23,6 +23,7 @@ from treevote.protocol.steps.coverage import find_labelled
 from treevote.protocol.tree import Tree
 from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 
+NO_WEIGHT = "its weight is zero, or rounds to zero"
 _MAX_REASON_CHARS = 1_000
 
 
@@ -182,7 +183,7 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
 
     check_unlisted(options.weights or {}, [tree.names[index] for index in able])
     weights = integer_weights({index: (options.weights or {}).get(tree.names[index], 1.0) for index in able})
-    reasons |= {index: "its weight is zero, or rounds to zero" for index in able if weights[index] == 0}
+    reasons |= {index: NO_WEIGHT for index in able if weights[index] == 0}
     voting = [index for index in able if weights[index]]
     if heavy := {index: weights[index] for index in voting if weights[index] != 1}:
         await tree.ask(Weigh(heavy), to=heavy)
