@@ -39,16 +39,29 @@ def test_further_states_are_found_beside_the_named(taught, k):
     assert adjusted_rand_score(TRUTH, outcome.labels) == 1
 
 
-def test_guides_may_move_and_keep_the_numbers_of_the_timeline():
-    known = early(np.array([9, 4, 6])[TRUTH])
-    known[:2] = 4 if known[0] != 4 else 6
-    guides = examples_of(known, is_given=False, is_held=np.arange(len(known)) == 0)
-    outcome, _ = learn(LOGS, k=3, examples=guides, align_to=examples_of(np.array([4, 6, 9])[TRUTH], is_given=False))
-    assert np.array_equal(outcome.labels, np.r_[known[0], np.array([9, 4, 6])[TRUTH[1:]]])
+def guides_of(states):
+    return examples_of(states, is_given=False, is_held=np.zeros(len(states), bool))
+
+
+def test_guides_keep_their_numbers_and_stay_where_the_nodes_mostly_find_them():
+    wanted = np.array([9, 4, 6])[TRUTH]
+    wanted[:5] = 4 if wanted[0] != 4 else 6
+    timeline = guides_of(np.array([4, 6, 9])[TRUTH])
+    assert np.array_equal(learn(LOGS, k=3, examples=guides_of(early(wanted)), align_to=timeline)[0].labels, wanted)
+
+
+def test_guides_move_where_the_nodes_cannot_tell_them_apart():
+    outcome, _ = learn([sensor(RANDOM, TRUTH // 2, 12) for _ in range(2)], k=3, examples=guides_of(TRUTH))
+    assert np.mean(named(outcome)[TRUTH < 2] == TRUTH[TRUTH < 2]) < 0.7
+
+
+def test_a_larger_k_takes_windows_from_guides_and_not_from_examples():
+    assert adjusted_rand_score(TRUTH, learn(LOGS, k=3, examples=guides_of(TRUTH // 2))[0].labels) == 1
+    assert "The examples leave room for only 2 clusters." in learn(LOGS, k=3, examples=examples_of(TRUTH // 2))[0].notes
 
 
 def test_a_small_k_drops_guides_and_refuses_examples():
-    outcome, _ = learn(LOGS, k=2, examples=examples_of(TRUTH, is_held=np.zeros(len(TRUTH), bool)))
+    outcome, _ = learn(LOGS, k=2, examples=guides_of(TRUTH))
     assert set(named(outcome)) == set(np.argsort(np.bincount(TRUTH))[1:])
     with pytest.raises(InputError, match="name 3 states, so --k 2 is too few"):
         learn(LOGS, k=2, examples=examples_of(TRUTH))

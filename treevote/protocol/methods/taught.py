@@ -9,6 +9,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import MISSING
 from treevote.ensemble.ids import Ids
+from treevote.ensemble.matching import cross_count
 from treevote.errors import InputError, Option
 from treevote.numerics.arrays import Array
 from treevote.protocol.job import Job, Numbering, Options, Verdict
@@ -18,6 +19,7 @@ from treevote.protocol.tree import Tree
 
 # A cluster is a further state if examples are under this share as dense in it as in the cluster where they are densest.
 _NEW_STATE = 0.25
+_LOST_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +75,38 @@ async def taught(
 ) -> Verdict:
     """The verdict's first labels are those of the examples. `untaught` finds further states where they are wanted."""
     labels, n_named, k = examples.labels, len(examples.states), job.options.k
-    are_all_named = k == n_named or (k is None and n_named > 1 and examples.is_held[labels != MISSING].all())
-    if not are_all_named:
-        found = (await untaught(tree, job)).labels.astype(np.intp)
-        sizes = np.bincount(found)
-        density = np.where(sizes > 0, np.bincount(found, labels != MISSING) / np.maximum(sizes, 1), np.inf)
-        is_new = density < _NEW_STATE * density[sizes > 0].max()
-        new = np.lexsort((-sizes, density))[: k - n_named if k else max(is_new.sum(), 2 - n_named)]
-        renaming = np.zeros(len(sizes), np.intp)
-        renaming[new] = n_named + 1 + np.arange(len(new))
-        labels = np.unique(np.r_[MISSING, np.where(labels != MISSING, labels, renaming[found])], return_inverse=True)[
-            1
-        ][1:]
+    held = examples.labels * examples.is_held
+    if not (k == n_named or (k is None and n_named > 1 and np.array_equal(held, labels))):
+        labels = _with_further_states(examples, (await untaught(tree, job)).labels.astype(np.intp), k)
+    guides = np.where(labels == examples.labels, examples.labels - held, MISSING)
     # A table's few examples gain from learning again on all that they placed. Windows would slide toward a drift.
     for _ in range(2 if job.numbers is None else 1):
         objects = to_learn_from(job, labels)
-        labels, tally = await count_and_run_off(
-            tree, job, objects, labels[objects.among(job.n_objects)], examples.labels * examples.is_held
-        )
-    return Verdict(labels, tally)
+        labels, tally = await count_and_run_off(tree, job, objects, labels[objects.among(job.n_objects)], held)
+    too_few = f"The examples leave room for only {labels.max():,} clusters."
+    return Verdict(_steadied(labels, guides), tally, notes=[too_few] if k and labels.max() < k else [])
+
+
+def _with_further_states(examples: Examples, found: Array, k: int | None) -> Array:
+    """The examples' labels, and further ones for those clusters of `found` that are least like a named state."""
+    n_named, sizes = len(examples.states), np.bincount(found)[1:]
+    table = cross_count(examples.labels, n_named, found, len(sizes))
+    density = np.where(sizes > 0, table.sum(axis=0) / np.maximum(sizes, 1), np.inf)
+    n_new = k - n_named if k else max(np.count_nonzero(density < _NEW_STATE * density[sizes > 0].max()), 2 - n_named)
+    is_home = np.isin(np.arange(len(sizes)), table.argmax(axis=1))
+    new = np.lexsort((-sizes, density, is_home))[:n_new]
+    renaming = np.zeros(len(sizes) + 1, np.intp)
+    renaming[new[~is_home[new]] + 1] = n_named + 1 + np.arange(np.count_nonzero(~is_home[new]))
+    labels = np.where(examples.is_held | (renaming[found] == MISSING), examples.labels, renaming[found])
+    return np.unique(np.r_[MISSING, labels], return_inverse=True)[1][1:]
+
+
+def _steadied(labels: Array, guides: Array) -> Array:
+    """The labels with the guides put back, unless the nodes lost much of a guided state: then the run must show it.
+
+    A model errs a little, and always toward what is easiest to tell apart. If its errors guided the next run, a name
+    would slide off its meaning week by week. A state that has no guides is new, and keeps what it took.
+    """
+    is_moved = (guides != MISSING) & (labels != guides) & np.isin(labels, guides)
+    is_lost = np.bincount(guides, is_moved) > _LOST_SHARE * np.bincount(guides)
+    return labels if is_lost.any() else np.where(is_moved, guides, labels)
