@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
-from treevote.files.logs.cursor import Advance, Cursor, Version, versions_of
+from treevote.files.logs.cursor import Cursor, Version, versions_of
 from treevote.files.logs.layout import NoTimeError
 from treevote.files.logs.log import SURVEY_MS, Log
 from treevote.files.logs.options import LogOptions
+from treevote.node.sources import reader_work
 from treevote.node.sources.child_process import Child, NoChild
 from treevote.node.sources.kept_logs import Completed, KeptLogs
 from treevote.protocol.job import Period
@@ -84,7 +85,9 @@ class FollowedLog:
             if followed.log.cursor.window_ms == period.window_ms:
                 await self._catch_up(followed, retry=True)
         cursor, earlier = self._start(period.window_ms, Recipe())
-        work = partial(_learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier)
+        work = partial(
+            reader_work.learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier
+        )
         features, log = await self.call(work, "Reading")
         async with (followed := self._keep(_Followed(log))).lock:
             await self._save(followed, None)
@@ -178,7 +181,7 @@ class FollowedLog:
         log, is_done = followed.log, False
         while not is_done:
             async with self._child_lock:
-                work = partial(_advance, self._path, self._reading, self._options, log.cursor)
+                work = partial(reader_work.advance, self._path, self._reading, self._options, log.cursor)
                 step = await self._child.call(work, f"Reading {self._path}")
             is_rebuilt = step.is_fresh or log.earlier is not None
             log.take(step, self._now_us())
@@ -210,26 +213,3 @@ def _checked(followed: _Followed) -> Log:
 
 
 _recipe_of = lru_cache(2)(Recipe.from_bytes)
-
-
-# These run in the child process.
-
-
-def _advance(path: Path, reading: ReadOptions, options: LogOptions, cursor: Cursor) -> Advance:
-    from treevote.files.logs.follow import advance
-
-    return advance(path, reading, options, cursor)
-
-
-def _learn(
-    path: Path,
-    reading: ReadOptions,
-    options: LogOptions,
-    cursor: Cursor,
-    period: Period,
-    now_us: int,
-    earlier: History | None,
-) -> tuple[Features, Log]:
-    from treevote.files.logs.view import learn
-
-    return learn(path, reading, options, cursor, period, now_us, earlier, is_growing=True)

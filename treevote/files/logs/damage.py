@@ -6,7 +6,8 @@ from enum import Enum
 from pathlib import Path
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError, Option, Public
+from treevote.errors import Public
+from treevote.files.cells.messages import refusal
 from treevote.phrases import counted
 
 
@@ -43,14 +44,11 @@ class Damage:
 
     def refuse_if_mostly_unreadable(self, path: Path) -> None:
         if 2 * self.n_unreadable > self.n_rows:
-            raise InputError(
-                "{path}: {n_lost} of its {n_rows} rows cannot be read: {causes}. Mend the file, or see {column}, "
-                "{format} and {columns}.",
-                path=path,
+            raise refusal(
+                path,
+                "{n_lost} of its {n_rows} rows cannot be read: {causes}. "
+                "Mend the file, or see {--time-column}, {--time-format} and {--columns}.",
                 n_lost=self.n_unreadable,
                 n_rows=self.n_rows,
                 causes=Public(", ".join(self.phrases())),
-                column=Option("time_column"),
-                format=Option("time_format"),
-                columns=Option("columns"),
             )

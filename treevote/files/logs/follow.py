@@ -25,6 +25,7 @@ from treevote.windows.summaries import SHAPE_PART, Channel, Readings, Summariser
 _BYTES_AT_A_GO = 1 << 25
 # A log with more columns has no features of shape, whose samples take megabytes for each.
 _MOST_SHAPED_COLUMNS = 64
+_LARGEST = 1e15  # of the values in those samples, so that their squares fit in 32 bits
 
 
 def advance(
@@ -126,4 +127,5 @@ def _summed(channel: Channel, readings: Readings, cursor: Cursor) -> Iterator[tu
         numbers = readings.times // (1_000 * window_ms)
         is_within = np.any([(first <= numbers) & (numbers < stop) for first, stop in cursor.survey], axis=0)
         if is_within.any():
-            cursor.excerpts.setdefault(channel, Excerpts(window_ms)).add(numbers[is_within], readings.values[is_within])
+            values = readings.values[is_within].clip(-_LARGEST, _LARGEST).astype(np.float32)
+            cursor.excerpts.setdefault(channel, Excerpts(window_ms)).add(numbers[is_within], values)

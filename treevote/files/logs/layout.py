@@ -7,6 +7,7 @@ import msgspec
 
 from treevote.errors import InputError, Message, Option, Public
 from treevote.files.cells.column_names import words
+from treevote.files.cells.messages import listing, said
 from treevote.files.logs.options import UNITS_US
 from treevote.phrases import quoted
 
@@ -66,27 +67,17 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
         """What must be settled before rows can be put in windows."""
         clock, column = self.clock, self.time_title
         if len(clock.date_formats) > 1:
-            choices = {f"_{n}": Option("time_format", each) for n, each in enumerate(clock.date_formats)}
-            return Message(
-                "the day and month in column {column} could be either way round. Pass {choices}",
-                column=column,
-                choices=Message(" or ".join(map("{{{}}}".format, choices)), **choices),
-            )
+            choices = listing([Option("time_format", each) for each in clock.date_formats], "or")
+            template = "the day and month in column {column} could be either way round. Pass {choices}"
+            return said(template, column=column, choices=choices)
         if clock.has_strange_zone:
-            return Message(
-                "the zone that column {column} names could mean several. Pass one such as {option}",
-                column=column,
-                option=Option("timezone", "America/Chicago"),
-            )
+            template = "column {column} names a zone that could mean several. Pass one, as in {--timezone Asia/Seoul}"
+            return said(template, column=column)
         if window_ms and 1_000 * clock.assumed_step > 2 * window_ms:
             fits = [unit for unit in ("ms", "us") if clock.assumed_step * UNITS_US[unit] <= 1_000 * window_ms]
-            return Message(
-                "column {column} names no unit, and in seconds its rows would be far further apart than a window is "
-                "long. Pass {likely}, or {seconds} if they are",
-                column=column,
-                likely=Option("time_format", [*fits, "ns"][0]),
-                seconds=Option("time_format", "s"),
-            )
+            template = "column {column} names no unit, and as seconds its steps dwarf a window. Pass {likely}, or {s}"
+            likely, seconds = (Option("time_format", unit) for unit in ([*fits, "ns"][0], "s"))
+            return said(template, column=column, likely=likely, s=seconds)
         return None
 
     def refuse_doubt(self, path: Path, window_ms: int | None) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from treevote.errors import InputError
 from treevote.files.cells.cells import outline
 from treevote.files.cells.formats import is_array
+from treevote.files.cells.messages import refusal
 from treevote.files.cells.opening import is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import Sample, sample_of
@@ -48,9 +49,7 @@ def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: 
     superseded = lost if len(lost) < len(cursor.places) else []
     cursor.places = [p for p in cursor.places if p not in gone and not (p in superseded and p.version)]
     if not has_files and not cursor.places:
-        raise InputError(
-            "{path}: no file matches it." if is_pattern(source) else "{path}: there is no such file.", path=source
-        )
+        raise refusal(source, "no file matches it." if is_pattern(source) else "there is no such file.")
 
     unsettled = [] if cursor.is_settled else [place.path for place in cursor.places[-_POOLED_FILES:]]
     samples = {}

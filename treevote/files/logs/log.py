@@ -1,6 +1,5 @@
 """A log as far as it has been read, and the features of its windows. It needs only NumPy, so a daemon can keep it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +8,19 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.windows import window_id
-from treevote.errors import Message, Option, Public
+from treevote.errors import Message, Public
+from treevote.files.cells.messages import said
 from treevote.files.logs.cursor import Advance, Cursor
-from treevote.files.logs.layout import says_value
+from treevote.files.logs.naming import log_notes, plain_uses, told_kinds
 from treevote.files.logs.options import LogOptions
-from treevote.phrases import counted, duration, listed, quoted
+from treevote.phrases import duration
 from treevote.protocol.job import Period
-from treevote.views.features import Features, Kind
+from treevote.views.features import Features
 from treevote.windows import kinds
 from treevote.windows.figures import features_of
 from treevote.windows.history import EVER_US, History
 from treevote.windows.length import proposed_length
-from treevote.windows.recipe import Recipe, Use
+from treevote.windows.recipe import Recipe
 from treevote.windows.summaries import Channel
 
 # The length of window that a log is summed up by until a run asks for one.
@@ -81,11 +81,8 @@ class Log:
         # Home Assistant's exports, which have a row for each change, call their time this.
         is_on_change = layout.time_name == "last_changed"
         recipe = kinds.decide(history, uses, within, told_kinds(uses, self.options), self.cursor.excerpts, is_on_change)
-        if not finds_codes:
-            recipe = msgspec.structs.replace(
-                recipe, uses=tuple(msgspec.structs.replace(u, failed=()) for u in recipe.uses)
-            )
-        return msgspec.structs.replace(recipe, layout=msgspec.msgpack.encode(layout))
+        uses = tuple(use if finds_codes else msgspec.structs.replace(use, failed=()) for use in recipe.uses)
+        return msgspec.structs.replace(recipe, uses=uses, layout=msgspec.msgpack.encode(layout))
 
     def stop(self, recipe: Recipe, until_us: int, clock_us: int | None) -> int | None:
         """The first open window, going by the rows before `until_us`. The clock closes those of a held log."""
@@ -105,7 +102,7 @@ class Log:
             clock_us = min(clock_us, (history.newest_us(until_us) or 0) + recipe.silence_us)
         stop_us = (self.stop(recipe, until_us, clock_us) or 0) * history.window_us
         features = features_of(history, recipe, _clipped(spans_of(period), since_us, stop_us, history.window_us))
-        notes = notes_of(self.path, self.cursor, recipe, self.options, n_strays)
+        notes = log_notes(self.path, self.cursor, recipe, self.options, n_strays)
         return replace(features, notes=notes, id_name=self.cursor.layout.time_name)
 
     def since(self, first: int, recipe: Recipe, now_us: int, seen_us: int) -> tuple[Features, int]:
@@ -120,26 +117,20 @@ class Log:
         return replace(features, notes=[cause] if cause else []), first if stop is None else stop
 
     def _lapse(self, recipe: Recipe, latest_us: int, now_us: int, stop: int | None) -> Message | None:
-        window_us, zone, last_us = self.history.window_us, Option("timezone"), self.cursor.last_us
+        window_us, last_us = self.history.window_us, self.cursor.last_us
         if last_us is not None and last_us > latest_us:
             ahead = Public(duration(float(f"{(last_us - now_us) / 1e6:.2g}")))
-            template = (
-                "its log's last row is dated {ahead} ahead of its clock. If the log is in another zone, pass {zone}"
-            )
-            return Message(template, ahead=ahead, zone=zone)
+            return said("its log is dated {ahead} ahead of its clock. For another zone, pass {--timezone}", ahead=ahead)
         if stop is None:
-            return Message("its log has no reading yet")
-        since = Public(window_id(stop, self.history.window_ms))
+            return said("its log has no reading yet")
         if (stop + 2) * window_us + _SLACK_US < now_us:
-            template = (
-                "its log has no row after the window of {since}. Check its logger or, if that still writes, {zone}"
-            )
-            return Message(template, since=since, zone=zone)
+            last = Public(window_id(stop, self.history.window_ms))
+            return said("its log has no row after the window of {last}. Check its logger, or {--timezone}", last=last)
         if len(features_of(self.history, recipe, [(stop - 1, stop)]).values):
             return None
         if any(len(self.history.of(use.channel(), (stop - 1) * window_us)) for use in recipe.uses):
-            return Message("its log has no reading in the last window")
-        return Message("its log no longer has the columns that it learnt from. Mend it, or learn again")
+            return said("its log has no reading in the last window")
+        return said("its log no longer has the columns that it learnt from. Mend it, or learn again")
 
     def proposal(self, period: Period, now_us: int) -> int:
         """The length of window that suits the log's rows within the period."""
@@ -173,63 +164,3 @@ def spans_of(period: Period) -> list[tuple[int, int]]:
 
 def _clipped(spans: list[tuple[int, int]], since_us: int, until_us: int, window_us: int) -> list[tuple[int, int]]:
     return [(max(first, since_us // window_us), min(stop, until_us // window_us)) for first, stop in spans]
-
-
-def plain_uses(channels: Iterable[Channel], cursor: Cursor) -> list[Use]:
-    """Each column as a level, with its name: sensors in order of their names, and columns as they stand in the file."""
-    layouts, channels = cursor.layouts, list(channels)
-    places = {key: place for place, key in enumerate(dict.fromkeys(key for each in layouts for key in each.values))}
-    numbers = {sensor: n for n, sensor in enumerate(sorted({channel.sensor for channel in channels}), 1)}
-    private = {key for layout in layouts for key in layout.private}
-    are_sensors_public = all(layout.has_public_sensors for layout in layouts)
-    columns = {channel.column for channel in channels}
-    uses: dict[str, Use] = {}
-    for sensor, key, _ in sorted(channels, key=lambda each: (each.sensor, places.get(each.column, len(places)), each)):
-        shows_sensor = bool(sensor) and (len(numbers) > 1 or says_value(key))
-        shows_column = not shows_sensor or sensor in uses or not (says_value(key) or len(columns) == 1)
-        own = sensor if are_sensors_public else f"sensor {numbers[sensor]}"
-        column = f"column {len(uses) + 1}" if key in private else key
-        name, alias = (
-            " ".join([*[first] * shows_sensor, *[second] * shows_column])
-            for first, second in [(sensor, key), (own, column)]
-        )
-        uses.setdefault(name, Use(sensor, key, name, "" if alias == name else alias))
-    return list(uses.values())
-
-
-def told_kinds(uses: Iterable[Use], options: LogOptions) -> dict[str, Kind]:
-    return {use.name: kind for use in uses if (kind := options.kind_of(use.name, use.sensor, use.column))}
-
-
-def notes_of(path: Path, cursor: Cursor, recipe: Recipe, options: LogOptions, n_strays: int = 0) -> list[Message]:
-    """What a user should know of how a log was read."""
-    layout, notes = cursor.layout, []
-    used = {*layout.clock.keys, *layout.sensors, *(use.column for use in recipe.uses)}
-    if unused := [key for key in [*layout.passed, *layout.values] if key not in used and not key.startswith("column ")]:
-        notes.append(Message("left out column {keys}, as holding no measurement.", keys=listed(map(quoted, unused))))
-    phrases = cursor.damage.phrases()
-    if n_strays:
-        phrases.append(f"{counted(n_strays, 'row')} dated far from the rest")
-    if phrases:
-        rows, causes = Public(counted(cursor.damage.n_rows, "row")), Public(listed(phrases))
-        notes.append(Message("of {rows}, it has {causes}. The rest is read.", rows=rows, causes=causes))
-    return [Message("{path}: {note}", path=path, note=note) for note in [*notes, *recipe_notes(recipe, options)]]
-
-
-def recipe_notes(recipe: Recipe, options: LogOptions) -> list[Message]:
-    notes, kind = [], Option("kind")
-    if ignored := [u.name for u in recipe.uses if u.kind is Kind.IGNORE and u.name not in told_kinds([u], options)]:
-        names = listed(map(quoted, ignored))
-        notes.append(
-            Message("ignored {names}, as a device's figures about itself. See {kind}.", names=names, kind=kind)
-        )
-    if failed := [f"{value:g} in {quoted(use.name)}" for use in recipe.uses for value in use.failed]:
-        template = "took {values} for the mark of a failed reading, being far from all others. See {option}."
-        notes.append(Message(template, values=listed(failed), option=Option("missing")))
-    if patterns := options.unmatched_kinds(
-        [name for use in recipe.uses for name in (use.name, use.sensor, use.column)]
-    ):
-        notes.append(
-            Message("{kind} {patterns} matches no measurement.", kind=kind, patterns=listed(map(quoted, patterns)))
-        )
-    return notes

@@ -11,7 +11,7 @@ from treevote.files.cells import column_names
 from treevote.files.cells.column_names import says_id, words
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure, units_of
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.table import Column, Table, titles
+from treevote.files.cells.table import Column, Table
 from treevote.files.logs.layout import Clock, Count, Layout, says_value
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, successors
@@ -61,11 +61,8 @@ def chosen_columns(table: Table, entries: Sequence[str] | None, option: str = "c
     """Those that an option names."""
     wanted = table.find_all(entries or ())
     if lacking := [entry for entry, found in wanted.items() if not found]:
-        raise table.error(
-            "{option} names no column. Its columns are {columns}.",
-            option=Option(option, lacking[0]),
-            columns=titles(table.columns),
-        )
+        given = Option(option, lacking[0])
+        raise table.error("{given} names no column. Its columns are {columns}.", given=given, columns=table.columns)
     return table.chosen(wanted)
 
 
@@ -106,11 +103,8 @@ def find_layout(
 
     values = [column for column in chosen or filter(measures, table.columns) if column not in sensors]
     if not values:
-        raise table.error(
-            "it has no column of measurements, only {columns}. Name the ones to use with {option}.",
-            columns=titles(table.columns),
-            option=Option("columns"),
-        )
+        template = "it has no column of measurements, only {columns}. Name the ones to use with {--columns}."
+        raise table.error(template, columns=table.columns)
     mark = decimal_mark((text for column in [*values, *times] for text in column.sample), table.separator)
     if not mark:
         raise table.error("it holds numbers like 1,234, which could be about one or a thousand. Write a decimal point.")

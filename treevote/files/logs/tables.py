@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError, Option, Public, Reader
+from treevote.errors import InputError, Public, Reader
 from treevote.files.cells import column_names
 from treevote.files.cells.formats import is_array, read_array
 from treevote.files.cells.numbers import read_numbers, says_failure
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import read_table
-from treevote.files.cells.table import Column, Table, titles
+from treevote.files.cells.table import Column, Table
 from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.logs import roles
-from treevote.files.logs.log import recipe_notes, told_kinds
+from treevote.files.logs.naming import recipe_notes, told_kinds
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.time_columns import time_columns
 from treevote.files.roles.ids import id_column
@@ -52,9 +52,8 @@ def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions,
     if recipe is None:
         uses = [_plain(column) for column in sorted([*numeric, *texts], key=lambda column: column.place)]
         recipe = rows.decide(columns, uses, told_kinds(uses, log), reading.missing is None)
-    for note in recipe_notes(recipe, log):
-        table = table.noting("{note}", note=note)
-    features = replace(rows.features_of(columns, recipe, table.n_rows), notes=table.notes)
+    notes = [*table.notes, *recipe_notes(table.path, recipe, log)]
+    features = replace(rows.features_of(columns, recipe, table.n_rows), notes=notes)
     if ids is None:
         return features
     objects = objects_of(table, ids)
@@ -77,27 +76,18 @@ def _measurements(
     told = {column: kind for column in rest if (kind := log.kind_of(column.key))}
     columns = [c for c in rest if chosen or c in told or (c not in times and not _is_no_feature(table, c))]
     if left_out := sorted({*rest} - {*columns}, key=lambda column: column.place):
-        table = table.noting("left out column {columns}, as holding no measurement.", columns=titles(left_out))
+        table = table.noting("left out column {columns}, as holding no measurement.", columns=left_out)
     texts = [
         column
         for column in columns
         if told.get(column) in (Kind.CATEGORY, Kind.IGNORE) or not roles.holds_readings(column)
     ]
     if unfit := [column for column in texts if column not in told and not roles.holds_categories(column)]:
-        raise table.error(
-            "column {columns} holds text, which is neither numbers nor a few categories. "
-            "Name the columns to use with {option}.",
-            columns=titles(unfit),
-            option=Option("columns"),
-        )
+        template = "column {unfit} holds text, and more than a few categories. Name the ones to use with {--columns}."
+        raise table.error(template, unfit=unfit)
     if len(texts) == len(columns) and not (chosen or told):
-        raise table.error(
-            "it has no column of numbers, only {columns}. Labels go in {labels}, and {option} names a measurement or "
-            "a category that was passed over.",
-            columns=titles(table.columns),
-            labels=Option("labels"),
-            option=Option("columns"),
-        )
+        template = "it has no column of numbers, only {all}. Labels go in {--labels}, and {--columns} names any other."
+        raise table.error(template, all=table.columns)
     return table, [column for column in columns if column not in texts], texts
 
 
@@ -112,10 +102,9 @@ def _numbers(table: Table, columns: Sequence[Column], reading: ReadOptions) -> t
         if found.any():
             values[found] = np.nan
             table = table.noting(
-                "took {cells} for a sensor's mark of a failed reading (first on {where}). {option} sets other marks.",
+                "took {cells} for a sensor's mark of a failed reading (first on {where}). {--missing} sets others.",
                 cells=Public(counted(int(found.sum()), "cell")),
                 where=table.where(int(np.argmax(found.any(axis=0)))),
-                option=Option("missing"),
             )
     return table, {Channel("", column.key): own for column, own in zip(columns, values, strict=True)}
 

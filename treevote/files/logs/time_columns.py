@@ -10,9 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import InputError, Message, Option
+from treevote.errors import InputError
 from treevote.files.cells.column_names import words
 from treevote.files.cells.dates import is_clock, is_date
+from treevote.files.cells.messages import about, said
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure
 from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.layout import Clock, Count, NoTimeError
@@ -112,13 +113,8 @@ def find_clock(table: Table, log: LogOptions) -> Clock:
 
 
 def no_time(path: Path) -> NoTimeError:
-    return NoTimeError(
-        "{path}: no column of dates or elapsed time was found. See {column} and {format}, or give the rows' {rate}.",
-        path=path,
-        column=Option("time_column"),
-        format=Option("time_format"),
-        rate=Option("rate"),
-    )
+    advice = "no column of dates or elapsed time was found. See {--time-column}, {--time-format} and {--rate}."
+    return NoTimeError("{cause}", cause=about(path, advice))
 
 
 def moments_in(table: Table, clock: Clock) -> Array:
@@ -159,24 +155,16 @@ def _refuse_unread_dates(table: Table, format: str | None) -> None:
 
 
 def _unreadable(table: Table, columns: Sequence[Column], format: str | None, kind: type[InputError]) -> InputError:
-    way_out = "Check {option} against them" if format else "Say how they are written with {option}"
-    return kind(
-        "{path}: the times in column {columns} cannot be read. {way_out}.",
-        path=table.path,
-        columns=titles(columns),
-        way_out=Message(way_out, option=Option("time_format")),
-    )
+    way_out = said("Check {--time-format} against them" if format else "Say how they are written with {--time-format}")
+    template = "the times in column {columns} cannot be read. {way_out}."
+    return kind("{cause}", cause=about(table.path, template, columns=titles(columns), way_out=way_out))
 
 
 def _named(table: Table, name: str, format: str | None) -> Clock:
     found = table.find_all([name])
     columns = [column for each in found.values() for column in each[:1]]
     if not columns or len(columns) < len(found):
-        raise table.error(
-            "{option} names none of its columns: {columns}.",
-            option=Option("time_column"),
-            columns=titles(table.columns),
-        )
+        raise table.error("{--time-column} names none of its columns: {columns}.", columns=table.columns)
     clock = _of_text(columns, format) or _of_parts(columns) or _of_seconds_and_fraction(columns)
     if clock is None and mostly(columns[0], is_clock):
         return Clock((columns[0].key,), count=Count.MIDNIGHT)

@@ -11,7 +11,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
-from treevote.errors import InputError, Option
+from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Table
 from treevote.files.logs.cursor import Cursor, is_pattern, versions_of
@@ -19,7 +19,8 @@ from treevote.files.logs.damage import Loss
 from treevote.files.logs.follow import advance, readers
 from treevote.files.logs.layout import NoTimeError
 from treevote.files.logs.locate import locate
-from treevote.files.logs.log import SURVEY_MS, Log, notes_of, plain_uses, spans_of, told_kinds
+from treevote.files.logs.log import SURVEY_MS, Log, spans_of
+from treevote.files.logs.naming import log_notes, plain_uses, told_kinds
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.tables import read_table_view
 from treevote.limits import check_memory, check_size
@@ -54,15 +55,11 @@ def read_view(
     if cursor.are_times_ids or (cursor.layouts and cursor.recipe.layout):
         return _of_rows(source, reading, log, cursor, is_growing)
     if isinstance(source, Path) and is_pattern(source):
-        source, *others = versions_of(source) or [source]
+        first, *others = versions_of(source) or [source]
         if others:
-            raise InputError(
-                "{path}: it is one of {n} files that match, and only a log's files are read as one. "
-                "Name one file, or pass {option}.",
-                path=source,
-                n=1 + len(others),
-                option=Option("window"),
-            )
+            template = "{n} files match, and only a log's files are read as one. Name one file, or pass {--window}."
+            raise refusal(source, template, n=1 + len(others))
+        source = first
     return read_table_view(source, reading, log, cursor.recipe if recipe else None)
 
 
@@ -112,10 +109,8 @@ def learn(
     if len((features := own.features(period, now_us)).values):
         return features, own
     if period.since_ms is None and period.until_ms is None:
-        template = "{path}: no window has closed yet. Wait for more rows, or use a shorter {window}."
-    else:
-        template = "{path}: it has no closed window within {since} and {until}."
-    raise InputError(template, path=own.path, window=Option("window"), since=Option("since"), until=Option("until"))
+        raise refusal(own.path, "no window has closed yet. Wait for more rows, or use a shorter {--window}.")
+    raise refusal(own.path, "it has no closed window within {--since} and {--until}.")
 
 
 def proposal(source: Path | Table, reading: ReadOptions, log: LogOptions, period: Period) -> int:
@@ -168,7 +163,7 @@ def _of_rows(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor
         recipe = Recipe(tuple(uses), msgspec.msgpack.encode(cursor.layout))
     features = rows.features_of(columns, recipe, len(objects))
     if not features.columns:
-        raise InputError("{path}: none of its readings is a number.", path=path)
+        raise refusal(path, "none of its readings is a number.")
     ids, order = Ids.sort(list(objects))
-    notes, name = notes_of(path, cursor, recipe, log), cursor.layout.time_name
+    notes, name = log_notes(path, cursor, recipe, log), cursor.layout.time_name
     return replace(features, values=features.values[order], ids=ids, notes=notes, id_name=name, order=np.argsort(order))
