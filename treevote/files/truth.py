@@ -6,19 +6,26 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from treevote.ensemble.clustering import Array
+import numpy as np
+
+from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, Option
+from treevote.files.cells import column_names
+from treevote.files.cells.formats import is_array
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import Source, read_table, sample_of
 from treevote.files.cells.table import Table, titles
-from treevote.files.inputs.joining import aligned
+from treevote.files.inputs.joining import aligned, moved
 from treevote.files.inputs.label_file import Classes, LabelTable, read_label_table
+from treevote.files.logs.classes import known_stretches, known_windows
 from treevote.files.logs.options import LogOptions
 from treevote.files.roles.ids import id_column
 from treevote.files.roles.truth import file_and_column, truth_column
 from treevote.phrases import printable
+from treevote.protocol.job import Numbering
+from treevote.protocol.timeline import Example
 
 Spec = str | Path | Table
 
@@ -42,19 +49,30 @@ def read_truth(
     Where the objects are the rows of one table, `order` gives their positions, which classes without ids follow.
     """
     source, reading = _located(spec, inputs, reading, option)
-    if window_ms is not None and ids is not None:
-        from treevote.files.logs.classes import read_classes
+    if window_ms is None or ids is None:
+        if source in inputs and reading.id_column is None:
+            source = read_table(source, reading, of_labels=True)
+            reading = replace(reading, id_column=_column_of_ids(source, reading, ids))
+        return _of_objects(_labels(source, reading), ids, n_objects, order, inputs)
+    known = known_windows(source, reading, log, window_ms, are_examples=option == "examples")
+    positions = known.ids.positions_in(ids) if known.ids else np.zeros(0, int)
+    if not (positions >= 0).any():
+        template = "it has no class in any of the windows, which start at {start}. See {--timezone}."
+        raise refusal(source if isinstance(source, Path) else source.path, template, start=ids.at(0))
+    classes = Classes(known.clusters + 1, len(known.names), list(known.names.values()))
+    return _named(moved(classes, positions, n_objects))
 
-        try:
-            return read_classes(source, (reading.columns or [None])[0], ids, window_ms, log)
-        except InputError:
-            with suppress(InputError):
-                return _of_objects(_labels(source, reading), ids, n_objects, None, inputs)
-            raise
-    if source in inputs and reading.id_column is None:
-        source = read_table(source, reading, of_labels=True)
-        reading = replace(reading, transpose=False, id_column=_column_of_ids(source, reading, ids))
-    return _of_objects(_labels(source, reading), ids, n_objects, order, inputs)
+
+def read_examples(
+    spec: Spec, has_windows: bool, log: LogOptions, inputs: Sequence[Source] = (), reading: ReadOptions = _AS_FOUND
+) -> list[Example] | Numbering:
+    """Objects whose state is known, before the objects of a run are: stretches of time, or classes by their own ids."""
+    source, reading = _located(spec, inputs, reading, "examples")
+    if has_windows:
+        return known_stretches(source, reading, log)
+    file = _labels(source, reading)
+    classes = _named(file.clusterings[0])
+    return Numbering(file.ids, classes.labels.astype(np.int64) - 1, dict(enumerate(classes.names)))
 
 
 def _located(spec: Spec, inputs: Sequence[Source], reading: ReadOptions, option: str) -> tuple[Source, ReadOptions]:
@@ -62,7 +80,7 @@ def _located(spec: Spec, inputs: Sequence[Source], reading: ReadOptions, option:
     is_truth = option != "consensus"
     own = ReadOptions(missing=reading.missing, encoding=reading.encoding, is_truth=is_truth, is_named_by_spec=True)
     if isinstance(spec, Table):
-        return spec, own
+        return spec, _with_names(spec, own, option)
     tables = []
     for source in inputs:
         if column := truth_column(str(spec), source if isinstance(source, Path) else source.path):
@@ -74,7 +92,19 @@ def _located(spec: Spec, inputs: Sequence[Source], reading: ReadOptions, option:
         template = "{option} is neither a file nor a column. {path} has {columns}."
         named = Option(option, printable(str(spec)))
         raise InputError(template, option=named, path=tables[0].path, columns=titles(tables[0].columns))
-    return path, replace(own, columns=column and [column])
+    return path, replace(own, columns=[column]) if column else _with_names(path, own, option)
+
+
+def _with_names(source: Source, reading: ReadOptions, option: str) -> ReadOptions:
+    """Examples are named in a column `name`, as in an earlier result, unless that names the objects themselves."""
+    if option == "examples" and not (isinstance(source, Path) and is_array(source)):
+        columns = sample_of(source, reading).table.columns
+        has_ids = any(column_names.says_id(column.name) or not column.name for column in columns)
+        if has_ids and any(
+            c.name.casefold() == "name" and (c.distinct_share < 0.9 or len(columns) == 2) for c in columns
+        ):
+            return replace(reading, columns=["name"])
+    return reading
 
 
 def _labels(source: Source, reading: ReadOptions) -> LabelTable:
@@ -100,7 +130,7 @@ def _of_objects(
     file: LabelTable, ids: Ids | None, n_objects: int, order: Array | None, inputs: Sequence[Source]
 ) -> Classes:
     try:
-        found = aligned(file, ids, n_objects, order)
+        return _named(aligned(file, ids, n_objects, order))
     except InputError:
         for table in (sample_of(source, _AS_FOUND).table for source in inputs[:1] if file.ids):
             names = Ids.sort([column.key for column in table.columns])[0]
@@ -108,6 +138,10 @@ def _of_objects(
                 template = "its ids are the names of the columns of {other}. To cluster those, pass {--transpose}."
                 raise refusal(file.path, template, other=table.path) from None
         raise
-    if isinstance(found, Classes):
-        return found
-    return Classes(found.labels, found.n_clusters, list(map(str, range(found.n_clusters))))
+
+
+def _named(clustering: Clustering) -> Classes:
+    """An array's classes have only their numbers for names."""
+    if isinstance(clustering, Classes):
+        return clustering
+    return Classes(clustering.labels, clustering.n_clusters, list(map(str, range(clustering.n_clusters))))

@@ -55,7 +55,12 @@ def longest_block(grid: Table, is_object: Callable[[int], bool]) -> Block | None
         if not is_object(row) and (is_dated or not _holds_labels(typed, words[row], row, is_wordy)):
             above.setdefault(int(np.searchsorted(fitting, row)), []).append(row)
     if not is_dated:
-        above = {n: rows for n, rows in above.items() if not n or grid.lines[rows[0]] > grid.lines[fitting[n - 1]] + 1}
+        # Among numbers, words may be labels. They start another table only after a gap, and under other ids.
+        above = {
+            n: rows
+            for n, rows in above.items()
+            if not n or not (_adjoin(grid, n_filled, fitting[n - 1], rows[-1]) or is_object(fitting[n - 1]))
+        }
     if not above:
         is_plain = is_dated and len(fitting) and not (kinds[: fitting[0]] == _Kind.NUMBER).any()
         return Block(None, int(fitting[0]), True) if is_plain else None
@@ -90,6 +95,12 @@ def _holds_labels(typed: list[Column], words: Array, row: int, is_wordy: Array) 
     return recurs or len({column.cell(row) for column in worded}) == 1
 
 
+def _adjoin(grid: Table, n_filled: Array, upper: int, lower: int) -> bool:
+    """Whether no empty line, remark or lone cell stands between two rows."""
+    n_lines = sum(1 + "".join(grid.row(row)).count("\n") for row in range(upper, lower) if n_filled[row] > 1)
+    return bool(grid.lines[lower] - grid.lines[upper] == n_lines)
+
+
 def _likeliest_header(grid: Table, rows: list[int], words: Array, n_filled: Array) -> int:
     """Of several rows of words, such as a title, the names and the units. The first wins a tie."""
 
@@ -97,7 +108,7 @@ def _likeliest_header(grid: Table, rows: list[int], words: Array, n_filled: Arra
         cells = list(filter(None, grid.row(row)))
         is_remark = cells[0].startswith(("#", "!")) and cells[0] != "#"
         is_known = len(set(cells)) == len(cells) and any(says_time(cell) or is_familiar(cell) for cell in cells)
-        adjoins = grid.lines[rows[-1]] - grid.lines[row] == np.count_nonzero(n_filled[row : rows[-1]] > 1)
+        adjoins = _adjoin(grid, n_filled, row, rows[-1])
         return (
             not is_remark,
             np.count_nonzero(~words[row]) <= (not grid.row(row)[0]),

@@ -94,9 +94,3 @@ def _parquet(path: Path) -> Table:
     if not table.n_rows or not table.columns:
         raise table.error("the table has no rows of single values.")
     return table
-
-
-def read_table(path: Path, reading: ReadOptions) -> Table:
-    from treevote.files.cells import reader
-
-    return reader.read_table(path, reading)

@@ -2,15 +2,17 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from treevote.errors import InputError
+from treevote.files.cells.cells import is_number, outline
 from treevote.files.cells.dialect import HEAD_LINES
 from treevote.files.cells.header import find_header
 from treevote.files.cells.messages import line_number
-from treevote.files.cells.numbers import decimal_mark, numbers_in
-from treevote.files.cells.splitting import TOO_MANY_CELLS
+from treevote.files.cells.numbers import decimal_mark, is_value, numbers_in
+from treevote.files.cells.splitting import TOO_MANY_CELLS, TOO_MANY_WORDS
 from treevote.files.cells.table import Table, distinct_names
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -30,6 +32,7 @@ def under_header(grid: Table, told: bool | None) -> Table:
 
 def trimmed(table: Table) -> Table:
     """Empty rows between data rows stay: without ids, they hold the place of objects that have no label."""
+    table = _without_later_table(table)
     stop, n_trailing = _end(table)
     if table.torn:
         line = min(table.torn)
@@ -39,6 +42,25 @@ def trimmed(table: Table) -> Table:
     table = table.without(np.arange(stop, table.n_rows))
     columns = [column for column in table.columns if column.name or column.cell(0) or column.texts != [""]]
     return _without_total(_without_overflow(replace(table, columns=columns, n_trailing=n_trailing)))
+
+
+def _without_later_table(table: Table) -> Table:
+    """After a gap, a smaller table or some prose may follow. It opens with words, and has none of the table's ids."""
+    rows = np.arange(max(table.n_rows // 2, table.n_rows - HEAD_LINES), table.n_rows)
+    filled = {int(table.lines[row]): row for row in np.setdiff1d(rows, table.empty_rows()).tolist()}
+    for before, line in pairwise(sorted({*filled, *table.torn})):
+        if line == before + 1 or line > min(table.torn, default=line):
+            continue
+        cells = [column.cell(filled[line]) for column in table.columns if column.is_numeric and line in filled]
+        n_words = sum(not is_value(cell) for cell in cells)
+        opens = not any(map(is_number, cells)) and (n_words > 1 or bool(cells and table.torn))
+        if opens or (table.torn.get(line) is TOO_MANY_WORDS and any(column.is_numeric for column in table.columns)):
+            stop, ids = int(np.searchsorted(table.lines, line)), table.columns[0]
+            series = outline(ids.cell(0))
+            if "0" not in series or all(outline(ids.cell(row)) != series for row in range(stop, table.n_rows)):
+                kept = replace(table.at(np.arange(stop)), torn={})
+                return kept.noting("its data end before {line}, and the rest is left out.", line=line_number(line))
+    return table
 
 
 def _end(grid: Table) -> tuple[int, int]:

@@ -136,7 +136,7 @@ def _is_plainly_keyed(line: str) -> bool:
     stamp = _STAMP.match(line)
     rest = line[stamp.end() :] if stamp else line
     if re.match(r'(?:[^"{,;]*+)\{ *+"[^"]*+" *+:', rest):
-        return rest.endswith("}") or len(line) > MAX_RECORD_BYTES
+        return rest.endswith("}") or (rest[0] == "{" and rest[-1] != ",")
     if len(line) > MAX_RECORD_BYTES:
         return False
     is_dated = bool(stamp and stamp[1])

@@ -27,6 +27,7 @@ TOO_MANY_CELLS = Message(
     "a cell stands past the last column. Name that column, or if the separator is part of a name "
     "or a decimal comma, put that cell in double quotes."
 )
+TOO_MANY_WORDS = Message(TOO_MANY_CELLS.template)  # with no number, so it may be prose or another table's header
 _TOO_FEW_CELLS = Message(
     "it has fewer cells than other lines, and spaces do not show which one is missing. "
     "Write NA for it, or part the cells with commas or tabs."
@@ -189,7 +190,7 @@ def _full_row(record: str, dialect: Dialect, use: Use) -> str | Message:
         return _UNCLOSED
     cells = split(record, separator)
     if any(cells[width:]):
-        return TOO_MANY_CELLS
+        return TOO_MANY_CELLS if any(map(is_number, cells)) else TOO_MANY_WORDS
     if any(cells) and len(cells) < width and len(cells) not in dialect.widths and not _ends_whole(cells, dialect, use):
         return _TOO_FEW_CELLS
     cells = [*cells, *[""] * width][:width]

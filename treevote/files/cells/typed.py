@@ -15,8 +15,7 @@ import pyarrow as pa
 
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError
-from treevote.files.cells.arrow import array_of
-from treevote.files.cells.arrow import numbers_of as numbers_of
+from treevote.files.cells.arrow import array_of, numbers_of
 from treevote.files.cells.cells import is_arrow, text_of
 from treevote.files.cells.cells import is_frame as is_frame
 from treevote.files.cells.table import Column, Table, distinct_names, tidied

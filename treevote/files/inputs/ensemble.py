@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array, Clustering
+from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Ensemble, Holding
-from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, Message
 from treevote.files.cells.cells import MISSING_MARKS, label_of
 from treevote.files.cells.column_names import says_reference
@@ -80,12 +79,6 @@ def read_holding(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[Me
         )
     encodings = [] if file.encoding == "UTF-8" else [about(path, "read as {name}.", name=file.encoding)]
     return Holding(file.clusterings[0], file.ids), [*file.notes, *encodings]
-
-
-def read_labels_for(path: Path | str, ids: Ids | None, n_objects: int, order: Array | None = None) -> Clustering:
-    from importlib import import_module
-
-    return import_module("treevote.files.truth").read_truth(path, ids, n_objects, order=order)
 
 
 def read_numbering(source: Source) -> Numbering:

@@ -1,67 +1,121 @@
-"""A log of known classes, as the truth about windows."""
+"""Classes that are known by time: from stretches as `start,end,name`, or from a log with a class in each row."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from itertools import chain, islice
 
 import numpy as np
 
-from treevote.ensemble.clustering import canonical
-from treevote.ensemble.ids import Ids
-from treevote.ensemble.windows import window_numbers
+from treevote.ensemble.clustering import Array
+from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
 from treevote.files.cells import column_names
-from treevote.files.cells.arrow import factorized
-from treevote.files.cells.cells import MISSING_MARKS, label_of
-from treevote.files.cells.messages import refusal
+from treevote.files.cells.arrow import mapped
+from treevote.files.cells.cells import label_of
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.reader import Source, read_table, sample_of
 from treevote.files.cells.table import Column, Table
-from treevote.files.inputs.label_file import Classes
+from treevote.files.logs.cursor import is_pattern
 from treevote.files.logs.options import LogOptions
-from treevote.files.logs.roles import chosen_columns
-from treevote.files.logs.timed import timed_cells
+from treevote.files.logs.timed import moments_of, timed_cells
 from treevote.files.logs.times import NO_TIME
+from treevote.protocol.job import Numbering
+from treevote.protocol.timeline import Example, example_windows
+
+_STARTS, _ENDS = {"start", "begin", "since", "from"}, {"end", "stop", "until", "to"}
+_FILLERS = {"time", "timestamp", "date", "at", "utc", "s", "ms"}
+_LONGEST_STEPS = 5  # a polled log that is silent for more of its usual steps says nothing of that time
+_NO_STATE = "unfamiliar"  # the name that `--out` gives a window which fits no state
+
+_Names = dict[int | str, int]
 
 
-def read_classes(source: Path | Table, column: str | None, ids: Ids, window_ms: int, log: LogOptions) -> Classes:
-    """Each window's commonest class, or none if it has no row. A tie goes to the class that came first."""
+def known_windows(
+    source: Source, reading: ReadOptions, log: LogOptions, window_ms: int, *, are_examples: bool
+) -> Numbering:
+    """A window's true class is its commonest, and a tie goes to the first. Examples become windows as in a fleet."""
+    if are_examples or _edges(source, reading):
+        return example_windows(known_stretches(source, reading, log), window_ms)
+    names: _Names = {}
+    counts: Counter[tuple[int, int]] = Counter()
+    for times_ms, classes in _timed_classes(source, reading, log, names):
+        counts.update(zip((times_ms // window_ms)[classes >= 0].tolist(), classes[classes >= 0].tolist(), strict=True))
+    commonest = dict(pair for pair, _ in reversed(counts.most_common()))
+    numbers = sorted(commonest)
+    classes = np.array([commonest[number] for number in numbers], np.int64)
+    return Numbering(window_ids(np.array(numbers), window_ms), classes, dict(enumerate(map(str, names))))
+
+
+def known_stretches(source: Source, reading: ReadOptions, log: LogOptions) -> list[Example]:
+    """In a log, each row holds until the next, but not across a long silence unless rows come only on a change."""
+    if edges := _edges(source, reading):
+        return _listed(read_table(source, reading), edges, reading, log)
+    names: _Names = {}
+    times, classes = map(np.concatenate, zip(*_timed_classes(source, reading, log, names), strict=True))
+    times, rows = np.unique(times, return_index=True)
+    classes, steps, spellings = classes[rows], np.diff(times), list(map(str, names))
+    usual = int(np.median(steps)) if len(steps) else 1
+    is_on_change = np.count_nonzero(np.diff(classes)) >= 0.9 * len(steps)
+    ends = times + np.append(steps if is_on_change else np.where(steps > _LONGEST_STEPS * usual, usual, steps), usual)
+    firsts = np.flatnonzero(np.r_[True, (np.diff(classes) != 0) | (ends[:-1] < times[1:])])
+    stretches = zip(classes[firsts], times[firsts].tolist(), ends[np.r_[firsts[1:], 0] - 1].tolist(), strict=True)
+    return [
+        Example(spellings[n], since, until) for n, since, until in stretches if n >= 0 and spellings[n] != _NO_STATE
+    ]
+
+
+def _edges(source: Source, reading: ReadOptions) -> list[str]:
+    """The columns of a table of stretches in which each starts and ends. A log has none."""
+    columns = [] if not isinstance(source, Table) and is_pattern(source) else sample_of(source, reading).table.columns
+    named = (
+        [c.name for c in columns if set(column_names.words(c.name)) - _FILLERS in [{word} for word in words]]
+        for words in (_STARTS, _ENDS)
+    )
+    edges = [names[0] for names in named if names]
+    return edges if len(set(edges)) == 2 else []
+
+
+def _listed(table: Table, edges: list[str], reading: ReadOptions, log: LogOptions) -> list[Example]:
+    table = table.without(table.empty_rows())
+    [names] = _column_of_classes(reading, table, [column for column in table.columns if column.name not in edges])
+    starts, ends = (
+        moments_of(table, table.find(name)[0], LogOptions(timezone=log.timezone, time_format=log.time_format))
+        for name in edges
+    )
+    if len(wrong := np.flatnonzero((starts == NO_TIME) | (ends <= starts))):
+        raise table.error("a stretch needs a start and a later end, written as the other rows' are.", int(wrong[0]))
+    stretches = zip(
+        map(names.cell, range(table.n_rows)), (starts // 1_000).tolist(), (ends // 1_000).tolist(), strict=True
+    )
+    return [Example(*each) for each in stretches if label_of(each[0]) not in reading.marks]
+
+
+def _timed_classes(
+    source: Source, reading: ReadOptions, log: LogOptions, names: _Names
+) -> Iterator[tuple[Array, Array]]:
+    """In batches: times in milliseconds, and each row's class as its number in `names`, which grows, or -1."""
+
+    def number(text: str) -> int:
+        label = label_of(text.strip())
+        return -1 if label in reading.marks else names.setdefault(label, len(names))
+
+    pick = partial(_column_of_classes, reading)
     try:
-        counts = _counts(source, column, window_ms, log)
+        first = list(islice(rest := timed_cells(source, reading, log, pick), 1))
     except InputError:
         # The options were for the logs of measurements, and this one may have been written by something else.
-        counts = _counts(source, column, window_ms, LogOptions(timezone=log.timezone))
-    commonest: dict[int, int] = {}
-    classes: dict[int | str, int] = {}
-    for (number, label), _ in counts.most_common():
-        if label not in MISSING_MARKS:
-            commonest.setdefault(number, classes.setdefault(label, len(classes) + 1))
-    found = np.array([commonest.get(number, 0) for number in window_numbers(ids, window_ms).tolist()])
-    if not found.any():
-        template = "it has no class in any of the windows, which start at {start}. See {--timezone}."
-        raise refusal(source if isinstance(source, Path) else source.path, template, start=ids.at(0))
-    clustering, spellings = canonical(found), list(map(str, classes))
-    names = [
-        spellings[found[np.argmax(clustering.labels == label)] - 1] for label in range(1, clustering.n_clusters + 1)
-    ]
-    return Classes(clustering.labels, clustering.n_clusters, names)
+        first, rest = [], timed_cells(source, reading, LogOptions(timezone=log.timezone), pick)
+    for times, [cells] in chain(first, rest):
+        yield times[times != NO_TIME] // 1_000, mapped(cells, number, np.int64)[times != NO_TIME]
 
 
-def _counts(
-    source: Path | Table, column: str | None, window_ms: int, log: LogOptions
-) -> Counter[tuple[int, int | str]]:
-    counts: Counter[tuple[int, int | str]] = Counter()
-    for times, [cells] in timed_cells(source, ReadOptions(), log, partial(_column_of_classes, column)):
-        has_time = times != NO_TIME
-        codes, texts = factorized(cells)
-        labels, numbers = [label_of(text.strip()) for text in texts], times[has_time] // (1_000 * window_ms)
-        counts.update(zip(numbers.tolist(), map(labels.__getitem__, codes[has_time].tolist()), strict=True))
-    return counts
-
-
-def _column_of_classes(wanted: str | None, table: Table, columns: list[Column]) -> list[Column]:
-    columns = chosen_columns(table, [wanted]) if wanted else columns
-    named = [column for column in columns if column_names.says_reference(column.name)]
-    named = named or [column for column in columns if column_names.says_the_labels(column.name)] or columns
+def _column_of_classes(reading: ReadOptions, table: Table, columns: list[Column]) -> list[Column]:
+    if reading.columns:
+        named = table.chosen(table.find_all(reading.columns))
+    else:
+        tests = column_names.says_reference, column_names.says_the_labels, {"name", "state"}.__contains__
+        named = next(filter(None, ([c for c in columns if says(c.name.casefold())] for says in tests)), columns)
     if len(named) != 1:
         template = "the classes could be in column {columns}. Name one after the file, as in {file}:COLUMN."
         raise table.error(template, columns=named or table.columns, file=table.path)
