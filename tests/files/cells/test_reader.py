@@ -128,8 +128,9 @@ def test_a_line_without_end_is_refused_unless_it_is_a_power_cuts_nuls(save, monk
 
 NUMBERS = [(f"g{n}", f"{n}.5", f"{n % 7}.25") for n in range(40)]
 AROUND = {
-    "labview": "LabVIEW Measurement\t\n***End_of_Header***\t\n\t\nChannels\t2\t\nSamples\t40\t40\n"
-    "Date\t2026/03/14\t2026/03/14\nY_Unit_Label\tVolts\tVolts\nX_Dimension\tTime\tTime\nX0\t0.0\t0.0\nDelta_X\t0.2\t0.2\n"
+    "labview": "LabVIEW Measurement\t\n***End_of_Header***\t\n\t\nSamples\t40\t40\n"
+    "Date\t2026/03/14\t2026/03/14\n"
+    "Y_Unit_Label\tVolts\tVolts\nX_Dimension\tTime\tTime\nX0\t0.0\t0.0\nDelta_X\t0.2\t0.2\n"
     "***End_of_Header***\t\t\nID\ta\tb\tComment\n" + lines("{}\t{}\t{}", NUMBERS),
     "geo": '!Series_title\t"x"\n\n!Sample_title\t"one"\t"two"\n!Sample_geo_accession\t"a"\t"b"\n!Sample_taxid\t9606\t9606\n'
     + '!Sample_note\t"some"\t"more"\n' * 40

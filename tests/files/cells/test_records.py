@@ -82,7 +82,7 @@ def test_a_record_gives_its_cells_by_key(line, cells, save):
     "row",
     [
         "GO:000815{n},3",
-        "chr1:10{n}\tT:1",
+        "chr1:10{n}\t4",
         "img/{n}.jpg 3",
         "o{n},T=21.5",
         "2026-03-14 08:0{n}:00 20,5 40,2",
@@ -100,7 +100,7 @@ def test_the_format_says_which_keys_name_the_sensor(save):
 
 
 def test_keys_may_come_and_go_and_a_torn_line_costs_only_itself(save):
-    path = save('Booting\n{"a": 1}\n{"a": 2, "b\n\n{"b": "x", "a": {"c": 3}}\n{"a": "off"}')
+    path = save('Booting\n{"a": 1}\n{"a": 2, "b\n\n{"b": "x", "a": {"c": 3}}\n{"a": "off"}\n')
     assert records(path) == ([{"a": "1"}, {"b": "x", "a.c": "3"}, {"a": "off"}], [3])
 
 

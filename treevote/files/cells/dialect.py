@@ -57,7 +57,7 @@ def dialect_of(path: Path, utf8: bytes, reading: ReadOptions) -> tuple[Dialect, 
         )
     rows = _arranged(head, rows, separator, width)
     places, starts = sorted(rows), [0, *accumulate(line.count("\n") + 1 for line in head)]
-    header = find_header(path, [rows[n] for n in places], [starts[n] + 1 for n in places], reading.header, separator)
+    header = find_header(path, [rows[n] for n in places], [starts[n] + 1 for n in places], reading, separator)
     data = [rows[n] for n in places[header.start :]]
     widths = _common_widths(data) if data else []
     names = header.names + ("",) * (max(widths, default=0) - len(header.names))

@@ -53,7 +53,7 @@ def read_typed(path: Path, reading: ReadOptions) -> Table:
         grid = read_sheet(path, contents(path), reading.sheet)
         if reading.cluster_per_line:
             return cluster_lines.as_table(path, list(map(grid.row, range(grid.n_rows))))
-        return trimmed(under_header(grid, reading.header))
+        return trimmed(under_header(grid, reading))
     if is_array(path):
         raise refusal(path, "a .npy file has no names in it, and this table needs them. Save it as CSV.")
     raise refusal(path, "treevote does not read {suffix} files. {what}", suffix=Public(suffix), what=WHAT_A_TABLE_IS)

@@ -13,6 +13,7 @@ from treevote.errors import Message
 from treevote.files.cells import column_names
 from treevote.files.cells.blocks import longest_block
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
+from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import FEW_ROWS, Column, Table
 from treevote.files.cells.typed import column_of
 from treevote.phrases import quoted
@@ -104,15 +105,23 @@ class _Cell:
 
 
 def find_header(
-    path: Path, rows: Sequence[list[str]], lines: Sequence[int], told: bool | None, separator: str
+    path: Path, rows: Sequence[list[str]], lines: Sequence[int], reading: ReadOptions, separator: str
 ) -> Header:
-    """From a file's first rows, which stand on these lines. `told` is whether the user said that there is a header."""
+    """From a file's first rows, which stand on these lines."""
     filled = filter(any, zip_longest(*rows, fillvalue=""))
     columns = [column_of(place, cells) for place, cells in enumerate(islice(filled, _COLUMNS_COMPARED), 1)]
     if not columns:
         return Header((), 0, len(rows), False, False, [])
     grid = Table(path, columns, np.array(lines), separator)
     block = longest_block(grid, lambda row: any(c.in_series and c.over_ids for c in _cells(grid, row)[:3]))
+    told = reading.header
+    if told is None and reading.transpose and not (block and block.header is not None):
+        # A transposed table's header holds the ids, which do not repeat as a clustering's labels do.
+        told = (
+            False
+            if len(set(rows[0])) <= 0.8 * len(rows[0]) and len(rows[0]) == len(rows[-1]) and all(rows[0])
+            else None
+        )
     if block and block.is_dated and (block.header is not None or not told):
         found, start = None if told is False else block.header, block.start
     else:

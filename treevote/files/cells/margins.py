@@ -12,17 +12,18 @@ from treevote.files.cells.dialect import HEAD_LINES
 from treevote.files.cells.header import find_header
 from treevote.files.cells.messages import line_number
 from treevote.files.cells.numbers import decimal_mark, is_value, numbers_in
+from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.splitting import TOO_MANY_CELLS, TOO_MANY_WORDS
 from treevote.files.cells.table import Table, distinct_names
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def under_header(grid: Table, told: bool | None) -> Table:
+def under_header(grid: Table, reading: ReadOptions) -> Table:
     """A sheet's rows of data, in columns that its header names."""
     n_rows = min(grid.n_rows, HEAD_LINES)
     head = grid.at(np.arange(n_rows))
-    header = find_header(grid.path, list(map(head.row, range(n_rows))), head.lines.tolist(), told, "")
+    header = find_header(grid.path, list(map(head.row, range(n_rows))), head.lines.tolist(), reading, "")
     copies = grid.rows_like(grid.row(header.row)) if header.may_recur else []
     grid = grid.without(np.r_[: header.start, copies].astype(np.int64))
     names = distinct_names(header.names) or [""] * len(grid.columns)

@@ -37,6 +37,8 @@ _PAIR = re.compile(
     rf"""(?:"([^"]*+)"|([^\s,;|=:"]++(?:[,:]\d[^\s,;|=:]*+| \d\d?:\d[\d:.]*+)*+(?![:=]| =)"""
     rf"(?:(?<=\d) (?:{UNIT}(?![\w/]| ?[:=])|[^\W\d][\w/]{{0,5}}(?= ?[,;|\t]|  | ?$)))?))"
 )
+# Readings parted by commas or semicolons, and not one reading with a decimal comma.
+_READINGS = re.compile(r"(?![-+]?\d++,\d++$)[-+\d.]++(?:[,;] ?[-+\d.]++)++")
 _INFLUX_NAME = r"(?:[^\s,=\\]|\\.)++"
 _INFLUX_PAIR = re.compile(rf',?({_INFLUX_NAME})=("(?:[^"\\]|\\.)*+"|{_INFLUX_NAME})')
 _INFLUX = re.compile(
@@ -99,7 +101,7 @@ def payload_of(text: str, has_topic: bool) -> Record | Message:
         time = {"time": found["time"]} if found["time"] else {}
         return {**time, "measurement": found["name"], **_influx_pairs(found["tags"]), **_influx_pairs(found["fields"])}
     if pairs := list(_PAIR.finditer(text)):
-        source = text[: pairs[0].start()].strip(" \t,;|:[]")
+        source = text[: pairs[0].start()].strip(" \t,;|:[]-")
         return ({"source": source} if source else {}) | {pair[1]: pair[2] or pair[3] for pair in pairs}
     cells = [cell.strip() for cell in text.split(next((mark for mark in "\t;|," if mark in text), None))]
     if len(cells) == 2 and not has_topic and " " in text and text[0].isalpha() and is_reading(cells[1]):
@@ -140,11 +142,7 @@ def _is_plainly_keyed(line: str) -> bool:
     if len(line) > MAX_RECORD_BYTES:
         return False
     is_dated = bool(stamp and stamp[1])
-    if (
-        stamp
-        and stamp[0][-1] == " "
-        and (_TOPIC.match(rest) or (is_dated and re.fullmatch(r"[-+\d.]+([,;] ?[-+\d.]+){2,}", rest)))
-    ):
+    if stamp and stamp[0][-1] == " " and (_TOPIC.match(rest) or (is_dated and _READINGS.fullmatch(rest))):
         return stamp[0].rstrip()[-1] not in ",;|"
     pairs = list(_PAIR.finditer(rest))
     if (found := _INFLUX.fullmatch(rest)) and found["time"]:
