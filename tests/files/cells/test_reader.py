@@ -132,7 +132,8 @@ AROUND = {
     "Date\t2026/03/14\t2026/03/14\n"
     "Y_Unit_Label\tVolts\tVolts\nX_Dimension\tTime\tTime\nX0\t0.0\t0.0\nDelta_X\t0.2\t0.2\n"
     "***End_of_Header***\t\t\nID\ta\tb\tComment\n" + lines("{}\t{}\t{}", NUMBERS),
-    "geo": '!Series_title\t"x"\n\n!Sample_title\t"one"\t"two"\n!Sample_geo_accession\t"a"\t"b"\n!Sample_taxid\t9606\t9606\n'
+    "geo": '!Series_title\t"x"\n\n!Sample_title\t"one"\t"two"\n'
+    '!Sample_geo_accession\t"a"\t"b"\n!Sample_taxid\t9606\t9606\n'
     + '!Sample_note\t"some"\t"more"\n' * 40
     + '!series_matrix_table_begin\n"ID"\t"a"\t"b"\n'
     + lines('"{}"\t{}\t{}', NUMBERS)

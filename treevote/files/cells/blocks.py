@@ -108,13 +108,8 @@ def _likeliest_header(grid: Table, rows: list[int], words: Array, n_filled: Arra
         cells = list(filter(None, grid.row(row)))
         is_remark = cells[0].startswith(("#", "!")) and cells[0] != "#"
         is_known = len(set(cells)) == len(cells) and any(says_time(cell) or is_familiar(cell) for cell in cells)
+        covers = int(np.count_nonzero(~words[row])) <= (not grid.row(row)[0])
         adjoins = _adjoin(grid, n_filled, row, rows[-1])
-        return (
-            not is_remark,
-            np.count_nonzero(~words[row]) <= (not grid.row(row)[0]),
-            is_known,
-            adjoins,
-            len(set(cells)),
-        )
+        return not is_remark, covers, is_known, adjoins, len(set(cells))
 
     return max(rows, key=likeness)

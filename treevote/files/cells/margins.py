@@ -24,8 +24,8 @@ def under_header(grid: Table, reading: ReadOptions) -> Table:
     n_rows = min(grid.n_rows, HEAD_LINES)
     head = grid.at(np.arange(n_rows))
     header = find_header(grid.path, list(map(head.row, range(n_rows))), head.lines.tolist(), reading, "")
-    copies = grid.rows_like(grid.row(header.row)) if header.may_recur else []
-    grid = grid.without(np.r_[: header.start, copies].astype(np.int64))
+    copies = grid.rows_like(grid.row(header.row)) if header.may_recur else np.arange(0)
+    grid = grid.without(np.r_[: header.start, copies])
     names = distinct_names(header.names) or [""] * len(grid.columns)
     columns = [replace(column, name=name) for column, name in zip(grid.columns, names, strict=True)]
     return replace(grid, columns=columns, has_header=bool(header.names), notes=tuple(header.notes))

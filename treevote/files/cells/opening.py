@@ -23,7 +23,7 @@ class _Zstandard(io.RawIOBase):
     def __init__(self, path: Path, mode: str) -> None:
         import pyarrow as pa
 
-        self._open = lambda: pa.CompressedInputStream(path.open(mode), "zstd")
+        self._open: Callable[[], Any] = lambda: pa.CompressedInputStream(path.open(mode), "zstd")
         self._stream, self._offset = self._open(), 0
 
     def readinto(self, buffer: Any) -> int:

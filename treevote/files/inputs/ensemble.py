@@ -65,7 +65,7 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> Inputs:
     ]
     known = [replace(file, clusterings=[file.truth]) for file in read if file.truth is not None]
     fullest = max(known, key=lambda file: file.clusterings[0].n_labelled, default=None)
-    truth = fullest and aligned(fullest, joined.ids, joined.n_objects)
+    truth = aligned(fullest, joined.ids, joined.n_objects) if fullest else None
     return Inputs(ensemble, _first_order(files[0], joined), truth, _description(files, joined, ensemble), notes)
 
 
