@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["treevote.files"]):
 SEEDS = {
     "tables": [
         'id,cluster,notes\na,1,"x,\ny"\nb,2\n\nid,notes,cluster\nc,,1\nTotal,4\n',
-        "# site\nTitle\n\ntime;temp\n;(°C)\n14.03.2026 08:00;1,5\n14.03.2026 08:01;2 kW\n\0\0\ntemp;time\n3;14.03.2026\n",
+        "# site\ntime;temp\n;(°C)\n14.03.2026 08:00;1,5\n14.03.2026 08:01;2 kW\n\0\0\ntemp;time\n3;14.03.2026\n",
         'sep=|\n"a"|"b"\r\n1|2\r\n3|4\r\n\r\nNotes|on|this\r\n',
         '"x" "y"\n"r1" 0.5 1\n"r2" 1.5 2\n',
         "time temp\n2026-03-14 08:00:00 20.1\n2026-03-14 08:01:00 20.2\n",

@@ -34,9 +34,9 @@ Source = Path | Table
 
 MAX_LINE_BYTES = 1 << 24
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 19
 _UNPACKED_BYTES = 1 << 23  # how far into a compressed file the sample goes
-_SEARCHED_BLOCKS = 256  # how far into any file the sample looks for new headers
+_SEARCHED_BLOCKS = 512  # how far into any file the sample looks for new headers
 _FIRST_ROWS, _FIRST_BYTES = (250, 4_000), 1 << 18  # the sample starts with as many rows as fit, within these limits
 _PROBES, _PROBE_BYTES, _PROBE_LINES = 16, 1 << 14, 12
 _WIDE_ENCODING = re.compile(r"utf-?(16|32)", re.IGNORECASE)

@@ -73,7 +73,7 @@ def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialec
 
 def split_lines(path: Path, utf8: bytes, dialect: Dialect, line: int, use: Use, keys: Collection[str] | None) -> Table:
     """`utf8` starts on line number `line`, and ends with a line feed. Given `keys`, only those columns are made."""
-    utf8 = _unpadded(utf8, dialect.separator.encode())
+    utf8 = _unpadded(utf8, dialect.separator.encode()) if dialect.names else b""
     columns = [Column(place, None, name) for place, name in enumerate(dialect.names, 1)]
     columns = [column for column in columns if keys is None or column.key in keys]
     rows, torn = _as_they_are(utf8, dialect, columns, use), dict[int, Message]()
