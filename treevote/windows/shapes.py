@@ -11,9 +11,9 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.randomness import random_bytes
-from treevote.numerics.arrays import Array
-from treevote.numerics.subspace import leading_axes
+from treevote.numerics.arrays import Array, unit_rows
 
 _TAPS, _LETTERS, _TABLES = 9, 7, 4
 _WORDS = 2**_LETTERS
@@ -27,6 +27,7 @@ _BATCH_ROWS = 8_192
 _RUNS, _RUN_WINDOWS, _WINDOW_ROWS = 48, 16, 1_024
 # Words need this many rows in a window. The smaller number will do where rows are at most two seconds apart.
 _ENOUGH_ROWS, _LEAST_ROWS, _FAST_STEP_MS = 32, 4, 2_000
+_MANY_ROWS = 128
 # A column is slow if, in nine runs of ten, it shows less than this share of its variance.
 _SLOW_SHARE = 0.1
 # Windows this far apart share next to no rows. At some distance, their words must be alike by this many errors.
@@ -75,21 +76,21 @@ class Shape(msgspec.Struct, frozen=True, array_like=True):
         if len(numbers) < _RUN_WINDOWS or np.median(sizes) < least_rows:
             return None
         values = np.concatenate([windows[number] for number in numbers.tolist()])
-        if not (spread := _spread_if_fast(values, np.repeat(numbers // _RUN_WINDOWS, sizes))):
+        if not (unit := _FINENESS * _spread_if_fast(values, np.repeat(numbers // _RUN_WINDOWS, sizes))):
             return None
         n_spacings = min(int(np.log2(np.median(sizes))), _MOST_SPACINGS)
-        shares = np.zeros((n_spacings * _TABLES, len(numbers), _WORDS), np.float32)
-        speller = _Speller(_FINENESS * spread, n_spacings)
-        for table, among, counts in speller.counts(np.repeat(np.arange(len(numbers)), sizes), values):
-            shares[table, among] += counts / sizes[among, None]
-        shares = np.hstack(list(shares))
-        # As in correspondence analysis, a rare word weighs more.
-        weights = (shares.mean(axis=0) + 0.3 / _WORDS) ** -0.5
-        points = (shares - shares.mean(axis=0)) * weights
+        # With many rows, one table of each spacing is enough to tell, at a quarter of the cost.
+        n_tables = 1 if np.median(sizes) >= _MANY_ROWS else _TABLES
+        points, weights = _Speller(unit, n_spacings, n_tables).profiles(sizes, values)
         if not _persists(points):
             return None
-        axes = weights[:, None] * leading_axes(points[:-2] + 2 * points[1:-1] + points[2:], _AXES)[0]
-        return cls(_FINENESS * spread, n_spacings, np.rint(127 * axes / np.abs(axes).max()).astype(np.int8).tobytes())
+        if n_tables < _TABLES:
+            points, weights = _Speller(unit, n_spacings).profiles(sizes, values)
+        # The principal axes of windows smoothed in time, found through the windows, which are fewer than the words.
+        points = points[:-2] + 2 * points[1:-1] + points[2:]
+        with one_thread():
+            axes = (weights * unit_rows(np.linalg.eigh(points @ points.T)[1].T[: -_AXES - 1 : -1] @ points)).T
+        return cls(unit, n_spacings, np.rint(127 * axes / np.abs(axes).max()).astype(np.int8).tobytes())
 
 
 class Words:
@@ -114,30 +115,41 @@ class Words:
 class _Speller:
     """Turns readings into words, and remembers as many readings as the next word needs."""
 
-    def __init__(self, unit: float, n_spacings: int) -> None:
-        self._unit, self._n_spacings, self._earlier = unit, n_spacings, np.zeros(0)
+    def __init__(self, unit: float, n_spacings: int, n_tables: int = _TABLES) -> None:
+        self._unit, self._n_tables, self._earlier = unit, n_tables, np.zeros(0)
         taps = np.frombuffer(random_bytes(0, "words", n_spacings * _TABLES * _LETTERS * _TAPS), np.int8)
-        taps = taps.reshape(n_spacings, -1, _TAPS).astype(np.float64)
+        taps = taps.reshape(n_spacings, -1, _TAPS)[:, : n_tables * _LETTERS].astype(np.float64)
         # Each filter sums to 0, so that a word tells nothing of the level.
         self._filters = _TAPS * taps - taps.sum(axis=2, keepdims=True)
 
     def counts(self, places: Array, values: Array) -> Iterator[tuple[int, Array, Array]]:
         """In pieces that add up: a table's number, some windows' places, and how often each word occurs in each."""
-        reach = (_TAPS - 1) << (self._n_spacings - 1)
+        reach, largest = (_TAPS - 1) << (len(self._filters) - 1), _LARGEST * self._unit
         for start in range(0, len(values), _BATCH_ROWS):
             batch = slice(start, start + _BATCH_ROWS)
-            new = np.rint(values[batch].clip(-_LARGEST * self._unit, _LARGEST * self._unit) / self._unit)
+            new = np.rint(values[batch].astype(np.float64).clip(-largest, largest) / self._unit)
             # Before the first reading, the column is taken to have stood still.
             rows = np.concatenate([self._earlier if len(self._earlier) else np.full(reach, new[0]), new])
             self._earlier = rows[-reach:].copy()
             among, windows = np.unique(places[batch], return_inverse=True)
             for spacing, filters in enumerate(self._filters):
                 taps = np.array([rows[reach - (tap << spacing) :][: len(new)] for tap in range(_TAPS)])
-                letters = (filters @ taps > 0).view(np.uint8).reshape(_TABLES, _LETTERS, -1)
+                letters = (filters @ taps > 0).view(np.uint8).reshape(self._n_tables, _LETTERS, -1)
                 words = (letters * (1 << np.arange(_LETTERS, dtype=np.uint8))[:, None]).sum(axis=1, dtype=np.uint8)
-                for table, own in enumerate(words, spacing * _TABLES):
+                for table, own in enumerate(words, spacing * self._n_tables):
                     counts = np.bincount(windows * _WORDS + own, minlength=len(among) * _WORDS)
                     yield table, among, counts.reshape(-1, _WORDS)
+
+    def profiles(self, sizes: Array, values: Array) -> tuple[Array, Array]:
+        """The words' shares in windows of these sizes, centred and weighted, and the weights: more for a rare word."""
+        shares = np.zeros((len(sizes), len(self._filters) * self._n_tables, _WORDS), np.float32)
+        for table, among, counts in self.counts(np.arange(len(sizes), dtype=np.uint16).repeat(sizes), values):
+            shares[among, table] += counts / sizes[among, None]
+        shares = shares.reshape(len(sizes), -1)
+        weights = (shares.mean(axis=0) + 0.3 / _WORDS) ** -0.5
+        shares -= shares.mean(axis=0)
+        shares *= weights
+        return shares, weights
 
 
 def _spread_if_fast(values: Array, runs: Array) -> float:
@@ -149,5 +161,7 @@ def _spread_if_fast(values: Array, runs: Array) -> float:
 
 def _persists(points: Array) -> bool:
     """Whether windows some distance apart are more alike than those of plain noise would be."""
-    products = (np.einsum("ij,ij->i", points[apart:], points[:-apart]) for apart in _APART)
-    return any(each.mean() * np.sqrt(len(each)) > _STANDARD_ERRORS * each.std() for each in products)
+    products = [np.einsum("ij,ij->i", points[apart:], points[:-apart]) for apart in _APART]
+    # A lasting state shows at all distances together, and a slow wave only at some.
+    tried = [*products, np.concatenate(products)]
+    return any(each.mean() * np.sqrt(len(each)) > _STANDARD_ERRORS * each.std() for each in tried)
