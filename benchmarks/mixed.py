@@ -32,7 +32,7 @@ class Draw:
 
 def draw(seed: int) -> Draw:
     random = np.random.default_rng(seed)
-    n_nodes, k = _log_uniform(random, 2, 500), _log_uniform(random, 2, 300)
+    n_nodes, k = n_nodes_of(random), _log_uniform(random, 2, 300)
     n_objects = max(_log_uniform(random, 200, 1_000), 4 * k)
     sizes = random.choice(["even", "unequal", "zipf", "dominant"])
     shares = {
@@ -65,6 +65,11 @@ def draw(seed: int) -> Draw:
         f"merges {merges}, splits {splits}, {n_junk} junk, {n_copies} copies"
     )
     return Draw(np.stack(nodes)[:, kept], np.unique(truth[kept], return_inverse=True)[1], recipe)
+
+
+def n_nodes_of(random: np.random.Generator) -> int:
+    """The first number of a draw: its nodes, before junk and copies."""
+    return _log_uniform(random, 2, 500)
 
 
 def _log_uniform(random: np.random.Generator, low: int, high: int) -> int:

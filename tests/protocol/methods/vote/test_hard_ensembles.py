@@ -216,7 +216,7 @@ def test_modularity_takes_the_fine_end_of_its_top():
 
 @pytest.mark.slow
 def test_two_nodes_are_seldom_far_behind_average_link():
-    draws = (mixed.draw(seed) for seed in range(1_000, 2_000))
+    draws = (mixed.draw(seed) for seed in range(1_000, 2_000) if mixed.n_nodes_of(np.random.default_rng(seed)) == 2)
     pairs = [each for each in draws if len(each.labels) == 2 and each.truth.max() < 60]
     assert len(pairs) > 20
     assert np.mean([each.error("vote") > each.error("eac") + mixed.MARGIN for each in pairs]) < 0.15
