@@ -26,7 +26,6 @@ _SHARED = tuple(place for place in range(MAX_CLUSTERINGS) if place != Member.OWN
 _AXES_PER_CLUSTER = 3
 _MOST_AXES = 320
 _STARTS = 6
-_MOST_CHOSEN = 120
 # Agreement divides information by this power of the consensus's entropy: 1 would favour few clusters, and 0.5 many.
 _ENTROPY_POWER = 0.75
 _IMAGINED_OBJECTS = (0.3, 1, 3, 10, 30, 100, 1_000)
@@ -110,7 +109,7 @@ class Embedding:
         return by_size(solution)
 
 
-def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dict[int, float]]:
+def candidates(views: Views, k: int | None, most: int, seed: int) -> tuple[list[Array], dict[int, float]]:
     """Solutions for a referee, the likeliest to win first, and without `k`, the agreement for each number tried.
 
     The embedding is the best on most real data, but splits a cluster that holds most objects. The votes of the k-means
@@ -118,7 +117,7 @@ def candidates(views: Views, k: int | None, seed: int) -> tuple[list[Array], dic
     """
     random = np.random.default_rng(seed % 2**64)
     n_objects = int(views.is_labelled.sum())
-    most = k or max(2, min(n_objects // 6, int(3 * np.sqrt(n_objects)), _MOST_CHOSEN))
+    most = k or max(2, min(n_objects // 6, int(3 * np.sqrt(n_objects)), most))
     embedding, agreements = Embedding(views, most), {}
     chosen = k
     if chosen is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from treevote.numerics.arrays import Array, evenly
 from treevote.views import tuning
-from treevote.views.landmarks import Landmarks
+from treevote.views.landmarks import Landmarks, quick_cut
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ def view_levels(spaces: Sequence[Array], most: int, random: np.random.Generator)
     """A count fits by how much less its leakiest cluster leaks than that of any larger count, in one of the spaces."""
     fits: dict[int, float] = {}
     for points in spaces:
-        sample = evenly(points, tuning.COUNT_OBJECTS)
-        landmarks = Landmarks(sample, random, most + 1, 2)
-        top = min(most + 1, len(landmarks.distinct), max(len(sample) // tuning.OBJECTS_PER_CLUSTER, 4))
-        leaks = [tuning.LEAK_FLOOR + _worst_leak(landmarks, count) for count in range(2, top + 1)]
+        landmarks = Landmarks(evenly(points, tuning.COUNT_OBJECTS), random, most + 1, 2)
+        n_distinct = len(landmarks.distinct)
+        top = min(most + 1, n_distinct, max(len(landmarks.points) // tuning.OBJECTS_PER_CLUSTER, 4))
+        leaks = [tuning.LEAK_FLOOR + landmarks.leaks(quick_cut(landmarks, k)).max() for k in range(2, top + 1)]
         # Where every distinct point has a cluster, one more could only part equal points.
-        leaks += [1.0] * (top == len(landmarks.distinct) <= most)
+        leaks += [1.0] * (top == n_distinct <= most)
         for count, leak in enumerate(leaks[:-1], 2):
-            fits[count] = max(fits.get(count, 0), 1 - leak / min(leaks[count - 1 :]))
+            fits[count] = max(fits.get(count, 0), float(1 - leak / min(leaks[count - 1 :])))
     return Levels(fits)
 
 
@@ -49,9 +49,3 @@ def fleet_levels(agreement: Callable[[int], float | None], most: int) -> Levels:
         fits[count] = fit
         count += max(count // 8, 1)
     return Levels(fits)
-
-
-def _worst_leak(landmarks: Landmarks, k: int) -> float:
-    cuts = [landmarks.by_k_means(k, 2), landmarks.by_graph(k, 1), landmarks.by_tree(k, 1), landmarks.by_tree(k, 0.3)]
-    leaks = [landmarks.leaks(codes) for codes in cuts if len(np.unique(codes)) == k]
-    return float(min(leaks, key=np.mean).max())

@@ -1,7 +1,6 @@
 """A sample of one view's points, the ways to cut it into clusters, and which of those cuts is best."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -75,18 +74,21 @@ METHODS: Sequence[Method] = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Cut:
-    codes: Array
-    method: Method
-    merit: float
-
-
-def best_cut(landmarks: Landmarks, k: int) -> Cut:
-    """The cut whose clusters leak least. Where all leak about as much, it is the one that Gaussians fit best."""
-    cuts = [(method(landmarks, k), method) for method in METHODS]
-    cuts = [(codes, method) for codes, method in cuts if len(np.unique(codes)) == k] or cuts[:1]
-    fits = np.array([mixture(landmarks.points, codes, 1)[1] for codes, _ in cuts])
+def best_cut(landmarks: Landmarks, k: int) -> tuple[Array, float]:
+    """The cut whose clusters leak least, and its merit. Among those that leak alike, the best Gaussian fit wins."""
+    cuts = _whole([method(landmarks, k) for method in METHODS], k)
+    fits = np.array([mixture(landmarks.points, codes, 1)[1] for codes in cuts])
     merits = tuning.FIT_WEIGHT * (fits - fits.max()) / np.sqrt(landmarks.points.shape[1])
-    merits -= [np.log(landmarks.leaks(codes).mean()) for codes, _ in cuts]
-    return Cut(*cuts[int(merits.argmax())], float(merits.max()))
+    merits -= [np.log(landmarks.leaks(codes).mean()) for codes in cuts]
+    return cuts[int(merits.argmax())], float(merits.max())
+
+
+def quick_cut(landmarks: Landmarks, k: int) -> Array:
+    """The least leaky of the cuts that are cheap enough to try at many counts."""
+    cuts = [landmarks.by_k_means(k, 1), landmarks.by_graph(k, 1), landmarks.by_tree(k, 1), landmarks.by_tree(k, 0.3)]
+    return min(_whole(cuts, k), key=lambda codes: landmarks.leaks(codes).mean())
+
+
+def _whole(cuts: list[Array], k: int) -> list[Array]:
+    """Those with `k` clusters, or else the first."""
+    return [codes for codes in cuts if np.count_nonzero(np.bincount(codes)) == k] or cuts[:1]

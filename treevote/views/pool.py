@@ -10,7 +10,7 @@ from treevote.numerics.arrays import Array, evenly
 from treevote.numerics.k_means import k_means, nearest
 from treevote.views import tuning
 from treevote.views.choose_k import Levels, view_levels
-from treevote.views.landmarks import Landmarks, best_cut
+from treevote.views.landmarks import Landmarks, best_cut, quick_cut
 from treevote.views.view import View
 
 
@@ -46,24 +46,20 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
         coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
     pieces = _by_k_means(points, finer, random, 1)
     rows = landmark_rows(pieces, max(tuning.LANDMARKS, 8 * fine))
-    most = tuning.MOST_TRIED if view.window_ms is None else tuning.MOST_STATES
-    levels = view_levels([each[rows] for each in spaces], min(k or most, most), random)
+    # A view alone is asked only for a trait with a few values, which the fleet may cross with those of other views.
+    most = tuning.MOST_TRIED if k is None and view.window_ms is None else min(k or tuning.FEW, tuning.FEW)
+    levels = view_levels([each[rows] for each in spaces], most, random) if most > 2 else Levels({})
     count = k or levels.best
     marks = [Landmarks(each[rows], random, max(fine, count), count) for each in spaces]
     if min(len(each.distinct) for each in marks) < count:
         return Pool([_by_k_means(points, count, random, 1)])
-
-    def best(count: int) -> tuple[Array, int]:
-        cuts = [best_cut(each, count) for each in marks]
-        place = int(np.argmax([cut.merit for cut in cuts]))
-        return cuts[place].codes, place
-
-    first, place = best(count)
+    cuts, merits = zip(*(best_cut(each, count) for each in marks), strict=True)
+    place = int(np.argmax(merits))
+    own = cuts[place] if levels.best == count else quick_cut(marks[place], levels.best)
     owners = nearest_landmarks(spaces[place], rows)
-    own = first if levels.best == count else best(levels.best)[0]
     graphs = [each.by_graph(size, 2) for size in (coarse, fine) for each in (marks[0], marks[-1])]
     rest = [marks[-1].by_mixture(coarse, one_shape=True), *graphs]
-    members = [first[owners], own[owners], _by_k_means(points, k or count, random, 3), pieces]
+    members = [cuts[place][owners], own[owners], _by_k_means(points, count, random, 3), pieces]
     return Pool([*members, *(codes[owners] for codes in rest)], Levels({}) if k else levels)
 
 

@@ -42,6 +42,8 @@ class Scaler:
             raise InputError(_ALL_ALIKE)
         own = np.nan_to_num(high - low)
         span = np.where(own > 0, np.maximum(_units(features, figures, own), own), 0)
+        if features.window_ms is None and not is_wide:
+            span /= _category_weights(features, cls(knee, low, own, median))
         # Many columns with like ranges are measurements of one kind, in which those that vary more tell more.
         if is_wide and np.quantile(own[own > 0], 0.95) < tuning.ALIKE_WIDE_RANGES * np.quantile(own[own > 0], 0.05):
             span = np.where(own > 0, own.max(), 0)
@@ -136,6 +138,32 @@ def _units(features: Features, figures: Array, ranges: Array) -> Array:
         words = (figures == Figure.WORD) & [each.column == column for each in features.columns]
         units[words] = max(ranges[words].max(), np.linalg.norm(ranges[words]) / tuning.WORDS_WEIGHT)
     return units
+
+
+def _category_weights(features: Features, ranges: Scaler) -> Array:
+    """Each feature's weight in a table: 1, or for a category or a flag, how well the other columns foretell it.
+
+    A category always parts the rows by clean gaps, so one that has nothing to do with the rest would win every time.
+    """
+    weights, varied = np.ones(len(features.columns)), np.flatnonzero(ranges.span > 0)
+    if len(varied) > tuning.K_MEANS_OBJECTS // 20 or len(features.values) < 2 * len(varied) + 2:
+        return weights
+    gram, is_flag, total = np.zeros((len(varied),) * 2), np.ones(len(varied), bool), np.zeros(len(varied))
+    for block in blocks(*features.values.shape):
+        scaled = ranges.scaled(features.values[block])
+        gram, total = gram + scaled.T @ scaled, total + scaled.sum(axis=0)
+        is_flag &= np.isin(scaled, (0, 1)).all(axis=0)
+    if not is_flag.any():
+        return weights
+    n_rows, names = len(features.values), np.array([features.columns[place].column for place in varied])
+    gram -= np.outer(total, total / n_rows)
+    inverse, foretold = np.linalg.inv(gram + 1e-6 * np.diag(gram.diagonal())), np.empty(len(varied))
+    for name in set(names):
+        own = np.flatnonzero(names == name)
+        foretold[own] = 1 - np.linalg.inv(inverse[np.ix_(own, own)]).trace() / gram.diagonal()[own].sum()
+    foretold = (foretold - (len(varied) + 3 * np.sqrt(2 * len(varied))) / n_rows).clip(min=0)
+    weights[varied[is_flag]] = tuning.CATEGORY_WEIGHT * ((foretold[is_flag] + 0.001) / (foretold.max() + 0.05)) ** 2
+    return weights / weights[varied].max()
 
 
 def _knees(features: Features, figures: Array, is_wide: bool) -> Array:

@@ -127,8 +127,8 @@ async def examined(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
     viewers = {voter.index: voter.name for voter in job.voters if voter.has_view}
     if not viewers:
         return verdict
-    traits = await tree.ask(Examine(job.options.seed), to=viewers)
-    verdict = replace(verdict, structure=any(each.has_structure for each in traits.values()))
+    traits = await tree.ask(Examine(job.options.seed), to=viewers) if verdict.structure is None else {}
+    verdict = replace(verdict, structure=verdict.structure or any(each.has_structure for each in traits.values()))
     if by_row := sorted((viewers[index] for index, each in traits.items() if each.is_by_row), key=natural_order):
         note = f"Most cells of {listed(by_row)} are 0, so rows count by their shares, and rare columns weigh more."
         verdict = replace(verdict, notes=[*verdict.notes, note])

@@ -17,7 +17,7 @@ from treevote.protocol.tree import Tree
 from treevote.views.candidates import Views, candidates
 from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 from treevote.views.pool import Member
-from treevote.views.tuning import MOST_CLUSTERS
+from treevote.views.tuning import FEW, MOST_CHOSEN, MOST_CLUSTERS
 
 _SAMPLE_OBJECTS = 4_000
 _OBJECTS_PER_CLUSTER = 40
@@ -57,7 +57,7 @@ async def vote_on_views(tree: Tree, job: Job) -> Verdict:
         return await vote(tree, job)
     voters, views = await _with_others(tree, survey)
     with one_thread():
-        solutions, agreements = candidates(views, k, seed)
+        solutions, agreements = candidates(views, k, MOST_CHOSEN if job.options.period is None else FEW, seed)
     if not solutions:
         return await vote(tree, job)
     solution = await best_of(tree, voters, seed, views, solutions)
