@@ -20,12 +20,14 @@ from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
+from treevote.protocol.methods.stretches import with_stretches
 from treevote.protocol.methods.taught import Examples, taught
 from treevote.protocol.methods.vote.daily_cycle import most_recurring
 from treevote.protocol.methods.vote.views import vote_on_views
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.query import NodeContext
 from treevote.protocol.steps.coverage import count_voters
+from treevote.protocol.steps.examine import examined
 from treevote.protocol.steps.holding_up import hold_up
 from treevote.protocol.steps.learn import leave_models
 from treevote.protocol.steps.notes import about_duplicates, about_odd_nodes
@@ -76,6 +78,7 @@ async def run(tree: Tree, options: Options) -> Outcome:
 
     examples = Examples.of(options, roll.ids, labelled)
     verdict = await (_untaught(tree, job) if examples is None else taught(tree, job, examples, _untaught))
+    verdict = await examined(tree, job, verdict)
 
     numbers = number_clusters(verdict.labels, earlier, first_free)
     if examples is not None:
@@ -150,7 +153,8 @@ def run_holdings(
 async def _untaught(tree: Tree, job: Job) -> Verdict:
     if job.options.method != "vote" or not any(voter.other_counts for voter in job.voters):
         return await _unanimous(tree, job) or await METHODS[job.options.method](tree, job)
-    return await most_recurring(tree, job, await _unanimous(tree, job) or await vote_on_views(tree, job))
+    voted = await _unanimous(tree, job) or await vote_on_views(tree, job)
+    return await most_recurring(tree, job, await with_stretches(tree, job, voted))
 
 
 async def _unanimous(tree: Tree, job: Job) -> Verdict | None:
@@ -168,7 +172,7 @@ def _anchored(evidence: Sequence[Evidence], k: int, nodes: Sequence[NodeScore], 
     scored = [(node.agreement, weights[node.name]) for node in nodes if node.agreement is not None]
     sampled = next((each.agreement for each in evidence if each.k == k), None)
     # Nodes with several clusterings are weighed by another measure than the agreement of their first.
-    if sampled is None or not scored or any(voter.other_counts for voter in job.voters):
+    if sampled is None or not scored or len(job.voters) == 1 or any(voter.other_counts for voter in job.voters):
         return list(evidence)
     own = float(np.average([agreement for agreement, _ in scored], weights=[weight for _, weight in scored]))
     return [Evidence(each.k, min(max(own + (each.agreement - sampled), 0.0), 1.0)) for each in evidence]

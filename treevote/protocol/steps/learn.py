@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from treevote.ensemble.clustering import MISSING, Clustering
+from treevote.ensemble.clustering import Clustering
 from treevote.numerics.arrays import Array
 from treevote.protocol.gather import Objects
 from treevote.protocol.job import Job
@@ -18,7 +18,6 @@ from treevote.views.features import Figure
 from treevote.views.judge import Judge
 from treevote.views.model import Model
 from treevote.views.profile import LEAST_OBJECTS, MOST_COLUMNS, SHAPES, ranks, telling_columns
-from treevote.views.view import View
 
 _NAME_CHARS = 100
 _DIGITS = 6
@@ -92,14 +91,6 @@ async def leave_models(
         for state, name, figure, rank in told.ranks
     ]
     return [_read(node, told.means) for node, told in replies if told.means], traits
-
-
-def learn_alone(name: str, view: View, consensus: Clustering, seed: int) -> tuple[Model, list[Means]]:
-    """The same for a view in this process. `consensus` labels its rows."""
-    rows = np.flatnonzero(consensus.labels != MISSING)[:20_000]
-    classifier = Classifier.fit(view, rows, consensus.labels[rows], consensus.n_clusters)
-    shared = _told(classifier, False).means
-    return Model.of(classifier), [_read(name, shared)] if shared else []
 
 
 def _told(classifier: Classifier, with_ranks: bool) -> Told:
