@@ -196,7 +196,7 @@ def test_a_weak_cluster_leads_the_page_before_any_note():
 def test_a_firm_result_raises_no_concern_and_one_without_structure_says_so():
     firm, noise = (Findings(outcome_of([[3, 2], [0, 5]], structure=found)) for found in (True, False))
     assert firm.concerns == []
-    assert "no more clustered than noise" in text_of(render_report(noise), "notes")
+    assert "cuts of one lump" in text_of(render_report(noise), "notes")
 
 
 def test_the_page_speaks_of_nodes_only_where_there_is_a_fleet():

@@ -5,8 +5,8 @@ import pytest
 from tests.fleets import assert_result_without, made_ensemble
 from treevote.choices import TREE_SHAPES
 from treevote.coordinator.topology.plan import Topology
-from treevote.ensemble.voting import tally
 from treevote.errors import InputError
+from treevote.numerics import arrays
 from treevote.protocol.job import Options
 from treevote.protocol.methods import METHODS
 from treevote.simulation.clock import StuckError, run_in_virtual_time
@@ -25,7 +25,7 @@ def test_every_method_gives_its_in_process_result_on_every_tree(method):
 def test_objects_that_travel_in_many_blocks_give_the_same_result(monkeypatch):
     ensemble, options = made_ensemble(5, 3_000), Options(k=4, method="geometric", deliver=True)
     with monkeypatch.context() as small_blocks:
-        small_blocks.setattr(tally, "BLOCK_CELLS", 1_000)
+        small_blocks.setattr(arrays, "BLOCK_CELLS", 1_000)
         outcome = run_simulated(ensemble.holdings(), options, Topology(kind="chain"))
     assert outcome.traffic.rounds["count"] > 5
     assert_result_without(outcome, ensemble, options)

@@ -13,8 +13,8 @@ from treevote.api.tables import by_key, check_joinable, own_ids, source_of
 from treevote.errors import InputError, Message, Reader, worded_for_python
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions, window_ms_of
-from treevote.jobs.in_process import NodeSettings, cluster_views
-from treevote.jobs.views import Sources, rows_in_order
+from treevote.jobs.sources import Sources
+from treevote.jobs.views import NodeSettings, inputs_of, rows_in_order
 from treevote.phrases import listed
 from treevote.protocol.job import Options, Period
 from treevote.report.scatter import scatter
@@ -87,28 +87,29 @@ def cluster(
         period=None if window is None else Period(window_ms_of(window)),
     )
     sources = {name: source_of(key, tables[key], reading, log, window is not None) for name, key in keys.items()}
-    read = Sources(sources, dict.fromkeys(keys, reading), log).read(options.period)
+    source = Sources(sources, dict.fromkeys(keys, reading), log)
+    options = msgspec.structs.replace(options, period=source.with_length(options.period))
+    read = source.read(options.period)
     check_joinable(list(read.values()))
     if examples is not None:
         taught = examples_of(examples, list(tables.values()), list(read.values()), log)
         options = msgspec.structs.replace(options, examples=taught)
-    clustered = cluster_views(read, NodeSettings(Algorithm(algorithm)), options)
+    inputs = inputs_of(read, NodeSettings(Algorithm(algorithm)), options)
+    outcome, models = inputs.run(options)
 
-    outcome = clustered.outcome
-    voting = [view for name, view in read.items() if len(read) == 1 or name in clustered.holdings]
-    rows = rows_in_order(voting, outcome.ids)
+    rows = rows_in_order([read[name] for name in inputs.holdings], outcome.ids)
     notes = [_worded(note) for view in read.values() for note in view.notes]
     notes += [
         f"View {keys[each.name]!r} does not vote: {each.reason}" for each in outcome.excluded if each.name in keys
     ]
     result = Clusters.of(
         outcome,
-        {name: name for name in clustered.holdings} | keys,
+        keys,
         own_ids(list(tables.values()), outcome.ids, rows),
         rows,
-        _scatter=scatter(outcome, clustered.holdings.values()),
+        _scatter=scatter(outcome, inputs.holdings.values()),
         _names={key: name for name, key in keys.items()},
-        _models=clustered.models,
+        _models=models,
         _reading=reading,
         _log=log,
     )

@@ -15,11 +15,12 @@ from treevote.errors import InputError, worded_for_python
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions, length_text, zone_of
 from treevote.jobs.labelling import Labelled, label
-from treevote.jobs.views import Sources, rows_in_order
+from treevote.jobs.sources import Sources
+from treevote.jobs.views import rows_in_order
 from treevote.phrases import listed, quoted
 from treevote.protocol.job import Period
 from treevote.protocol.sentences import sentences
-from treevote.views.decision import UNDECIDED, UNFAMILIAR, Rule
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 from treevote.views.features import Features
 from treevote.views.model import Model
 
@@ -56,7 +57,7 @@ class Clusters(Consensus):
 
     @property
     def structure(self) -> bool:
-        """Whether any view is more clustered than noise."""
+        """Whether, in some view, gaps or valleys part the clusters. If not, they are cuts of one lump."""
         return bool(self._outcome.structure)
 
     @property
@@ -116,8 +117,10 @@ class Clusters(Consensus):
     def _labelled(self, views: Any) -> tuple[Labelled, Array]:
         """The new objects' states, and their positions in the order of the user's rows."""
         outcome, read = self._outcome, self._read(views)
-        rule = outcome.rule or Rule.of(outcome.clusters, dict.fromkeys(self._models, 1), 1)
-        labelled = label(self._models, rule, read, self.names)
+        if not any(view.values.shape[0] for view in read.values()):
+            raise InputError("No window of these logs has closed yet. Give more rows.")
+        assert outcome.rule is not None
+        labelled = label(self._models, outcome.rule, read, self.names)
         return labelled, rows_in_order(list(read.values()), labelled.ids)
 
     def _read(self, views: Any) -> dict[str, Features]:

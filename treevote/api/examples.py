@@ -14,7 +14,7 @@ from treevote.files.cells.table import Table
 from treevote.files.cells.typed import table_of
 from treevote.files.logs.options import LogOptions
 from treevote.files.truth import read_truth
-from treevote.jobs.views import all_ids, rows_in_order
+from treevote.jobs.views import all_ids, as_examples, rows_in_order
 from treevote.protocol.job import Numbering
 from treevote.views.features import Features
 
@@ -29,7 +29,7 @@ def examples_of(examples: Any, tables: Sequence[Any], views: list[Features], log
     if (spec := _file_or_table(examples, window_ms is not None)) is not None:
         order = rows if len(views) == 1 else None
         known = read_truth(spec, ids, len(rows), order=order, window_ms=window_ms, log=log, option="examples")
-        return Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))
+        return as_examples(known, ids)
     if hasattr(examples, "items"):
         by_id, row_ids = {str(key): name for key, name in examples.items()}, own_ids(tables, ids, rows)
         names = [by_id.get(str(key)) for key in (range(len(rows)) if row_ids is None else row_ids)]

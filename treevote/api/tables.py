@@ -47,6 +47,8 @@ def source_of(
     if has_windows and log.rate is None and log.time_column is None:
         raise InputError(f"View {key!r} is an array, and a window needs times. Give a DataFrame with them, or rate=.")
     if (reading, log) != (ReadOptions(), LogOptions()):
+        if _is_sparse(table):
+            raise InputError(f"View {key!r} is a sparse matrix, to which no option for reading applies.")
         import pyarrow
 
         return table_of(pyarrow.table(list(features.values.T), features.names), Path(f"View {key!r}"))
@@ -84,10 +86,16 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, str | os.PathLike) or hasattr(value, "to_frame") or is_frame(value) or np.ndim(value) == 2
 
 
+def _is_sparse(table: Any) -> bool:
+    return hasattr(table, "tocsr") and table.ndim == 2
+
+
 def _numbers(key: Hashable, table: Any) -> Array:
+    """A sparse matrix stays sparse."""
+    if _is_sparse(table):
+        return table
     try:
-        dense = table.toarray() if hasattr(table, "toarray") else table
-        values = np.ma.filled(np.ma.asarray(dense, np.float64), np.nan)
+        values = np.ma.filled(np.ma.asarray(table, np.float64), np.nan)
     except (TypeError, ValueError):
         raise InputError(f"View {key!r} must be a table of numbers, with rows of one length.") from None
     if values.ndim not in (1, 2) or not values.size:

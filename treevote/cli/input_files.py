@@ -1,7 +1,7 @@
 """A command's input files with the options on how to take them, as labels or as measurements."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,12 +14,10 @@ if TYPE_CHECKING:
     from treevote.ensemble.clustering import Array
     from treevote.ensemble.ids import Ids
     from treevote.files.inputs.label_file import Classes
-    from treevote.jobs.in_process import NodeSettings
-    from treevote.jobs.views import Sources
+    from treevote.jobs.sources import Sources
     from treevote.progress import Tell
     from treevote.protocol.inputs import Inputs
     from treevote.protocol.job import Options
-    from treevote.views.features import Features
 
 _measurements = panel("Measurements")
 
@@ -52,15 +50,10 @@ class InputFiles:
 
         return msgspec.structs.replace(options, period=self.windows.build(self.view.timezone))
 
-    def settings(self) -> "NodeSettings":
-        from treevote.jobs.in_process import NodeSettings
-
-        return NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
-
     def sources(self, tell: "Tell") -> "Sources":
         from treevote.files.inputs.node_names import file_names
         from treevote.files.roles.truth import truth_column
-        from treevote.jobs.views import Sources
+        from treevote.jobs.sources import Sources
         from treevote.progress import Doing
 
         paths: dict[str, Path] = {}
@@ -76,33 +69,26 @@ class InputFiles:
 
     def load(self, is_features: bool, options: "Options", tell: "Tell") -> tuple["Inputs", "Options"]:
         """What each node of a fleet on this machine holds, and the options of a run on that."""
+        import msgspec
+
         from treevote.cli.present import read_files
-        from treevote.jobs.in_process import Held
-        from treevote.jobs.views import inputs_of
+        from treevote.jobs.views import NodeSettings, all_ids, as_examples, inputs_of, rows_in_order
         from treevote.progress import Doing
 
         if not self.are_views(is_features):
             return read_files(self.files, self.reading.build(self.truth), options, tell), options
-        settings, views = self.settings(), self.sources(tell).read(options.period)
-        held = Held.of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
-        inputs = replace(inputs_of(views, held.holdings), abstaining=held.abstaining)
-        return inputs, self.taught(inputs.for_voters(options), views)
-
-    def taught(self, options: "Options", views: "Mapping[str, Features]") -> "Options":
-        import msgspec
-        import numpy as np
-
-        from treevote.jobs.views import all_ids, rows_in_order
-        from treevote.protocol.job import Numbering
-
-        if self.examples is None:
-            return options
-        first, *_ = every = list(views.values())
-        ids = all_ids(every)
-        order = rows_in_order(every, ids)
-        known = self.classes(self.examples, "examples", ids, len(order), order, first.window_ms)
-        numbering = Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))
-        return msgspec.structs.replace(options, examples=numbering)
+        settings = NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
+        sources = self.sources(tell)
+        options = msgspec.structs.replace(options, period=sources.with_length(options.period))
+        views = sources.read(options.period)
+        if self.examples is not None:
+            every = list(views.values())
+            ids, window_ms = all_ids(every), every[0].window_ms
+            order = rows_in_order(every, ids)
+            known = self.classes(self.examples, "examples", ids, len(order), order, window_ms)
+            options = msgspec.structs.replace(options, examples=as_examples(known, ids))
+        inputs = inputs_of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
+        return inputs, inputs.for_voters(options)
 
     def classes(
         self, spec: str, option: str, ids: "Ids | None", n_objects: int, order: "Array | None", window_ms: int | None

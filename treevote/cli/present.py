@@ -24,7 +24,7 @@ from treevote.files.inputs.ensemble import read_ensemble
 from treevote.files.inputs.label_file import Classes
 from treevote.files.logs.options import zone_of
 from treevote.files.output import write_atomically, write_labels, write_memberships, write_timeline
-from treevote.phrases import counted
+from treevote.phrases import counted, listed, quoted
 from treevote.progress import Doing, Tell
 from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import Options
@@ -80,6 +80,7 @@ def present(
         outcome,
         description=loaded.description if loaded else _as_heard(outcome),
         remarks=[*map(str, loaded.notes if loaded else ()), *_unused(outcome.options)],
+        kinds=_kinds(loaded) if loaded else (),
         truth=score(consensus_of(outcome), truth) if truth else None,
         classes=(truth, truth.names) if isinstance(truth, Classes) else None,
         node_truth=_node_scores(loaded.ensemble, truth) if loaded and truth else {},
@@ -121,6 +122,15 @@ def _scored(replay: Replay, given: InputFiles) -> Replay:
     window_ms = int(timeline.lengths_ms[0])
     ids = window_ids(timeline.starts_ms // window_ms, window_ms)
     return replay.against(given.classes(given.truth, "truth", ids, len(ids), None, window_ms))
+
+
+def _kinds(loaded: Inputs) -> list[str]:
+    """Which columns were taken for more than a plain level, as in "held: door and lamp"."""
+    columns: dict[str, dict[str, None]] = {}
+    for view in loaded.views.values():
+        for column, kind in view.kinds.items():
+            columns.setdefault(kind, {})[quoted(column)] = None
+    return [f"{kind}: {listed(names, 6)}" for kind, names in columns.items()]
 
 
 def _as_heard(outcome: Outcome) -> str:

@@ -9,13 +9,11 @@ import numpy as np
 from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError, Option
 from treevote.jobs.labelling import label
-from treevote.jobs.views import Sources
+from treevote.jobs.sources import Sources
 from treevote.protocol.handover import default_quorum, first_live_window, timeline_of
 from treevote.protocol.job import Period
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.timeline import Timeline
-from treevote.views.decision import Rule
-from treevote.views.features import Features
 from treevote.views.model import Model
 
 
@@ -23,12 +21,14 @@ def replay(
     outcome: Outcome, models: Mapping[str, Model], sources: Sources, until_ms: int | None
 ) -> tuple[Timeline, int]:
     """The timeline of a fleet that went live with this run, and how many of its windows were learnt."""
+    assert outcome.rule is not None
     learnt, quorum = timeline_of(outcome), default_quorum(len(sources.tables))
     window_ms, first = int(learnt.lengths_ms[0]), first_live_window(outcome, quorum)
-    rule = msgspec.structs.replace(
-        outcome.rule or Rule.of(outcome.clusters, dict.fromkeys(models, 1), 1), quorum=quorum
-    )
-    views = _later_views(sources, models, Period(window_ms, first * window_ms, until_ms))
+    rule = msgspec.structs.replace(outcome.rule, quorum=quorum)
+    voters = replace(sources, tables={name: sources.tables[name] for name in models})
+    views = voters.read(Period(window_ms, first * window_ms, until_ms), models)
+    if not any(view.ids for view in views.values()):
+        raise InputError("No window is left to label after {option}.", option=Option("learn_until"))
     later = label(models, rule, views, outcome.names)
     assert later.ids is not None
     n_learnt = int(np.searchsorted(learnt.starts_ms, first * window_ms))
@@ -41,19 +41,3 @@ def replay(
         np.r_[learnt.voters[:n_learnt], later.voters],
         learnt.names,
     ), n_learnt
-
-
-def _later_views(sources: Sources, models: Mapping[str, Model], period: Period) -> dict[str, Features]:
-    """A log that has ended by then casts no vote, like a node that has stopped."""
-    views: dict[str, Features] = {}
-    errors = []
-    for name in models:
-        try:
-            views |= replace(sources, tables={name: sources.tables[name]}).read(period, models)
-        except InputError as error:
-            errors.append(error)
-    if not views:
-        raise InputError(
-            "No window is left to label after {option}. {error}", option=Option("learn_until"), error=errors[0]
-        )
-    return views

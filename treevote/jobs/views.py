@@ -1,53 +1,63 @@
-"""From sources of measurements to a job's inputs: each is read as a view, and clustered as a node would."""
+"""Views as a job's inputs: each is clustered as a node would, and their objects are joined."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.ensemble.ids import Ids
-from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.table import Table
+from treevote.errors import InputError
 from treevote.files.inputs.ensemble import abridged
-from treevote.files.logs.options import LogOptions, length_text
-from treevote.files.logs.view import read_view
-from treevote.phrases import counted
+from treevote.files.inputs.label_file import Classes
+from treevote.files.logs.options import length_text
+from treevote.phrases import counted, quoted
 from treevote.protocol.inputs import Inputs
-from treevote.protocol.job import Period
+from treevote.protocol.job import Numbering, Options
+from treevote.protocol.outcome import Exclusion
+from treevote.protocol.run import check_options
+from treevote.views.clusterers import Algorithm
 from treevote.views.features import Features
-from treevote.views.model import Model
+from treevote.views.holding import holding_of
 
 
 @dataclass(frozen=True)
-class Sources:
-    """By each view's name: a file, a frame's cells, or features that need no reading."""
+class NodeSettings:
+    """What `treevote node` is told of how to cluster its measurements."""
 
-    tables: Mapping[str, Path | Table | Features]
-    readings: Mapping[str, ReadOptions]
-    log: LogOptions
-    on_read: Callable[[str], None] = field(default=lambda name: None)
-
-    def read(self, period: Period | None, models: Mapping[str, Model] | None = None) -> dict[str, Features]:
-        """A view that has a model is read as it was when that was learnt."""
-        views = {}
-        for name, table in self.tables.items():
-            self.on_read(name)
-            recipe = models[name].recipe if models and name in models else b""
-            if isinstance(table, Features):
-                views[name] = table
-            else:
-                views[name] = read_view(table, self.readings[name], self.log, period, recipe)
-        return views
+    algorithm: Algorithm = Algorithm.AUTO
+    n_clusters: int | None = None
+    share_means: bool = False
 
 
-def inputs_of(views: Mapping[str, Features], holdings: Mapping[str, Holding]) -> Inputs:
-    """The voters' first clusterings, and what to say of the views."""
-    voting = [view for name, view in views.items() if name in holdings or len(views) == 1]
+def inputs_of(
+    views: Mapping[str, Features],
+    settings: NodeSettings,
+    options: Options,
+    on_view: Callable[[str], None] | None = None,
+) -> Inputs:
+    """A view that cannot be clustered abstains, as a node does."""
+    check_options(options, views)
+    own = settings.algorithm, settings.n_clusters, options.snapshot_request, settings.share_means
+    holdings, errors = {}, {}
+    for name, view in views.items():
+        if on_view:
+            on_view(name)
+        try:
+            holdings[name] = holding_of(view, *own)
+        except InputError as error:
+            errors[name] = error
+    if not holdings:
+        first = next(iter(errors))
+        raise InputError("View {name}: {error}", name=quoted(first), error=errors[first])
+    return replace(_joined(views, holdings), abstaining=[Exclusion(name, str(each)) for name, each in errors.items()])
+
+
+def _joined(views: Mapping[str, Features], holdings: Mapping[str, Holding]) -> Inputs:
+    voting = [views[name] for name in holdings]
     ids, order, window_ms = all_ids(voting), None, voting[0].window_ms
-    n_objects = len(voting[0].values) if ids is None else len(ids)
+    n_objects = voting[0].values.shape[0] if ids is None else len(ids)
     clusterings = [
         each.clustering
         if ids is None or each.ids is None or len(each.ids) == n_objects
@@ -64,7 +74,7 @@ def inputs_of(views: Mapping[str, Features], holdings: Mapping[str, Holding]) ->
         Ensemble(list(holdings), clusterings, ids),
         order,
         description=f"Read {objects} with {features}, in {counted(len(views), 'view')}.",
-        notes=abridged([str(note) for view in views.values() for note in view.notes]),
+        notes=abridged([note for view in views.values() for note in view.notes]),
         views=views,
         view_holdings=holdings,
     )
@@ -79,11 +89,16 @@ def all_ids(views: list[Features]) -> Ids | None:
 def rows_in_order(views: list[Features], ids: Ids | None) -> Array:
     """Every object's position, in the order in which the views' rows first show it. Windows go in order of time."""
     if all(view.order is None for view in views):
-        return np.arange(len(views[0].values) if ids is None else len(ids))
+        return np.arange(views[0].values.shape[0] if ids is None else len(ids))
     positions = np.concatenate([_positions(view, ids) for view in views])
     return positions[np.sort(np.unique(positions, return_index=True)[1])]
 
 
 def _positions(view: Features, ids: Ids | None) -> Array:
-    positions = np.arange(len(view.values)) if ids is None or view.ids is None else view.ids.positions_in(ids)
+    positions = np.arange(view.values.shape[0]) if ids is None or view.ids is None else view.ids.positions_in(ids)
     return positions if view.order is None else positions[view.order]
+
+
+def as_examples(known: Classes, ids: Ids | None) -> Numbering:
+    """The known classes of these objects, as `Options.examples` holds them."""
+    return Numbering(ids, known.labels.astype(np.int64) - 1, dict(enumerate(known.names)))

@@ -1,6 +1,6 @@
 """What a job starts from, whether it was read as labels or as measurements, or was made up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -10,7 +10,9 @@ from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.errors import Message
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Exclusion, Outcome
+from treevote.protocol.run import run_holdings
 from treevote.views.features import Features
+from treevote.views.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +43,8 @@ class Inputs:
         """The outcome, with the views that abstain among those that it left out."""
         excluded = sorted([*outcome.excluded, *self.abstaining], key=lambda each: each.name)
         return msgspec.structs.replace(outcome, excluded=excluded)
+
+    def run(self, options: Options, on_round: Callable[[str], None] | None = None) -> tuple[Outcome, dict[str, Model]]:
+        """A run with every node in this process, and the models that it left, by the view's name."""
+        outcome, models = run_holdings(self.holdings, self.for_voters(options), on_round)
+        return self.noted_in(outcome), models

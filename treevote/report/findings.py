@@ -12,7 +12,7 @@ import numpy as np
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.truth import TruthScore
-from treevote.phrases import counted, listed, printable
+from treevote.phrases import counted, duration, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.sentences import sentences
 from treevote.report.replay import Replay
@@ -51,6 +51,7 @@ class Findings:
     outcome: Outcome
     description: str = ""  # what was read
     remarks: Sequence[str] = ()  # notes from outside the run
+    kinds: Sequence[str] = ()  # a phrase for each kind of column that is no plain level
     truth: TruthScore | None = None
     classes: tuple[Clustering, Sequence[str]] | None = None  # the truth itself, and the name of each of its clusters
     node_truth: Mapping[str, TruthScore] = field(default_factory=dict)
@@ -74,7 +75,9 @@ class Findings:
         """What is doubtful about the result itself, gravest first. These go before any note."""
         concerns = []
         if self.outcome.structure is False:
-            concerns.append("These data are no more clustered than noise, so the clusters are arbitrary cuts.")
+            concerns.append(
+                "No gap or valley parts these clusters: they are cuts of one lump, as they would be of noise."
+            )
         weak = sorted((each for each in self.clusters if each.confidence < _MAJORITY), key=lambda each: each.confidence)
         if len(weak) == len(self.clusters):
             concerns.append(f"The {self.noun}s disagree widely: no cluster has half of the votes for its objects.")
@@ -136,6 +139,10 @@ class Findings:
     def facts(self) -> list[tuple[str, str]]:
         """The figures that apply to this run, each with its label."""
         outcome, facts = self.outcome, []
+        if period := outcome.options.period:
+            facts.append(("Window", duration(period.window_ms / 1000)))
+        if self.kinds:
+            facts.append(("Kinds", f"{'; '.join(self.kinds)}. --kind overrules these"))
         if n_unlabelled := int((outcome.labels < 0).sum()):
             facts.append(("Unlabelled", f"{counted(n_unlabelled, 'object')} that no {self.noun} labelled"))
         if outcome.other_levels:
@@ -152,7 +159,7 @@ class Findings:
             facts.append(("Held out", held))
         if self.replay:
             facts += _later_facts(self.replay)
-        if outcome.objective is not None:
+        if outcome.objective is not None and len(outcome.nodes) > 1:
             facts.append(
                 ("Objective", f"{number(outcome.objective)} (the sum of matching distances to the {self.noun}s)")
             )
@@ -171,6 +178,7 @@ class Findings:
             "radio": self.radio and self.radio.summary,
             "compare": self.comparison and self.comparison.summary,
             "sentences": self.sentences or None,
+            "window_ms": self.outcome.options.period and self.outcome.options.period.window_ms,
             "later": self.replay and self.replay.summary(),
             "weights": self.weights or None,
             "concerns": self.concerns,

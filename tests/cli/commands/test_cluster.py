@@ -84,9 +84,9 @@ def test_logs_without_a_window_are_told_to_take_one(treevote, logs):
     assert "2026-03-01 00:10:00.5" in " ".join(ran.err.split())
 
 
-def test_one_table_is_resampled_and_its_means_are_shown_only_if_asked(treevote, views):
+def test_one_table_is_a_fleet_of_one_and_its_means_are_shown_only_if_asked(treevote, views):
     found = treevote("cluster", "b.csv", "--report", "plain.html", "--json").json
-    assert (found["k"], found["structure"], len(found["nodes"])) == (3, True, 50)
+    assert (found["k"], found["structure"], len(found["nodes"])) == (3, True, 1)
     assert min(found["stability"]) > 0.95
     treevote("cluster", "b.csv", "--k", 3, "--share-means", "--report", "means.html")
     assert Path("means.html").read_text().count(">z<") > Path("plain.html").read_text().count(">z<")

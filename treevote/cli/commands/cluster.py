@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -36,8 +36,8 @@ def cluster(
 ) -> None:
     """Cluster measurements, in one process. Each file is one view of the objects.
 
-    The result is that of a fleet with a node for each file. A single file is resampled, which also tells how stable
-    each cluster is, and whether the table is more clustered than noise.
+    The result is that of a fleet with a node for each file. It tells how stable each cluster is, what sets it apart,
+    and whether gaps part the clusters at all.
 
     Example: treevote cluster room/*.csv --window 5min --k 4 --report states.html
     """
@@ -45,39 +45,30 @@ def cluster(
 
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
-    from treevote.jobs.in_process import cluster_views
     from treevote.jobs.replay import replay
-    from treevote.jobs.views import inputs_of
-    from treevote.progress import Doing, RoundBegan
+    from treevote.progress import RoundBegan
     from treevote.report.replay import Replay
 
     given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
-    options, settings = given.with_period(prepare(consensus, output, files=files)), given.settings()
+    options = given.with_period(prepare(consensus, output, files=files))
     whole_period = options.period
     if learn_until is not None:
         options = msgspec.structs.replace(options, period=_learning_period(whole_period, learn_until, view.timezone))
     rounds, replayed = itertools.count(1), None
     with progress() as tell:
-        sources = given.sources(tell)
-        views = sources.read(options.period)
-        options = given.taught(options, views)
-        clustered = cluster_views(
-            views,
-            settings,
-            options,
-            lambda name: tell(Doing(f"Clustering {name}")),
-            lambda phase: tell(RoundBegan(next(rounds), phase)),
-        )
-        loaded = inputs_of(views, clustered.holdings)
+        loaded, options = given.load(True, options, tell)
+        outcome, models = loaded.run(options, lambda phase: tell(RoundBegan(next(rounds), phase)))
         if whole_period and learn_until is not None:
-            replayed = Replay(*replay(clustered.outcome, clustered.models, sources, whole_period.until_ms))
-    about: dict[str, Any] = {
-        "views": [{"name": name, "ids": each.id_name, "features": each.used} for name, each in views.items()],
-        "structure": clustered.outcome.structure,
-        "stability": clustered.outcome.stability(),
+            replayed = Replay(*replay(outcome, models, given.sources(tell), whole_period.until_ms))
+    about = {
+        "views": [
+            {"name": name, "ids": each.id_name, "features": each.used} | ({"kinds": each.kinds} if each.kinds else {})
+            for name, each in loaded.views.items()
+        ],
+        "structure": outcome.structure,
+        "stability": outcome.stability(),
     }
-
-    present(clustered.outcome, output, loaded, given=given, replay=replayed, more_json=about)
+    present(outcome, output, loaded, given=given, replay=replayed, more_json=about)
 
 
 def _learning_period(period: "Period | None", learn_until: str, timezone: str | None) -> "Period":

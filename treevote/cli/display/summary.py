@@ -56,7 +56,7 @@ def show_summary(findings: Findings, written: Sequence[Path]) -> None:
 def _clusters(findings: Findings) -> Table:
     clusters = findings.clusters
     outcome = findings.outcome
-    # It is shown where resampling measured it. Otherwise it only restates the confidence.
+    # It is shown where it was measured. Otherwise it only restates the confidence.
     stability = dict(zip(outcome.clusters, outcome.stability(), strict=True)) if outcome.pair_shares else {}
     rows: list[Row] = [
         [
@@ -115,7 +115,7 @@ def _evidence(outcome: Outcome) -> Text:
     parts = [
         text(f"{each.k}: {percent(each.agreement)}", "bold" if each.k == k else "") for each in tried if each.k in kept
     ]
-    return Text.assemble("least stability at " if outcome.pair_shares else "agreement at ", Text(", ").join(parts))
+    return Text.assemble("clearness at " if outcome.pair_shares else "agreement at ", Text(", ").join(parts))
 
 
 def _first_notes(notes: Sequence[str]) -> list[str]:
