@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from tests.made_up_logs import lasting_states, learn, sensor, windows
 from treevote.errors import InputError
@@ -64,6 +65,16 @@ def test_columns_are_matched_by_name():
 
 def test_a_cluster_that_the_node_never_saw_is_never_its_choice():
     assert np.array_equal(learnt(TRUTH + 2, 4).rate(table(states(1)))[:, 1:].argmin(axis=1), TRUTH + 1)
+
+
+def test_sparse_counts_are_rated_as_their_dense_form_is():
+    counts = np.random.default_rng(0).poisson(0.02 + 0.3 * (np.arange(300) % 3 == TRUTH[:, None])).astype(float)
+    view, objects = View.of(Features.of_array(csr_array(counts[:200])), 0)
+    model = Model.from_bytes(Model.of(Classifier.fit(view, np.arange(200), TRUTH[objects] + 1, 3)).to_bytes())
+    ratings = model.rate(Features.of_array(csr_array(counts[200:])))
+    assert np.array_equal(ratings, model.rate(Features.of_array(counts[200:])))
+    assert np.array_equal(ratings[:, 1:].argmin(axis=1), TRUTH[200:])
+    assert (ratings[:, 0] == Seen.FAMILIAR).all()
 
 
 def test_a_damaged_model_is_refused():

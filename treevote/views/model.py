@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from treevote.numerics.arrays import Array, blocks
 from treevote.views.classifier import Classifier, Mixture
 from treevote.views.decision import COSTS_PER_NAT, Seen
 from treevote.views.features import Features
-from treevote.views.scaling import Projection, Scaler
+from treevote.views.scaling import Projection, Scaler, is_sparse, sparse_rows
 from treevote.views.view import View
 
 # An object is unfamiliar if it is this many times as far from every part as the farthest object learnt there.
@@ -75,25 +75,32 @@ class Model:
         ratings = np.zeros((features.values.shape[0], 1 + self.n_clusters), np.uint8)
         if len(ratings) and (places < 0).all():
             raise InputError("It has none of the columns that it learnt from.")
+        is_by_row = len(self.scaler.rarity) > 0
         with one_thread():
-            for block in blocks(len(ratings), max(len(places), len(self.reaches))):
-                values = features.values[block]
-                values = values.toarray() if hasattr(values, "toarray") else values
-                ratings[block] = self._rate(np.where(places < 0, np.nan, values[:, places]))
+            for block in blocks(len(ratings), len(self.reaches) + (0 if is_by_row else len(places)), least=1):
+                values = features.values[block][:, places]
+                if is_by_row:
+                    points = self.scaler.scaled(sparse_rows(values).multiply(places >= 0))
+                    ratings[block] = self._rated(points, points, 0)
+                else:
+                    ratings[block] = self._rate_cells(
+                        np.where(places < 0, np.nan, values.toarray() if is_sparse(values) else values)
+                    )
         return ratings
 
-    def _rate(self, values: Array) -> Array:
+    def _rate_cells(self, values: Array) -> Array:
         varied, whole = self.scaler.span > 0, self.scaler.unclipped(values).clip(-_FARTHEST, 1 + _FARTHEST)
         points = self._filled(whole[:, varied], np.isnan(values[:, varied]))
-        nats = self.factor * self.mixture.surprises(self.projection.of(points.clip(0, 1)), self.n_clusters)
-        # Clipping to the range would put any wild value at the edge of a known cluster.
-        is_near = self.mixture.distances(self.projection.of(points)) <= (_TIMES_AS_FAR * self.reaches) ** 2
-        strays = np.hypot(self.projection.left_over(points), np.linalg.norm(whole[:, ~varied], axis=1))
-        is_familiar = is_near.any(axis=1) & (strays <= _TIMES_AS_FAR * self.projection.slack + _LEAST_SLACK)
-        ratings = np.column_stack(
-            [np.where(is_familiar, Seen.FAMILIAR, Seen.UNFAMILIAR), np.rint(COSTS_PER_NAT * nats)]
-        )
+        ratings = self._rated(points.clip(0, 1), points, np.linalg.norm(whole[:, ~varied], axis=1))
         return ratings * ~np.isnan(values[:, ~np.isnan(self.scaler.median)]).all(axis=1, keepdims=True)
+
+    def _rated(self, clipped: Any, points: Any, off_constants: Array | float) -> Array:
+        """Clipping to the range puts any wild value at the edge of a cluster, so only the costs go by `clipped`."""
+        nats = self.factor * self.mixture.surprises(self.projection.of(clipped), self.n_clusters)
+        is_near = self.mixture.distances(self.projection.of(points)) <= (_TIMES_AS_FAR * self.reaches) ** 2
+        strays = np.hypot(self.projection.left_over(points), off_constants)
+        is_familiar = is_near.any(axis=1) & (strays <= _TIMES_AS_FAR * self.projection.slack + _LEAST_SLACK)
+        return np.column_stack([np.where(is_familiar, Seen.FAMILIAR, Seen.UNFAMILIAR), np.rint(COSTS_PER_NAT * nats)])
 
     def _filled(self, points: Array, is_empty: Array) -> Array:
         """An empty cell takes the value of the part that is nearest in the others, so it says nothing of its own."""

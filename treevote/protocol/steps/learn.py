@@ -1,6 +1,7 @@
 """How a run leaves a model on each node that has measurements, and what such a node tells of the clusters."""
 
 import math
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from treevote.views.features import Figure
 from treevote.views.judge import Judge
 from treevote.views.model import Model
 from treevote.views.profile import LEAST_OBJECTS, MOST_COLUMNS, SHAPES, ranks, telling_columns
+from treevote.views.scaling import is_sparse
 
 _NAME_CHARS = 100
 _DIGITS = 6
@@ -109,7 +111,8 @@ def _told(classifier: Classifier, with_ranks: bool) -> Told:
             found += [(state, names[at], features[at].figure, row[at]) for at in list(best.values())[:_TRAITS]]
     if view.values is None:
         return Told(found)
-    return Told(found, _shared(names, view.values[classifier.rows][:, columns], classifier.codes, k))
+    values: Any = view.values[:, columns][classifier.rows]
+    return Told(found, _shared(names, values.toarray() if is_sparse(values) else values, classifier.codes, k))
 
 
 def _shared(columns: list[str], values: Array, codes: Array, n_clusters: int) -> SharedMeans:
