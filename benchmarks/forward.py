@@ -21,8 +21,8 @@ from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions, window_ms_of
 from treevote.files.logs.view import read_views
-from treevote.jobs.in_process import NodeSettings, cluster_views
 from treevote.jobs.labelling import label
+from treevote.jobs.views import NodeSettings, inputs_of
 from treevote.protocol.handover import default_quorum
 from treevote.protocol.job import Numbering, Options, Period
 from treevote.views.features import Features
@@ -63,8 +63,8 @@ def states_of(log: Log, seed: int, known: pd.Series | None = None) -> pd.Series:
         examples = Numbering(window_ids(known.index.to_numpy(), log.window_ms), codes, dict(enumerate(names)))
     k, quorum = log.k if known is None else None, default_quorum(len(log.learnt))
     options = Options(k=k, seed=seed, period=Period(log.window_ms), examples=examples, min_nodes=quorum)
-    clustered = cluster_views(log.learnt, NodeSettings(), options)
-    outcome, later = clustered.outcome, label(clustered.models, clustered.outcome.rule, log.later)
+    outcome, models = inputs_of(log.learnt, NodeSettings(), options).run(options)
+    later = label(models, outcome.rule, log.later)
     numbers = [window_numbers(each.ids, log.window_ms) for each in (outcome, later)]
     states = pd.Series(np.r_[outcome.labels, later.states], np.concatenate(numbers))
     return states[states >= 0] if known is None else states.map(outcome.names)
@@ -161,7 +161,8 @@ def year() -> Iterator[str]:
             f"n{node}": replace(Features.of_array(each, ids), window_ms=300_000) for node, each in enumerate(values)
         }
         started = time.process_time()
-        outcome = cluster_views(views, NodeSettings(), Options(k=3, period=Period(300_000))).outcome
+        options = Options(k=3, period=Period(300_000))
+        outcome, _ = inputs_of(views, NodeSettings(), options).run(options)
         seconds, peak_mb = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         ari = adjusted_rand_score(states, outcome.labels)
         yield f"{n_days} days: {seconds:.1f} s of CPU, a peak of {peak_mb:.0f} MB, ARI {ari:.3f}"
