@@ -31,13 +31,13 @@ def view_levels(spaces: Sequence[Array], most: int, random: np.random.Generator)
     """A count fits by how much less its leakiest cluster leaks than that of any larger count, in one of the spaces."""
     fits: dict[int, float] = {}
     for points in spaces:
-        landmarks = Landmarks(evenly(points, tuning.COUNT_OBJECTS), random, most + 1, 2)
+        landmarks = Landmarks(evenly(points, tuning.COUNT_OBJECTS), random, most + tuning.LOOK_AHEAD, 2)
         n_distinct = len(landmarks.distinct)
-        top = min(most + 1, n_distinct, max(len(landmarks.points) // tuning.OBJECTS_PER_CLUSTER, 4))
+        top = min(most + tuning.LOOK_AHEAD, n_distinct, max(len(landmarks.points) // tuning.OBJECTS_PER_CLUSTER, 4))
         leaks = [tuning.LEAK_FLOOR + landmarks.leaks(quick_cut(landmarks, k)).max() for k in range(2, top + 1)]
         # Where every distinct point has a cluster, one more could only part equal points.
         leaks += [1.0] * (top == n_distinct <= most)
-        for count, leak in enumerate(leaks[:-1], 2):
+        for count, leak in enumerate(leaks[:-1][: most - 1], 2):
             fits[count] = max(fits.get(count, 0), float(1 - leak / min(leaks[count - 1 :])))
     return Levels(fits)
 

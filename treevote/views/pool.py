@@ -53,13 +53,17 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
     marks = [Landmarks(each[rows], random, max(fine, count), count) for each in spaces]
     if min(len(each.distinct) for each in marks) < count:
         return Pool([_by_k_means(points, count, random, 1)])
-    cuts, merits = zip(*(best_cut(each, count) for each in marks), strict=True)
-    place = int(np.argmax(merits))
-    own = cuts[place] if levels.best == count else quick_cut(marks[place], levels.best)
+    if view.window_ms is None:
+        cuts, merits = zip(*(best_cut(each, count) for each in marks), strict=True)
+        place = int(np.argmax(merits))
+        best, own = cuts[place], quick_cut(marks[place], levels.best)
+    else:
+        # A drifting sensor leaves a gap between one day and the next, so among windows a clean cut proves nothing.
+        place, best, own = 0, marks[0].by_k_means(count), marks[0].by_k_means(levels.best)
     owners = nearest_landmarks(spaces[place], rows)
     graphs = [each.by_graph(size, 2) for size in (coarse, fine) for each in (marks[0], marks[-1])]
     rest = [marks[-1].by_mixture(coarse, one_shape=True), *graphs]
-    members = [cuts[place][owners], own[owners], _by_k_means(points, count, random, 3), pieces]
+    members = [best[owners], own[owners], _by_k_means(points, count, random, 3), pieces]
     return Pool([*members, *(codes[owners] for codes in rest)], Levels({}) if k else levels)
 
 
