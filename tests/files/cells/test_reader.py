@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 from treevote.errors import InputError
-from treevote.files.cells import reader
+from treevote.files.cells import reader, short_cells
 from treevote.files.cells.arrow import as_texts, texts_of
 from treevote.files.cells.numbers import numbers_in, read_numbers, units_of
 from treevote.files.cells.options import ReadOptions
@@ -191,3 +191,21 @@ def test_each_quantity_in_a_column_is_scaled_to_its_own_commonest_unit():
     values, failed = numbers_in(texts_of(texts), units=units_of(column_of(1, texts)))
     np.testing.assert_allclose(values, [1013, 1012, 990, 2, 3, 0.5, 4, np.nan])
     assert failed.tolist() == [False] * 7 + [True]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_short_labels_are_split_as_any_other_cells_are(seed, save, monkeypatch):
+    monkeypatch.setattr(short_cells, "_CHUNK_BYTES", 300)
+    random = np.random.default_rng(seed)
+    cells = random.choice(["0", "7", "12", "-1", "", "NA", "07"], (1_500, 16)).astype(object)
+    cells[:, seed % 16] = [f"é-{n}" for n in range(len(cells))]
+    cells[-1, 13] = ["99", "100", "x", "1.5"][seed % 4]
+    separator = ",\t;"[seed % 3]
+    text = "".join(separator.join(row) + "\n" for row in cells)
+    assert (short_cells.split_short(text.encode(), separator, 16, len(cells)) is None) == (seed % 4 > 0)
+    table = read_table(save(text), ReadOptions(header=False), of_labels=True)
+    assert [[column.texts[code] for code in column.codes] for column in table.columns] == cells.T.tolist()
+
+
+def test_two_short_lines_are_not_taken_for_one_row_of_short_labels():
+    assert short_cells.split_short(b"1,2,3,4\n5,6,7,8\n", ",", 8, 2) is None

@@ -14,8 +14,7 @@ from treevote.files.cells import column_names
 from treevote.files.cells.blocks import longest_block
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.table import FEW_ROWS, Column, Table
-from treevote.files.cells.typed import column_of
+from treevote.files.cells.table import FEW_ROWS, Column, Table, coded
 from treevote.phrases import quoted
 
 _MOST_ROWS_ABOVE = 25
@@ -109,7 +108,7 @@ def find_header(
 ) -> Header:
     """From a file's first rows, which stand on these lines."""
     filled = filter(any, zip_longest(*rows, fillvalue=""))
-    columns = [column_of(place, cells) for place, cells in enumerate(islice(filled, _COLUMNS_COMPARED), 1)]
+    columns = [Column(place, coded(cells)) for place, cells in enumerate(islice(filled, _COLUMNS_COMPARED), 1)]
     if not columns:
         return Header((), 0, len(rows), False, False, [])
     grid = Table(path, columns, np.array(lines), separator)

@@ -47,8 +47,8 @@ def trimmed(table: Table) -> Table:
 
 def _without_later_table(table: Table) -> Table:
     """After a gap, a smaller table or some prose may follow. It opens with words, and has none of the table's ids."""
-    rows = np.arange(max(table.n_rows // 2, table.n_rows - HEAD_LINES), table.n_rows)
-    filled = {int(table.lines[row]): row for row in np.setdiff1d(rows, table.empty_rows()).tolist()}
+    rows = range(max(table.n_rows // 2, table.n_rows - HEAD_LINES), table.n_rows)
+    filled = {int(table.lines[row]): row for row in set(rows) - set(table.empty_rows().tolist())}
     for before, line in pairwise(sorted({*filled, *table.torn})):
         if line == before + 1 or line > min(table.torn, default=line):
             continue

@@ -25,7 +25,7 @@ from treevote.files.cells.messages import refusal
 from treevote.files.cells.opening import contents, is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.position import Dialect, Position
-from treevote.files.cells.splitting import Use, headers_in, split_lines
+from treevote.files.cells.splitting import Use, count_lines, headers_in, split_lines
 from treevote.files.cells.table import WHAT_A_TABLE_IS, Table, empty, stacked
 from treevote.files.cells.transposing import transposed
 from treevote.limits import MAX_OBJECTS, check_memory, check_size
@@ -110,7 +110,7 @@ def batches(
             lines = data.split(b"\n") if b"\0" in data else []
             nuls = [position.line + n for n, line in enumerate(lines) if b"\0" in line]
             table, dialect, found = _cells_in(source, data, position, Use.LOG, keys)
-            position = Position(dialect, position.offset + size_bytes, position.line + data.count(b"\n"))
+            position = Position(dialect, position.offset + size_bytes, position.line + count_lines(data))
             yield _batch(table, keys, nuls, position, found)
 
 
@@ -129,7 +129,7 @@ def _read_text(path: Path, reading: ReadOptions, of_labels: bool) -> Table:
     if not dialect.names and not dialect.is_keyed:
         raise refusal(path, "the file is empty.")
     utf8 = utf8.split(b"\n", n_above)[-1]
-    n_lines = int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
+    n_lines = count_lines(utf8)
     if n_lines > MAX_OBJECTS + HEAD_LINES:
         check_size(n_lines, 1)
     check_memory(

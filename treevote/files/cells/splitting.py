@@ -21,6 +21,7 @@ from treevote.files.cells.cells import is_number
 from treevote.files.cells.dates import is_date
 from treevote.files.cells.dialect import RECORD, REMARKS, replaces, split
 from treevote.files.cells.position import SPACES, Dialect
+from treevote.files.cells.short_cells import split_short
 from treevote.files.cells.table import Column, Table, distinct_names, empty, tidied
 
 TOO_MANY_CELLS = Message(
@@ -54,9 +55,10 @@ def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialec
     """Where each header among these lines starts and ends, and the dialect that holds after it."""
     done = 0
     while names := [name for name in dialect.header if name and not is_number(name)][:2]:
-        spelt = [re.escape(each) for name in names if (each := name.encode(dialect.encoding, "replace")) in data]
-        # With the name first, the search skips ahead quickly.
-        pattern = re.compile(b"|".join(rb"%b(?<!\w%b)(?!\w).*" % (name, name) for name in spelt) or rb"\A(?!)")
+        spelt = [name.encode(dialect.encoding, "replace") for name in names]
+        # Single bytes are ruled out far sooner than words, and a pattern that starts with a word skips ahead to it.
+        spelt = [re.escape(name) for name in spelt if all(byte in data for byte in name) and name in data]
+        pattern = re.compile(b"|".join(rb"%b(?<!\w%b)(?!\w).*" % (name, name) for name in spelt))
         for found in pattern.finditer(data, done) if spelt else ():
             start, done = data.rfind(b"\n", 0, found.start()) + 1, found.end()
             line = data[start:done].rpartition(b"\0")[2].decode(dialect.encoding, "replace")
@@ -79,41 +81,55 @@ def split_lines(path: Path, utf8: bytes, dialect: Dialect, line: int, use: Use, 
     rows, torn = _as_they_are(utf8, dialect, columns, use), dict[int, Message]()
     if rows is None:
         utf8, lines, torn = _mended(utf8, dialect, use)
-        rows = _parsed(utf8, dialect.separator, len(dialect.names), columns, use, is_mended=True), lines
-    parsed, lines = rows
-    columns = [replace(column, stored=_stored(parsed, column, len(lines))) for column in columns]
+        rows = _parsed(utf8, dialect.separator, len(dialect.names), columns, use, is_mended=True)[0], lines
+    columns = [replace(column, stored=stored) for column, stored in zip(columns, rows[0], strict=True)]
     torn = {line + n: cause for n, cause in torn.items()}
-    return Table(path, columns, lines + line, dialect.separator, any(dialect.names), torn=torn)
+    return Table(path, columns, rows[1] + line, dialect.separator, any(dialect.names), torn=torn)
 
 
-def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use) -> tuple[Any, Array] | None:
-    """Arrow's table and the line of each row, counting from 0, if no line needs mending."""
+def count_lines(data: bytes) -> int:
+    """Several times as fast as `bytes.count`, and with no large array."""
+    every = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(every[n : n + _BLOCK_BYTES] == 10)) for n in range(0, len(data), _BLOCK_BYTES))
+
+
+def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use) -> tuple[list[Any], Array] | None:
+    """The columns' cells and the line of each row, counting from 0, if no line needs mending."""
     first, last = utf8[: utf8.find(b"\n")].decode(), utf8[utf8.rfind(b"\n", 0, -1) + 1 : -1].decode()
     width = len(split(first, dialect.separator)) if first else len(dialect.names)
     has_remarks = any(utf8.startswith(mark) or (mark in utf8 and b"\n" + mark in utf8) for mark in (b"#", b"`"))
     is_usual = width == len(dialect.names) or (width in dialect.widths and width < len(dialect.names))
     if has_remarks or not is_usual or _is_unclosed(last, dialect.separator):
         return None
+    n_lines = count_lines(utf8)
+    if (
+        use is Use.LABELS
+        and n_lines
+        and width == len(columns)
+        and (short := split_short(utf8, dialect.separator, width, n_lines))
+    ):
+        return short, np.arange(n_lines)
     try:
-        parsed = _parsed(utf8, dialect.separator, width, columns, use)
+        cells, n_rows = _parsed(utf8, dialect.separator, width, columns, use)
     except pa.ArrowInvalid:
         return None
-    is_end = np.frombuffer(utf8, np.uint8) == ord("\n")
-    if parsed.num_rows == np.count_nonzero(is_end):
-        return parsed, np.arange(parsed.num_rows)
-    filled = np.flatnonzero(np.diff(np.flatnonzero(is_end), prepend=-1) > 1)
-    return (parsed, filled) if parsed.num_rows == len(filled) and width > 1 else None
+    if n_rows == n_lines:
+        return cells, np.arange(n_lines)
+    filled = np.flatnonzero(np.diff(np.flatnonzero(np.frombuffer(utf8, np.uint8) == ord("\n")), prepend=-1) > 1)
+    return (cells, filled) if n_rows == len(filled) and width > 1 else None
 
 
-def _parsed(utf8: bytes, separator: str, width: int, columns: list[Column], use: Use, is_mended: bool = False) -> Any:
-    """Mended lines are parsed in one block, so that they may be of any length."""
+def _parsed(
+    utf8: bytes, separator: str, width: int, columns: list[Column], use: Use, is_mended: bool = False
+) -> tuple[list[Any], int]:
+    """The columns' cells, and the number of rows. Mended lines are one block, so that they may be of any length."""
     wanted = [str(column.place) for column in columns if column.place <= width] or ["1"]
     kind = pa.dictionary(pa.int32(), pa.string()) if use is Use.LABELS else pa.string()
     block_bytes = max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width)
     block_bytes = min(len(utf8) + 1, _MOST_BLOCK_BYTES) if is_mended or use is Use.LOG else block_bytes
     if not utf8:
-        return pa.schema([]).empty_table()
-    return pyarrow.csv.read_csv(
+        return [empty(0)] * len(columns), 0
+    parsed = pyarrow.csv.read_csv(
         pa.BufferReader(utf8),
         pyarrow.csv.ReadOptions(
             column_names=list(map(str, range(1, width + 1))),
@@ -123,12 +139,11 @@ def _parsed(utf8: bytes, separator: str, width: int, columns: list[Column], use:
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in utf8, ignore_empty_lines=width > 1),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(wanted, kind), include_columns=wanted, check_utf8=False),
     )
+    n_rows = parsed.num_rows
+    return [_stored(parsed[str(c.place)]) if n_rows and c.place <= width else empty(n_rows) for c in columns], n_rows
 
 
-def _stored(parsed: Any, column: Column, n_rows: int) -> Any:
-    if not n_rows or parsed.schema.get_field_index(str(column.place)) < 0:
-        return empty(n_rows)
-    cells = parsed.column(str(column.place))
+def _stored(cells: Any) -> Any:
     if not pa.types.is_dictionary(cells.type):
         return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     chunks = cells.unify_dictionaries().chunks

@@ -255,6 +255,14 @@ def tidied(codes: Array, raw: list[str]) -> Coded:
     return rename(codes, np.array([merged.setdefault(text, len(merged)) for text in texts])), list(merged)
 
 
+def coded(cells: Sequence[str]) -> Coded:
+    distinct = list(dict.fromkeys(cells))
+    if len(distinct) == len(cells):
+        return tidied(np.arange(len(cells)), distinct)
+    code_of = {text: code for code, text in enumerate(distinct)}
+    return tidied(np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells)), distinct)
+
+
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
     """The names, with a number after each that stands again, as in "x (2)". Empty ones stay empty."""
     taken: Counter[str] = Counter()

@@ -18,7 +18,7 @@ from treevote.errors import InputError
 from treevote.files.cells.arrow import array_of, numbers_of
 from treevote.files.cells.cells import is_arrow, text_of
 from treevote.files.cells.cells import is_frame as is_frame
-from treevote.files.cells.table import Column, Table, distinct_names, tidied
+from treevote.files.cells.table import Column, Table, coded, distinct_names, tidied
 
 IN_MEMORY = Path("The table")
 
@@ -64,8 +64,7 @@ def factorize(values: Any) -> tuple[Array, list[Any]]:
     if isinstance(values, np.ndarray) and values.dtype != object:
         distinct, codes = np.unique(values, return_inverse=True)
         return codes, distinct.tolist()
-    seen: dict[str, int] = {}
-    return np.array([seen.setdefault(text_of(value), len(seen)) for value in values], np.int64), list(seen)
+    return coded(list(map(text_of, values)))
 
 
 def _index_levels(index: Any) -> list[tuple[Any, Any]]:
