@@ -14,6 +14,7 @@ from treevote.windows.recipe import ANGLE_PARTS, Recipe, Use, category_part
 from treevote.windows.summaries import SHAPE_PART
 
 _HOUR_US = 3.6e9
+_BYTES_A_WINDOW = 200
 
 
 class _Means(NamedTuple):
@@ -98,6 +99,7 @@ def _over_time(own: Array, window_us: int, hold_us: int, first: int, stop: int) 
     since = np.maximum(own["end"], first * window_us)
     until = np.minimum(np.append(own["start"][1:], stop * window_us), own["end"] + hold_us)
     n_windows = np.where((until > since) & ~np.isnan(own["last"]), (until - 1) // window_us - since // window_us + 1, 0)
+    check_memory(_BYTES_A_WINDOW * int(n_windows.sum()), "Holding values through so many windows", "Use longer ones.")
     check_size(int(n_windows.sum()), 1)
     tail = np.repeat(np.arange(len(own)), n_windows)
     numbers = (since // window_us - np.cumsum(n_windows) + n_windows)[tail] + np.arange(len(tail))

@@ -15,7 +15,7 @@ from treevote.windows.shapes import Excerpts, Shape
 from treevote.windows.summaries import Channel
 
 _ANGLE = re.compile(r"\b(direction|dir|winddir|wdir|wd|heading|bearing|azimuth|yaw|course|angle|roll|pitch)\b")
-_METER = re.compile(r"\b([km]?wh|kvarh|energy|total|meter|odometer|cumulative|counter|pulses)\b")
+_METER = re.compile(r"\b([km]?wh|kvarh|energy|total|meter|odometer|cumulative|pulses)\b")
 _NO_METER = re.compile(r"\b(temp|temperature|humidity|rh|pressure|level|position|altitude|co)\b")
 _HOUSEKEEPING = re.compile(
     r"\b(rssi|lqi|snr|link ?quality|(wifi )?signal (strength|quality)|wifi signal|firmware|fw|version|uptime|"
@@ -35,6 +35,10 @@ Within = Callable[[Channel], Array]
 
 def says_angle(name: str) -> bool:
     return _ANGLE.search(_words(name)) is not None
+
+
+def says_meter(name: str) -> bool:
+    return _METER.search(_words(name)) is not None
 
 
 def decide(
@@ -109,8 +113,7 @@ def _wraps(degrees: Array) -> bool:
 def _is_total(name: str, own: Array) -> bool:
     """It almost never falls, except back to near 0."""
     changes, falls, resets = (int(own[field].sum()) for field in ("changes", "falls", "resets"))
-    said = _words(name)
-    if _METER.search(said) is None and (changes < 10 or _NO_METER.search(said)):
+    if not says_meter(name) and (changes < 10 or _NO_METER.search(_words(name))):
         return False
     return changes >= _FEW_CHANGES and 100 * (falls - resets) <= changes and 10 * resets <= changes
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import treevote
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
@@ -115,6 +116,13 @@ def test_a_warming_room_a_sawtooth_and_a_step_are_no_meters(columns, view):
     assert view(polled(**columns), 600).kinds == {}
 
 
+def test_a_meter_that_mostly_rises_steadily_is_no_counter(view):
+    assert view(polled(energy_wh=np.cumsum([100] * 95 + [300] * 6)), 300).values.ravel()[[1, -1]].tolist() == [
+        6e3,
+        18e3,
+    ]
+
+
 def test_a_direction_wraps_round(view):
     features = view(polled(windDir=[359, 1] * 10 + [89, 91] * 10 + [0]), 1_200)
     assert features.kinds == {"windDir": "angle"}
@@ -177,6 +185,28 @@ def test_a_recipe_comes_from_the_period_alone_and_is_not_decided_again(tmp_path,
     again = read_view(path, ReadOptions(), UTC, Period(600_000), learnt.recipe)
     assert again.names == learnt.names
     np.testing.assert_array_equal(again.values[:6], learnt.values)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_week_has_the_same_states_whether_it_is_polled_or_written_on_change(seed):
+    rng, n_rows = np.random.default_rng(seed), 7 * 1_440
+    state = np.repeat(np.cumsum(rng.integers(1, 3, 200)) % 3, rng.integers(40, 240, 200))[:n_rows]
+    polled = pd.DataFrame(
+        {
+            "lamp": np.where(state == 1, "on", "off"),
+            "heating": np.where(state == 2, "heat", "idle"),
+            "temp": (19 + state + np.repeat(rng.normal(0, 0.2, n_rows // 20), 20)).round(1),
+            "energy": np.cumsum(np.take([0, 0.01, 0.04], state)).round(2),
+        },
+        pd.date_range(START, periods=n_rows, freq="min", name="time"),
+    )
+    changed = polled.where(polled != polled.shift()).rename_axis(columns="sensor").stack().dropna()
+    logs = polled.reset_index(), changed.astype(str).rename("value").reset_index()
+    first, second = (treevote.cluster(log, k=3, window="5min", timezone="UTC").labels for log in logs)
+    pairs = pd.crosstab(first[: len(second)], second)
+    assert len(second) > 0.98 * len(first)
+    assert pairs.max(axis=1).sum() >= 0.98 * len(second)
+    assert pairs.idxmax(axis=1).nunique() == 3
 
 
 def test_a_waveform_has_features_of_shape(view):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from treevote.errors import InputError
+from treevote.files.cells.options import ReadOptions
 
 START = pd.Timestamp("2026-03-14")
 
@@ -77,3 +78,21 @@ def test_a_topics_texts_are_no_sensors_and_its_going_offline_ends_all_its_values
     features = view(lines, 60)
     assert features.kinds == {"z/plug": "held", "action": "category", "watts": "held"}
     assert len(features.values) == seconds[-1] // 60 - seconds[0] // 60 - (seconds[31] // 60 - -(-seconds[30] // 60))
+
+
+def test_sensors_that_keep_no_beat_are_found_but_a_state_that_is_written_on_change_is_none(view):
+    rng = np.random.default_rng(0)
+    times = START + pd.to_timedelta(np.cumsum(rng.integers(1, 60, 300)), "s")
+    for codes, used in [(rng.integers(2, size=300), ["a", "b"]), (np.arange(300) % 2, ["what", "x"])]:
+        rows = (f"{time},{'ab'[code]},{rng.normal(10 * code):.1f}" for time, code in zip(times, codes, strict=True))
+        assert view(["time,what,x", *rows], 600).used == used
+
+
+def test_two_columns_may_name_sensors_only_together(view):
+    rows = (f"{START + pd.Timedelta(minutes=n)},{a},{b},{n % 7}.5" for n in range(30) for a in "xy" for b in "pq")
+    assert view(["time,ort,art,wert", *rows], 600).used == ["x p", "x q", "y p", "y q"]
+
+
+def test_the_visits_of_many_patients_are_rows_of_a_table(view):
+    rows = (f"p{n},2026-01-0{day},{n * day % 7}.5" for n in range(30) for day in range(1, 6))
+    assert view(["who,date,pulse", *rows], reading=ReadOptions(columns=["pulse"])).values.shape == (150, 1)

@@ -19,6 +19,7 @@ from treevote.files.logs.time_columns import find_clock, moments_in, mostly, say
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import id_column, is_counter
 from treevote.views.features import Kind
+from treevote.windows.kinds import says_meter
 from treevote.windows.recipe import MAX_CATEGORIES
 
 # A part of the date, or a remark on the reading beside it.
@@ -26,7 +27,7 @@ _NO_READING = re.compile(
     r"year|month|week|day|hour|minute|second|weekday|doy|day of (week|year)|table|result|(.* )?(units?|quality flag)|"
     r"unit of measurement|quality|flag|(.* )?last (seen|updated|changed|reported)"
 )
-_FEW_ROWS = 10
+_FEW_ROWS, _FEW_VISITS = 10, 50
 
 
 def holds_readings(column: Column) -> bool:
@@ -145,8 +146,12 @@ def times_are_ids(table: Table, layout: Layout, reading: ReadOptions, log: LogOp
     ids, steps = id_column(table, reading, time_columns(table)), steps_in(table, layout)
     if ids is not None and ids.key not in layout.sensors and not is_counter(ids):
         return False
+    n_times = len(np.unique(moments_in(table, layout.clock)))
     if not layout.sensors and not direction_of(steps):
-        return layout.clock.count is Count.EPOCH and len(np.unique(moments_in(table, layout.clock))) == table.n_rows
+        return layout.clock.count is Count.EPOCH and n_times == table.n_rows
+    # Many subjects that were each seen a few times, as in a trial, are no log of so many sensors.
+    if not layout.has_public_sensors and n_times < min(table.n_rows - len(steps), _FEW_VISITS):
+        return False
     return _ticks(layout.clock, steps)
 
 
@@ -165,7 +170,7 @@ def _says_label(name: str) -> bool:
 def _keeps_time(column: Column, written: Array) -> bool:
     """Whole numbers that rise at a steady rate are a clock or a counter, whatever they are called."""
     is_quantity = column_names.says_measurement(column.name) and "count" not in words(column.name)
-    if column.is_fractional or len(column.texts) < _FEW_ROWS or is_quantity:
+    if column.is_fractional or len(column.texts) < _FEW_ROWS or is_quantity or says_meter(column.name):
         return False
     values = numbers_in(column.cells)[0]
     kept = (written != NO_TIME) & ~np.isnan(values)

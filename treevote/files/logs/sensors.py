@@ -1,6 +1,9 @@
 """Which columns say whose reading a row holds. Each value of such a column has a clock of its own."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -44,20 +47,30 @@ def find_sensors(
 
     found = [column for column in candidates if column.key in tags or (column in rest and is_sure(column))]
     groups = groups_of(found, len(written))
-    for column in sorted(rest, key=lambda column: (not is_named(column), column in numeric)):
-        others = [each for each in candidates if each is not column and each not in found]
-        if column in found or not others or len(column.texts) > max(_FEW_VALUES, len(written) // 2):
+    few = [
+        column for column in rest if column not in found and len(column.texts) <= max(_FEW_VALUES, len(written) // 2)
+    ]
+    singles = [[column] for column in sorted(few, key=lambda column: (not is_named(column), column in numeric))]
+    # Two columns, such as a place and a quantity, may name sensors only together.
+    pairs = combinations([column for column in few if column not in numeric][:_FEW_VALUES], 2)
+    for more in [*singles, *map(list, pairs)]:
+        column, readings = more[0], [each for each in numeric if each not in found and each not in more]
+        if any(each in found for each in more) or len(found) + len(more) == len(candidates):
             continue
-        split = groups_of([*found, column], len(written))
+        split, is_text = groups_of([*found, *more], len(written)), column not in numeric
         if split.max() == groups.max():
-            is_sensor = is_named(column) and len(column.texts) > 1 and not tags
+            is_sensor = len(more) == 1 and is_named(column) and len(column.texts) > 1 and not tags
+        elif (turns := _Turns.of(written, groups, split)) is None or len(more) > 1:
+            is_sensor = turns is not None and turns.share_times and turns.keep_time
+        elif (is_named(column) and not is_counter(column)) or (has_value and is_text and not found):
+            is_sensor = True
+        elif turns.keep_time:
+            # A reading that goes round a few values keeps time too, but shows none of these other signs.
+            is_sensor = turns.are_stacked or turns.share_times or turns.explain(readings)
         else:
-            is_lone_text = has_value and not found and column not in numeric
-            is_likely = not is_counter(column) if is_named(column) else is_lone_text
-            readings = [each for each in others if each in numeric]
-            is_sensor = _has_own_clocks(written, groups, split, is_likely, readings)
+            is_sensor = is_text and turns.are_haphazard and turns.explain(readings)
         if is_sensor:
-            found, groups = [*found, column], split
+            found, groups = [*found, *more], split
     return sorted(found, key=lambda column: column.place)
 
 
@@ -82,27 +95,37 @@ def _says(name: str, wanted: set[str]) -> bool:
     return bool(said & wanted) and said <= wanted | _FILLERS and not name[-1].isdigit()
 
 
-def _has_own_clocks(written: Array, groups: Array, split: Array, is_likely: bool, numeric: Sequence[Column]) -> bool:
-    """Whether the groups of `split` take turns, or each starts again from the beginning. A state does neither."""
-    before, after = successors(written, groups)
-    steps, is_change = np.sign(written[after] - written[before]), split[after] != split[before]
-    own = successors(written, split)
-    if not is_change.any() or not len(own[0]):
-        return False
-    own_steps = written[own[1]] - written[own[0]]
-    is_back = steps == -(np.sign(np.sign(own_steps).sum()) or 1)
-    is_stacked = 3 * is_back[is_change].sum() >= is_change.sum() and 10 * (own_steps * steps.sum() < 0).mean() < 1
-    if not is_stacked and is_change.mean() < 0.3:
-        return False
-    if is_likely:
-        return True
-    if not _keep_time(own_steps, split[own[0]]):
-        return False
-    # A reading that goes round a few values in turn keeps time too, but it neither shares its times with other rows
-    # nor explains why the other columns jump.
-    shares_times = (steps == 0).mean() > 0.3 and (own_steps == 0).mean() < 0.1
-    readings = (numbers_in(column.cells)[0] for column in numeric)
-    return is_stacked or shares_times or any(2 * _jumps(each, *own) < _jumps(each, before, after) for each in readings)
+@dataclass(frozen=True, eq=False)
+class _Turns:
+    """How rows fall to the groups that a column would make, if those take turns or each starts afresh."""
+
+    mixed: tuple[Array, Array]  # each row and the next, without the column
+    own: tuple[Array, Array]  # and within each of its groups
+    are_stacked: bool
+    share_times: bool  # rows with one time are told apart by it
+    keep_time: bool  # each group has a steady pace
+    are_haphazard: bool  # the rows have no common pace, and are not one for each change of the column
+
+    @classmethod
+    def of(cls, written: Array, groups: Array, split: Array) -> Self | None:
+        """None if each group lasts for a while and time runs on, as with a state."""
+        mixed, own = successors(written, groups), successors(written, split)
+        steps, own_steps = (written[after] - written[before] for before, after in (mixed, own))
+        is_change = split[mixed[1]] != split[mixed[0]]
+        if not is_change.any() or not len(own_steps):
+            return None
+        back = -(np.sign(np.sign(own_steps).sum()) or 1)
+        are_stacked = (np.sign(steps[is_change]) == back).mean() >= 1 / 3 and (np.sign(own_steps) == back).mean() < 0.1
+        if not are_stacked and is_change.mean() < 0.3:
+            return None
+        share_times = (steps == 0).mean() > 0.3 and (own_steps == 0).mean() < 0.1
+        are_haphazard = is_change.mean() < 0.9 and not _keep_time(steps, groups[mixed[0]])
+        return cls(mixed, own, are_stacked, share_times, _keep_time(own_steps, split[own[0]]), are_haphazard)
+
+    def explain(self, columns: Sequence[Column]) -> bool:
+        """Whether one of these columns jumps far less from row to row within the groups."""
+        readings = (numbers_in(column.cells)[0] for column in columns)
+        return any(2 * _jumps(values, *self.own) < _jumps(values, *self.mixed) for values in readings)
 
 
 def _keep_time(steps: Array, groups: Array) -> bool:

@@ -109,6 +109,8 @@ def learn(
     if len((features := own.features(period, now_us)).values):
         return features, own
     if period.since_ms is None and period.until_ms is None:
+        if not recipe.uses:
+            raise refusal(own.path, "none of its columns holds numbers, or a few texts that differ.")
         raise refusal(own.path, "no window has closed yet. Wait for more rows, or use a shorter {--window}.")
     raise refusal(own.path, "it has no closed window within {--since} and {--until}.")
 
