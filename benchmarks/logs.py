@@ -97,11 +97,9 @@ def time_cluster(log: Path, window: str) -> None:
     words = [*_TREEVOTE, "cluster", str(log), "--window", window, "--k", "3"]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    own_s = usage.ru_utime + usage.ru_stime
+    own_s, peak_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1_024 / 1e6
     print(f"pyarrow.csv on one thread: {arrow_s:.1f} s of CPU")
-    print(
-        f"cluster (status {status}): {own_s:.1f} s, {own_s / arrow_s:.1f} times that, peak {usage.ru_maxrss / 977:.0f} MB"
-    )
+    print(f"cluster (status {status}): {own_s:.1f} s, {own_s / arrow_s:.1f} times that, peak {peak_mb:.0f} MB")
 
 
 def time_node(stack: ExitStack, log: Path, window: str, stop_s: int) -> None:

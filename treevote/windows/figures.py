@@ -68,7 +68,7 @@ def _figures(history: History, recipe: Recipe, use: Use, first: int, stop: int) 
         return _joined(own["start"] // window_us, own["first"] + mean, own["readings"], variance)
 
     match use.kind:
-        case Kind.LEVEL:
+        case Kind.LEVEL if not use.is_switch:
             level = means()
             yield from [(level.numbers, level.mean), (level.numbers, level.spread)]
             if use.shape:
@@ -76,7 +76,7 @@ def _figures(history: History, recipe: Recipe, use: Use, first: int, stop: int) 
                 numbers, at = np.unique(own["start"] // window_us, return_inverse=True)
                 for sums in own["sums"].T[: use.shape.n_figures]:
                     yield numbers, np.bincount(at, sums) / np.bincount(at, own["readings"])
-        case Kind.HELD | Kind.ANGLE:
+        case Kind.LEVEL | Kind.HELD | Kind.ANGLE:
             yield from (means(part)[:2] for part in (ANGLE_PARTS if use.kind is Kind.ANGLE else [""]))
         case Kind.TOTAL:
             own = summaries()

@@ -141,7 +141,7 @@ def without_housekeeping(uses: list[Use], told: Mapping[str, Kind]) -> list[Use]
 def _finished(use: Use, within: Within, excerpts: Mapping[Channel, Excerpts]) -> Use:
     if use.is_held:
         return replace(use, kind=Kind.HELD) if use.kind is Kind.LEVEL else use
-    if use.kind in (Kind.IGNORE, Kind.CATEGORY):
+    if use.kind in (Kind.IGNORE, Kind.CATEGORY) or use.is_switch:
         return use
     own = within(use.channel())
     low, high = own["low"], own["high"]

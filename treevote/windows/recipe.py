@@ -51,7 +51,7 @@ class Use(msgspec.Struct, frozen=True, omit_defaults=True):
                 return [self._feature(Figure.DIRECTION, part) for part in ANGLE_PARTS]
             case Kind.TOTAL if has_windows:
                 return [self._feature(Figure.RATE, "per hour")]
-            case Kind.LEVEL if has_windows:
+            case Kind.LEVEL if has_windows and not self.is_switch:
                 words = [f"shape {n + 1}" for n in range(self.shape.n_figures if self.shape else 0)]
                 level, spread = self._feature(Figure.LEVEL), self._feature(Figure.SPREAD, "spread")
                 return [level, spread, *(self._feature(Figure.WORD, word) for word in words)]

@@ -12,7 +12,7 @@ from treevote.files.cells.column_names import says_id, words
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure, units_of
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Column, Table
-from treevote.files.logs.layout import Clock, Count, Layout, says_value
+from treevote.files.logs.layout import Count, Layout, says_value
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, successors
 from treevote.files.logs.time_columns import find_clock, moments_in, mostly, says_time, time_columns
@@ -89,8 +89,9 @@ def find_layout(
     elif learnt and set(learnt.sensors) <= {column.key for column in table.columns}:
         sensors = [column for column in table.columns if column.key in learnt.sensors]
     else:
-        labels = [c for c in rest if _says_class(c.name) or log.kind_of(c.key) or [c] == chosen]
-        found = find_sensors([column for column in rest if column not in labels], numeric, tags, written)
+        others = [column for column in rest if not _says_class(column.name)]
+        told = [column for column in others if log.kind_of(column.key) or [column] == chosen]
+        found = find_sensors(others, numeric, told, tags, written)
         sensors = [] if len(found) == len(rest) else found
 
     def measures(column: Column) -> bool:
@@ -146,13 +147,15 @@ def times_are_ids(table: Table, layout: Layout, reading: ReadOptions, log: LogOp
     ids, steps = id_column(table, reading, time_columns(table)), steps_in(table, layout)
     if ids is not None and ids.key not in layout.sensors and not is_counter(ids):
         return False
-    n_times = len(np.unique(moments_in(table, layout.clock)))
-    if not layout.sensors and not direction_of(steps):
-        return layout.clock.count is Count.EPOCH and n_times == table.n_rows
+    n_times, direction = len(np.unique(moments_in(table, layout.clock))), direction_of(steps)
+    if layout.clock.count in (Count.START, Count.MIDNIGHT):
+        # A column named `time` may be a sorted table's measurement, unless it ticks as a clock does.
+        usual = np.median(steps) if len(steps) else 0
+        return bool(usual > 0 and np.mean(abs(steps - usual) <= usual / 4) >= 0.8)
+    if not layout.sensors:
+        return n_times >= (0.8 if direction else 1) * table.n_rows
     # Many subjects that were each seen a few times, as in a trial, are no log of so many sensors.
-    if not layout.has_public_sensors and n_times < min(table.n_rows - len(steps), _FEW_VISITS):
-        return False
-    return _ticks(layout.clock, steps)
+    return layout.has_public_sensors or n_times >= min(table.n_rows - len(steps), _FEW_VISITS)
 
 
 def _keys(columns: Sequence[Column]) -> tuple[str, ...]:
@@ -178,11 +181,3 @@ def _keeps_time(column: Column, written: Array) -> bool:
     rates = rises[steps != 0] / steps[steps != 0]
     usual = np.median(rates) if len(rates) else 0
     return bool(usual > 0 and np.mean(abs(rates - usual) < usual / 10) >= 0.9)
-
-
-def _ticks(clock: Clock, steps: Array) -> bool:
-    """A column named `time` may be a sorted table's measurement, unless it ticks as a clock does."""
-    if clock.count in (Count.START, Count.MIDNIGHT):
-        usual = np.median(steps) if len(steps) else 0
-        return bool(usual > 0 and np.count_nonzero(abs(steps - usual) <= usual / 4) >= 0.8 * len(steps))
-    return bool(np.count_nonzero(steps) >= 0.8 * len(steps))

@@ -30,11 +30,15 @@ def says_sensors(name: str) -> bool:
 
 
 def find_sensors(
-    candidates: Sequence[Column], numeric: Sequence[Column], tags: Sequence[str], written: Array
+    candidates: Sequence[Column], numeric: Sequence[Column], told: Sequence[Column], tags: Sequence[str], written: Array
 ) -> list[Column]:
-    """`numeric` are the candidates that hold numbers. `tags` are the keys that the file's format gives as sensors."""
+    """`numeric` are the candidates that hold numbers, and `told` those that the user gave as measurements.
+
+    `tags` are the keys that the file's format gives as sensors.
+    """
     has_value = any(says_value(column.name) for column in candidates)
-    rest = [c for c in candidates if c.key not in tags and c.sample and not c.is_fractional and not says_value(c.name)]
+    rest = [column for column in candidates if column.sample and not column.is_fractional and column not in told]
+    rest = [column for column in rest if column.key not in tags and not says_value(column.name)]
 
     def is_named(column: Column) -> bool:
         return _says(column.name, _PLAIN_WORDS | _LIKELY_WORDS)
