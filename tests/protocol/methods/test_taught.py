@@ -55,6 +55,12 @@ def test_guides_move_where_the_nodes_cannot_tell_them_apart():
     assert np.mean(named(outcome)[TRUTH < 2] == TRUTH[TRUTH < 2]) < 0.7
 
 
+def test_states_that_are_all_well_taught_need_no_guides():
+    wanted, is_held = TRUTH % 2, np.arange(len(TRUTH)) < 4 * DAY
+    examples = examples_of(np.r_[wanted[:-5], 1 - wanted[-5:]], is_held=is_held)
+    assert np.array_equal(named(learn(LOGS, k=2, examples=examples)[0]), wanted)
+
+
 def test_a_larger_k_takes_windows_from_guides_and_not_from_examples():
     assert adjusted_rand_score(TRUTH, learn(LOGS, k=3, examples=guides_of(TRUTH // 2))[0].labels) == 1
     assert "The examples leave room for only 2 clusters." in learn(LOGS, k=3, examples=examples_of(TRUTH // 2))[0].notes

@@ -20,6 +20,8 @@ from treevote.protocol.tree import Tree
 # A cluster is a further state if examples are under this share as dense in it as in the cluster where they are densest.
 _NEW_STATE = 0.25
 _LOST_SHARE = 0.3
+# Where every state has this many held examples, guides would only add an earlier model's errors.
+_WELL_TAUGHT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,8 @@ class Examples:
             )
         states = np.sort(states[np.lexsort((-sizes, ~is_taught))[: options.k]])
         labels = (np.searchsorted(states, numbers) + 1) * np.isin(numbers, states)
+        if np.bincount(labels, is_held > 0)[1:].min() >= _WELL_TAUGHT:
+            labels *= is_held > 0
         return cls(labels, (is_held > 0) & (labels != MISSING), states.tolist(), given.names)
 
     def in_numbering(
