@@ -154,7 +154,11 @@ def _best_bound(
     voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, distances: Array
 ) -> tuple[Fraction, Proof, int]:
     """The larger bound, its name, and the number of groups of nodes that it is summed over."""
-    n_objects, n_clusters, objective = consensus.n_objects, _most_clusters(consensus, voters), weights @ distances
+    n_objects, n_clusters, objective = (
+        consensus.n_objects,
+        _most_clusters(consensus, voters),
+        float(weights @ distances),
+    )
     # A few nodes often show that there are too many patterns, which saves finding those of all.
     if (
         metric == "mirkin"
