@@ -15,10 +15,13 @@ class Freshness:
         self._live = service.live
         self._start_ms = self._live.current.start_ms if self._live.current else None
         self._arrived_at: float | None = None
+        self.n_windows = self.n_unfamiliar = 0  # that have become the current one
 
     def hear(self, event: Event) -> None:
         if isinstance(event, WindowDecided) and event.is_current and event.window.start_ms != self._start_ms:
             plan, self._start_ms = self._live.plan, event.window.start_ms
+            self.n_windows += 1
+            self.n_unfamiliar += event.window.unfamiliar
             self._arrived_at = time.monotonic() if plan and self._start_ms >= plan.first * plan.window_ms else None
 
     def silent_s(self) -> float:

@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -117,6 +118,24 @@ class Record:
         if words not in self._warned:
             self._warned.add(words)
             log.warning("%s", words)
+
+
+class Feed(ABC):
+    """What fills a record. Its `problem` says why nothing can arrive."""
+
+    def __init__(self, title: str, record: Record) -> None:
+        self.title, self.record = title, record
+        self.problem: Message | None = None
+
+    @abstractmethod
+    async def serve(self) -> None:
+        """Add to the record whatever arrives."""
+
+    def fail(self, cause: str) -> None:
+        problem = Message("it cannot record {title}: {cause}", title=Public(self.title), cause=Public(cause))
+        if str(problem) != str(self.problem):
+            log.warning("Cannot record %s: %s.", self.title, cause)
+        self.problem = problem
 
 
 def _cut_torn_line(file: int) -> None:

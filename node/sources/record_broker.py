@@ -13,7 +13,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from treevote.errors import InputError, Message, Option, Public, RunError
-from treevote.node.sources.record import Record
+from treevote.node.sources.record import Feed, Record
 from treevote.runtime.broker import Broker, stay_connected, until_lost
 from treevote.runtime.state_folder import write_secret
 from treevote.wire.threads import in_thread
@@ -31,12 +31,12 @@ _ONLINE_OR_OFFLINE = re.compile(rb'(?:\{\s*"state":\s*")?(on|off)line(?:"\s*\})?
 # A fleet that read its own state would vote for whatever it said last.
 _OWN_STATE = re.compile(rb'\{"id":"[^"]*","cluster":')
 _UNSUPPORTED_VERSION = 132
-_MARK_S, _LONGEST_GAP_S = 10.0, 600.0
+_MARK_S, _LONGEST_GAP_S = 10.0, 120.0
 
 log = logging.getLogger(__name__)
 
 
-class BrokerFeed:
+class BrokerFeed(Feed):
     def __init__(self, broker: Broker, record: Record) -> None:
         try:
             aiomqtt.Wildcard(broker.topic)
@@ -46,9 +46,9 @@ class BrokerFeed:
                 "A + stands for one whole level, and a last # for all the rest.",
                 option=Option("features"),
             ) from None
-        self._broker, self._record = broker, record
-        self.title = f"{broker.topic} at {broker.address}"
-        self.problem: Message | None = Message("it is connecting to {title}", title=Public(self.title))
+        super().__init__(f"{broker.topic} at {broker.address}", record)
+        self._broker = broker
+        self.problem = Message("it is connecting to {title}", title=Public(self.title))
         self._mark = record.folder.with_name("topics")  # its time of change is when the node last listened
         self._topics: set[str] = set()  # those whose last message was a reading
         self._has_mqtt_5 = True
@@ -68,12 +68,12 @@ class BrokerFeed:
         elif payload and not (is_retained or _NO_READING.search(topic) or _OWN_STATE.match(payload)):
             if len(self._topics) < MAX_TOPICS:
                 self._topics.add(topic)
-            self._record.add(f"{topic} ".encode() + payload)
+            self.record.add(f"{topic} ".encode() + payload)
 
     def _end_readings(self, under: str, at_s: float | None = None) -> None:
         for topic in sorted(each for each in self._topics if f"{each}/".startswith(under)):
             self._topics.remove(topic)
-            self._record.add(f"{topic} unavailable".encode(), at_s)
+            self.record.add(f"{topic} unavailable".encode(), at_s)
 
     def _client(self) -> aiomqtt.Client:
         take = self.take
@@ -97,7 +97,7 @@ class BrokerFeed:
         with suppress(OSError):
             if time.time() - (listened_s := self._mark.stat().st_mtime) > _LONGEST_GAP_S:
                 self._end_readings("", listened_s)
-                await self._record.write()
+                await self.record.write()
         (answer,) = await client.subscribe(self._broker.topic)
         if getattr(answer, "is_failure", False):
             raise aiomqtt.MqttError(f"the subscription was refused ({answer})")
@@ -119,10 +119,5 @@ class BrokerFeed:
     def _fail(self, error: Exception) -> None:
         if isinstance(error, aiomqtt.MqttCodeError) and error.rc == _UNSUPPORTED_VERSION and self._has_mqtt_5:
             self._has_mqtt_5 = False
-            return
-        problem = Message(
-            "it cannot record {title}: {cause}", title=Public(self.title), cause=Public(str(error).rstrip("."))
-        )
-        if str(problem) != str(self.problem):
-            log.warning("Nothing is recorded: %s. Retrying.", problem)
-        self.problem = problem
+        else:
+            self.fail(str(error).rstrip("."))

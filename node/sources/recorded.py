@@ -4,12 +4,12 @@ import asyncio
 import re
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError, Message, Option, Public, TreevoteError
 from treevote.node.sources.feature_file import FeatureFile
-from treevote.node.sources.record import Record
+from treevote.node.sources.record import Feed, Record
 from treevote.node.sources.record_pipe import PipeFeed
 from treevote.protocol.job import SnapshotRequest
 from treevote.runtime.broker import Broker
@@ -19,14 +19,6 @@ from treevote.views.features import Features
 _URL = re.compile(r"\s*(mqtts?:|\w+://)", re.IGNORECASE)
 # An unplugged port's path does not exist.
 _PORT = re.compile(r"/dev/(tty|serial|rfcomm)")
-
-
-class Feed(Protocol):
-    title: str
-    problem: Message | None  # why nothing can arrive
-
-    async def serve(self) -> None:
-        """Add to the record whatever arrives."""
 
 
 def feed_of(features: str, record: Record, password_file: Path | None, ca_file: Path | None) -> Feed | None:
@@ -44,9 +36,9 @@ def feed_of(features: str, record: Record, password_file: Path | None, ca_file: 
 class Recorded(FeatureFile):
     """While nothing can be recorded the node still takes part in runs, but casts no live vote on stale values."""
 
-    def __init__(self, feed: Feed, record: Record, **settings: Any) -> None:
-        super().__init__(record.pattern, **settings)
-        self._feed, self._record = feed, record
+    def __init__(self, feed: Feed, **settings: Any) -> None:
+        super().__init__(feed.record.pattern, **settings)
+        self._feed, self._record = feed, feed.record
 
     async def serve_beside(self, node: Coroutine[Any, Any, None]) -> None:
         """`node` starts first, so that nothing is written to a state folder that another process owns."""
@@ -71,7 +63,7 @@ class Recorded(FeatureFile):
     async def check(self, fresh: bool = False) -> str:
         self._refuse_if_empty()
         words = await super().check(fresh)
-        return f"{self._problem}; {words}" if self._problem else words
+        return f"{words}; but {self._problem}" if self._problem else words
 
     def describe(self) -> str:
         return f"the readings from {self._feed.title}"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -56,27 +56,24 @@ class FleetMetrics(Collector):
             yield _family("last_run_timestamp_seconds", "When the latest run began.", last.started.timestamp())
 
     def _live(self) -> Iterator[Metric]:
-        live = self.status.live
-        stalls = GaugeMetricFamily(
-            "treevote_stall", "1 for each cause of a missing vote or an undecided window.", labels=["cause", "node"]
-        )
-        for stall in self.status.stalls:
-            stalls.add_metric([stall.cause, stall.node or ""], 1)
-        yield stalls
+        live, heard = self.status.live, self.watch.freshness
+        stalls = {(stall.cause, stall.node or ""): 1 for stall in self.status.stalls}
+        yield _family("stall", "1 for each cause of a missing vote or an undecided window.", stalls, "cause", "node")
         yield _family("run_held_back", "1 while a run waits to be accepted.", self.status.held_back is not None)
         yield _family("live", "1 while new windows are being labelled.", live is not None)
-        yield _family("windows_total", "Windows that have become the current state.", self.watch.n_windows)
-        yield _family("unfamiliar_windows_total", "Those that were unlike anything learnt.", self.watch.n_unfamiliar)
+        yield _family("windows_total", "Windows that have become the current state.", heard.n_windows)
+        yield _family("unfamiliar_windows_total", "Those that were unlike anything learnt.", heard.n_unfamiliar)
         if not live:
             return
         yield _family("window_length_seconds", "The length of a window.", live.window_ms / 1000)
         yield _family("unfamiliar_ratio", "The share of the latest windows that are unfamiliar.", live.unfamiliar_share)
         yield _family("should_learn_again", "1 if too many windows are unfamiliar.", live.should_learn_again)
         if window := live.current:
-            state = GaugeMetricFamily("treevote_state", "1 for the current state.", labels=["number", "name"])
-            for number, name in self.states.items():
-                state.add_metric([str(number), name or ""], name == window.name if name else number == window.cluster)
-            yield state
+            states = {
+                (str(number), name or ""): name == window.name if name else number == window.cluster
+                for number, name in self.states.items()
+            }
+            yield _family("state", "1 for the current state.", states, "number", "name")
             end_s = (window.start_ms + window.length_ms) / 1000
             yield _family("state_timestamp_seconds", "When the current state's window ended.", end_s)
             yield _family("state_unfamiliar", "1 if that window is unlike anything learnt.", window.unfamiliar)
@@ -84,11 +81,11 @@ class FleetMetrics(Collector):
             yield _family("state_voters", "The nodes that voted on it.", window.voters)
 
 
-def _family(name: str, meaning: str, values: Mapping[str, float | None] | float | None, label: str = "") -> Metric:
-    """A value of None has no sample."""
+def _family(name: str, meaning: str, values: Mapping[Any, float | None] | float | None, *labels: str) -> Metric:
+    """A key is one label's value, or a tuple of several. A value of None has no sample."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"treevote_{name}", meaning, labels=[label] if label else [])
-    for key, value in (values if isinstance(values, Mapping) else {"": values}).items():
+    family = kind(f"treevote_{name}", meaning, labels=labels)
+    for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
         if value is not None:
-            family.add_metric([key], value)
+            family.add_metric([key] if isinstance(key, str) else key, value)
     return family

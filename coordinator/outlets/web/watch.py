@@ -31,11 +31,9 @@ class Watch:
         self.n_events = 0
         self.n_runs = {"finished": 0, "failed": 0}
         self.sent_bytes = 0
-        self.n_windows = self.n_unfamiliar = 0
         self.progress = ""  # what the run in hand is doing
         self._changed = asyncio.Event()
         self._links: dict[str, LinkTraffic] | None = None
-        self._last_start_ms: int | None = None
         self._past = _Past()
 
     def hear(self, event: Event) -> None:
@@ -50,10 +48,6 @@ class Watch:
                 self.progress, self._links = "", None
                 self.n_runs[record.state] += 1
                 self.sent_bytes += sent_bytes
-            case WindowDecided(window, True) if window.start_ms != self._last_start_ms:
-                self._last_start_ms = window.start_ms
-                self.n_windows += 1
-                self.n_unfamiliar += window.unfamiliar
         self.wake()
 
     def wake(self) -> None:

@@ -23,7 +23,7 @@ def record(tmp_path):
 @asynccontextmanager
 async def recording(url, record, password_file=None, ca_file=None):
     feed = feed_of(url, record, password_file, ca_file)
-    task = asyncio.create_task(Recorded(feed, record).serve_beside(asyncio.sleep(0)))
+    task = asyncio.create_task(Recorded(feed).serve_beside(asyncio.sleep(0)))
     try:
         yield feed
     finally:
@@ -112,7 +112,7 @@ async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_hug
     async with recording(f"{broker.url}/z/#", record) as feed:
         await until(lambda: asyncio.sleep(0, "cannot" in str(feed.problem)))
         with pytest.raises(InputError, match=r"cannot record z/# at .*refused"):
-            await Recorded(feed, record).check()
+            await Recorded(feed).check()
         async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
             await subscribed(caplog)
             for size in (100_000, 2 * MAX_PACKET_BYTES):
@@ -126,7 +126,7 @@ async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_hug
                 assert await recorded(later, 1) == ["z/door new"]
         await until(lambda: asyncio.sleep(0, feed.problem))
         with pytest.raises(InputError, match="cannot record"):
-            await Recorded(feed, record).windows(1000, 0, b"")
+            await Recorded(feed).windows(1000, 0, b"")
         async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
             await subscribed(caplog, 3)
             await device.publish("z/door", "again")

@@ -99,7 +99,7 @@ def node(
             "log": view.build_log(),
             "share_means": share_means,
         }
-        source = Recorded(feed, record, **settings) if feed else FeatureFile(Path(features), **settings)
+        source = Recorded(feed, **settings) if feed else FeatureFile(Path(features), **settings)
     start_logging(log_format)
     serving = Node(
         source,
