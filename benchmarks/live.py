@@ -5,8 +5,9 @@ import asyncio
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -19,8 +20,7 @@ from treevote.coordinator.state import TOKEN_FILE, open_coordinator
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Holding
-from treevote.ensemble.windows import window_ids
-from treevote.errors import InputError
+from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
@@ -33,8 +33,9 @@ from treevote.simulation.network import Network
 from treevote.views.features import Features
 from treevote.views.holding import holding_of
 from treevote.wire.address import ANY_PORT, LOOPBACK, Address
-from treevote.wire.messages import NameCluster
+from treevote.wire.messages import NameCluster, UseRun
 
+_SETTLE_S = 3
 ROOM_WINDOW_MS, WEEK_MS = 300_000, 7 * 86_400_000
 WINDOW_MS = 2_000
 NODES = ("ceiling", "desk", "vent")
@@ -77,6 +78,11 @@ async def follow(folder: Path, n_windows: int, deliver: bool) -> None:
         )
 
 
+@cache
+def read(path: Path, period: Period, recipe: bytes) -> Features:
+    return read_view(path, ReadOptions(), LogOptions(timezone="UTC"), period, recipe)
+
+
 @dataclass
 class GrowingLog:
     """A finished log, of which a node sees only what was written by `until_ms`."""
@@ -85,19 +91,17 @@ class GrowingLog:
     until_ms: int
     newest_ms: int | None = None
 
-    def _read(self, period: Period, recipe: bytes = b"") -> Features:
-        period = structs.replace(period, until_ms=min(period.until_ms or self.until_ms, self.until_ms))
-        return read_view(self.path, ReadOptions(), LogOptions(timezone="UTC"), period, recipe)
-
     async def snapshot(self, request: SnapshotRequest) -> Holding:
         assert request.period is not None
-        return holding_of(self._read(request.period), "auto", None, request)
+        period = structs.replace(request.period, until_ms=min(request.period.until_ms or self.until_ms, self.until_ms))
+        return holding_of(read(self.path, period, b""), "auto", None, request)
 
     async def windows(self, window_ms: int, first: int, recipe: bytes) -> tuple[Features, int]:
-        if first < (stop := self.until_ms // window_ms):
-            with suppress(InputError):
-                return replace(self._read(Period(window_ms, first * window_ms), recipe), notes=()), stop
-        return Features(np.zeros((0, 0)), window_ids(np.zeros(0), window_ms), [], window_ms=window_ms), stop
+        whole, stop = read(self.path, Period(window_ms), recipe), self.until_ms // window_ms
+        assert whole.ids is not None
+        numbers = window_numbers(whole.ids, window_ms)
+        rows = slice(*np.searchsorted(numbers, [first, stop]))
+        return replace(whole, values=whole.values[rows], ids=window_ids(numbers[rows], window_ms), notes=()), stop
 
     async def check(self, fresh: bool = False) -> str:
         return self.describe()
@@ -119,23 +123,31 @@ async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
             period = Period(ROOM_WINDOW_MS, until_ms - weeks * WEEK_MS if weeks else None)
             await fleet.run(RunRequest(Options(k=k, seed=seed, period=period), Topology(), live=True))
 
+        async def use(run: int) -> None:
+            await fleet.ask(UseRun(run))
+            await asyncio.sleep(_SETTLE_S)
+
         def accuracy(since_ms: int | None = None) -> pd.Series:
             """For each name, the F1 score of the stored windows that have it."""
             told = pd.Series({each.start_ms: each.name for each in fleet.store.timeline.between(since_ms)})
-            known = truth.reindex(told.index)
-            return 2 * known[known == told].value_counts() / (known.value_counts() + told.value_counts())
+            told, known = told.align(truth, join="inner")
+            return (2 * known[known == told].value_counts() / (known.value_counts() + told.value_counts())).fillna(0)
 
         await fleet.ready()
         await learn(int(ends_ms[0]))
         timeline = fleet.store.timeline.between()
         for cluster, classes in truth.reindex(timeline.starts_ms).groupby(timeline.clusters):
             await fleet.ask(NameCluster(int(cluster), classes.mode().iloc[0]))
-        names, falls, later, n_held = set(fleet.store.timeline.states().values()), [], [], 0
+        names, falls, gains, later, n_held = set(fleet.store.timeline.states().values()), [], [], [], 0
         for week, end_ms in enumerate(ends_ms[1:].tolist()):
             for log in logs.values():
                 log.until_ms = end_ms
-            await asyncio.sleep(10)
-            later.append(accuracy(end_ms - WEEK_MS).fillna(0))
+            await asyncio.sleep(_SETTLE_S)
+            later.append(accuracy(end_ms - WEEK_MS))
+            if (plan := fleet.store.live.plan()) and plan.earlier_run and plan.run == len(fleet.store.runs()):
+                await use(plan.earlier_run)
+                gains.append(later[-1] - accuracy(end_ms - WEEK_MS))
+                await use(plan.run)
             before, missing = accuracy(), list(logs)[seed % len(logs) :][: week == 1]
             for name in missing:
                 fleet.stop(name)
@@ -143,13 +155,14 @@ async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
             await learn(end_ms)
             for name in missing:
                 fleet.start(name)
-            falls.append((before - accuracy().fillna(0)).max())
+            falls.append((before - accuracy()).max())
             n_held += (await fleet.status()).held_back is not None
         print(
             f"{folder.name}, seed {seed}: {len(falls)} runs, {n_held} held back; "
             f"{len(names - set(fleet.store.timeline.states().values()))} of {len(names)} names lost; "
-            f"worst fall of a name's F1 through a run {100 * max(falls):.1f} points; "
-            f"mean F1 on the week after {pd.concat(later).groupby(level=0).mean().round(2).to_dict()}"
+            f"a name's worst fall through a run: {100 * max(falls):.1f} points on the stored windows, "
+            f"{[round(-100 * float(each.min()), 1) for each in gains]} on the next week, against the model before; "
+            f"mean on the next week {pd.concat(later).groupby(level=0).mean().round(2).to_dict()}"
         )
 
 
