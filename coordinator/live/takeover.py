@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from treevote.coordinator.live.known_states import known_states
 from treevote.coordinator.live.name_changes import name_changes
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.store.records import LivePlan, RunDetails, StoredTopology, converted
+from treevote.coordinator.store.records import LivePlan, RunDetails
 from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, Option
 from treevote.phrases import counted, listed
@@ -26,7 +26,7 @@ def conclude(
 
     `lacking` has the nodes that could not store their models.
     """
-    details = RunDetails(converted(request.topology, StoredTopology), request.min_nodes, model_id)
+    details = RunDetails(request.topology, request.min_nodes, model_id)
     if outcome.options.period is None:
         store.finish_run(number, outcome, details)
         return

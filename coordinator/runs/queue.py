@@ -21,9 +21,8 @@ from treevote.coordinator.roster import Roster
 from treevote.coordinator.runs.deadline import Deadline
 from treevote.coordinator.runs.run import Run
 from treevote.coordinator.status import RunRequest
-from treevote.coordinator.store.records import converted
 from treevote.coordinator.store.store import Store
-from treevote.coordinator.topology.plan import Plan, Topology
+from treevote.coordinator.topology.plan import Plan
 from treevote.errors import InputError, Option, RunError, TreevoteError
 from treevote.phrases import listed
 from treevote.progress import RunEvent, Tell
@@ -137,7 +136,7 @@ class RunQueue:
         period = options.period and msgspec.structs.replace(options.period, also=())
         return RunRequest(
             msgspec.structs.replace(options, min_nodes=1, period=period),
-            converted(details.topology, Topology),
+            details.topology,
             min_nodes=details.min_nodes,
             live=bool(period and self._live.plan),
         )

@@ -10,16 +10,7 @@ import msgspec
 
 from treevote.coordinator.store.database import PART_BYTES, Database
 from treevote.coordinator.store.live import LiveStore, plan_in, start_plan
-from treevote.coordinator.store.records import (
-    LivePlan,
-    RunDetails,
-    RunRecord,
-    StoredAddress,
-    StoredData,
-    StoredMember,
-    StoredOutcome,
-    converted,
-)
+from treevote.coordinator.store.records import LivePlan, RunDetails, RunRecord
 from treevote.coordinator.store.timeline import TimelineStore, enter_run, reserve_states
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.protocol.handover import timeline_of
@@ -27,6 +18,8 @@ from treevote.protocol.outcome import Outcome
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
 from treevote.wire.messages import Data, Parcel
+
+MemberDetails = tuple[Address, Data | None]
 
 
 class Enrolment(NamedTuple):
@@ -67,18 +60,13 @@ class Store:
     def members(self) -> list[Enrolment]:
         with self._transaction() as db:
             rows = db.execute("SELECT name, key, details, seen FROM members").fetchall()
-        members = []
-        for name, key, details, seen in rows:
-            stored: StoredMember = decode(details, StoredMember)
-            address, data = converted(stored.address, Address), converted(stored.data, Data) if stored.data else None
-            members.append(Enrolment(name, key, address, data, max(time.time() - seen, 0)))
-        return members
+        return [
+            Enrolment(name, key, *decode(details, MemberDetails), max(time.time() - seen, 0))
+            for name, key, details, seen in rows
+        ]
 
     def save_member(self, member: Enrolment) -> None:
-        details = StoredMember(
-            converted(member.address, StoredAddress), converted(member.data, StoredData) if member.data else None
-        )
-        row = member.name, member.key, encode(details), time.time() - member.quiet_s
+        row = member.name, member.key, encode((member.address, member.data)), time.time() - member.quiet_s
         with self._transaction() as db:
             db.execute("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?)", row)
 
@@ -97,7 +85,7 @@ class Store:
         held_back: str | None = None,
     ) -> None:
         """For a run with windows, `states` has the number of the state that each cluster is, by default its own."""
-        data = memoryview(encode(wrap(converted(outcome, StoredOutcome))))
+        data = memoryview(encode(wrap(outcome)))
         parts = (data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES))
         counts = len(outcome.clusters), len(outcome.labels), len(outcome.nodes), len(outcome.excluded)
         with self._transaction() as db:
@@ -154,7 +142,7 @@ class Store:
         if run[0] != "finished":
             raise InputError(f"Run {number} has no result. {run[1] or 'It is still running.'}")
         try:
-            outcome = converted(unwrap_trusted(decode(data, Parcel), StoredOutcome), Outcome)
+            outcome: Outcome = unwrap_trusted(decode(data, Parcel), Outcome)
         except BadMessageError as error:
             raise RunError(f"Run {number} in {self.database.path} is damaged: {error}.") from None
         if outcome.options.period is None:

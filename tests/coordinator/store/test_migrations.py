@@ -1,16 +1,19 @@
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 
 from treevote.coordinator.store import migrations, records
-from treevote.coordinator.store.store import Store
-from treevote.ensemble.certificates.certificate import Certificate
+from treevote.coordinator.store.store import MemberDetails, Store
 from treevote.errors import InputError, RunError
-from treevote.protocol import job, outcome
+from treevote.protocol.outcome import Outcome
+
+PINNED = Path(__file__).parents[2] / f"fixtures/stored-fields-{migrations.FORMAT}.json"
 
 
 @pytest.fixture
@@ -61,21 +64,36 @@ def test_a_newer_format_is_refused_untouched(path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    ("live", "record"),
-    [
-        (outcome.Outcome, records.StoredOutcome),
-        (outcome.NodeScore, records.StoredNode),
-        (outcome.Traffic, records.StoredTraffic),
-        (outcome.LinkTraffic, records.StoredLink),
-        (outcome.Means, records.StoredMeans),
-        (outcome.Trait, records.StoredTrait),
-        (job.Options, records.StoredOptions),
-        (job.Evidence, records.StoredEvidence),
-        (Certificate, records.StoredCertificate),
-    ],
-)
-def test_a_record_holds_every_field_of_what_it_stores(live, record):
-    assert {field.name for field in msgspec.structs.fields(live)} - {"align_to", "examples"} == set(
-        record.__struct_fields__
-    )
+def stored_fields():
+    """For every stored type, by where it stands: whether it is a list, and its fields with whether each is required."""
+    found = {}
+
+    def visit(place, kind):
+        if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+            fields = [each for each in msgspec.structs.fields(kind) if each.name not in ("align_to", "examples")]
+            found[place] = kind.__struct_config__.array_like, {each.name: each.required for each in fields}
+            for each in fields:
+                visit(f"{place}.{each.name}", each.type)
+        for part in get_args(kind):
+            visit(place, part)
+
+    address, data = get_args(MemberDetails)
+    kinds = {"outcome": Outcome, "run": records.RunDetails, "plan": records.LivePlan, "address": address, "data": data}
+    for place, kind in kinds.items():
+        visit(place, kind)
+    return found
+
+
+def test_a_stored_type_changes_only_by_gaining_fields_with_defaults():
+    """Run this file as a module to pin the fields of a new format."""
+    now = stored_fields()
+    for place, (is_list, names) in json.loads(PINNED.read_text()).items():
+        is_list_now, fields = now[place]
+        assert is_list_now == is_list, place
+        assert list(fields)[: len(names)] == names if is_list else fields.keys() >= set(names), place
+        assert not any(fields[name] for name in fields.keys() - names), place
+
+
+if __name__ == "__main__":
+    lines = (f'"{place}": {json.dumps([is_list, list(names)])}' for place, (is_list, names) in stored_fields().items())
+    PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

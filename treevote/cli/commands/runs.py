@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treevote.choices import DEFAULT_TIMEOUT_S
-from treevote.cli.options import ConsensusFlags, CoordinatorState, OutputFlags, TreeFlags, panel, prepare
+from treevote.cli.options import ConsensusFlags, CoordinatorState, Examples, OutputFlags, TreeFlags, panel, prepare
 from treevote.cli.view_flags import WindowFlags
 from treevote.errors import InputError, RunError
 from treevote.limits import MAX_NODES
@@ -16,6 +16,8 @@ from treevote.phrases import counted
 
 if TYPE_CHECKING:
     from treevote.coordinator.store.records import RunRecord
+    from treevote.protocol.job import Numbering
+    from treevote.protocol.timeline import Example
 
 _LISTED_RUNS = 20
 
@@ -39,6 +41,7 @@ def run(
     live: Annotated[
         bool, _windows(None, "Go on labelling each new window with what this run learns.", "--live")
     ] = False,
+    examples: Examples = None,
     consensus: ConsensusFlags,
     output: OutputFlags,
     tree: TreeFlags,
@@ -52,14 +55,21 @@ def run(
     from treevote.cli.display.terminal import progress, show
     from treevote.cli.present import present
     from treevote.coordinator.client import read_store, request_run
+    from treevote.files.logs.options import LogOptions
     from treevote.files.roles.truth import file_of
 
     if not 0 < timeout < math.inf:
         raise InputError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
     if output.truth is not None and not file_of(output.truth).exists():
         raise InputError(f"--truth {output.truth}: there is no such file. For a fleet, give FILE or FILE:COLUMN.")
-    options, topology = prepare(consensus, output, tree, state_files(state)), tree.build()
-    options = msgspec.structs.replace(options, period=windows.build())
+    inputs = [*state_files(state), *([file_of(examples)] if examples else [])]
+    options, topology, period = prepare(consensus, output, tree, inputs), tree.build(), windows.build()
+    known: list[Example] | Numbering = []
+    if examples is not None:
+        from treevote.files.truth import read_examples
+
+        known = read_examples(examples, period is not None, LogOptions())
+    options = msgspec.structs.replace(options, period=period, examples=None if isinstance(known, list) else known)
     with progress() as tell:
         number = request_run(
             state,
@@ -69,6 +79,7 @@ def run(
             min_nodes=min_nodes,
             timeout_s=timeout,
             live=live,
+            examples=known if isinstance(known, list) else (),
             on_progress=tell,
         )
     with read_store(state) as store:
