@@ -182,8 +182,8 @@ def test_a_row_for_each_clustering_is_read_transposed(text, groups):
 
 
 def test_a_table_takes_the_numbers_that_a_log_does(save):
-    table = read_table(save("id,t,pump,p\na,20.4 °C,on,900 W\nb,-1°C,off,2.2 kW\nc,3,TRUE,5W\n"), AS_FOUND)
-    np.testing.assert_allclose(read_numbers(table, table.columns[1:]), [[20.4, 1, 900], [-1, 0, 2_200], [3, 1, 5]])
+    table = read_table(save("id,t,pump,p\na,20.4 °C,on,900 W\nb,-1°C,off,2.2 kW\nc,(3),TRUE,5W\n"), AS_FOUND)
+    np.testing.assert_allclose(read_numbers(table, table.columns[1:]), [[20.4, 1, 900], [-1, 0, 2_200], [-3, 1, 5]])
 
 
 def test_each_quantity_in_a_column_is_scaled_to_its_own_commonest_unit():

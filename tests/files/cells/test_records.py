@@ -85,6 +85,8 @@ def test_a_record_gives_its_cells_by_key(line, cells, save):
         "chr1:10{n}\t4",
         "img/{n}.jpg 3",
         "o{n},T=21.5",
+        "2026/03/14 06:5{n}:00 -0500,0.5",
+        "Sat Mar 14 11:5{n}:00 UTC 2026,0.5",
         "2026-03-14 08:0{n}:00 20,5 40,2",
         "2026-03-14 08:0{n}:00,20,note: hot",
     ],

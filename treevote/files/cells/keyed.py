@@ -28,12 +28,12 @@ def split_records(path: Path, utf8: bytes, line: int, keys: Collection[str] | No
     records, lines, torn = _records(utf8)
     columns: dict[str, Column] = {}
     found, too_deep = dict[str, None](), set[int]()
-    for key, values in _flattened(records, "", too_deep):
+    for key, values, kinds in _flattened(records, "", too_deep):
         if len(found) == MAX_KEYS and key not in found:
             raise refusal(path, "its records have more than {limit} different keys.", limit=MAX_KEYS)
         found[key] = None
         if keys is None or key in keys:
-            columns[key] = Column(len(found), _cells(values), key)
+            columns[key] = Column(len(found), _cells(values, kinds), key)
     torn |= dict.fromkeys(lines[sorted(too_deep)].tolist(), TOO_DEEP)
     torn = {line + n: cause for n, cause in sorted(torn.items())}
     table = Table(path, list(columns.values()), lines + line, ",", has_header=True, torn=torn)
@@ -55,17 +55,17 @@ def _records(utf8: bytes) -> tuple[list[Record], Array, dict[int, Message]]:
 
 def _flattened(
     records: list[Record], prefix: str, too_deep: set[int], depth: int = 1
-) -> Iterator[tuple[str, list[Any]]]:
-    """Each key that holds single values, with its value in each record. Rows that nest too deep join `too_deep`."""
+) -> Iterator[tuple[str, list[Any], set[type]]]:
+    """Each key that holds single values, its value in each record, and their types. Rows too deep join `too_deep`."""
     keys = dict.fromkeys(chain.from_iterable(records))
     if depth == 1 and keys.keys() >= _ENVELOPE:
         records = list(map(_opened, records))
         keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) > MAX_KEYS:
-        yield from ((f"{prefix}{key}", [None] * len(records)) for key in keys)  # for the caller to refuse
+        yield from ((f"{prefix}{key}", [None] * len(records), set()) for key in keys)  # for the caller to refuse
     for key in keys:
         values = list(map(dict.get, records, repeat(key)))
-        if not {dict, list}.isdisjoint(map(type, values)):
+        if (kinds := set(map(type, values))) & {dict, list}:
             inner = list(map(_members, values))
             values = [None if isinstance(value, dict | list) else value for value in values]
             if depth == MAX_DEPTH:
@@ -74,7 +74,7 @@ def _flattened(
                 yield from _flattened(inner, f"{prefix}{key}.", too_deep, depth + 1)
             if values.count(None) == len(values):
                 continue
-        yield f"{prefix}{key}".strip() or "value", values
+        yield f"{prefix}{key}".strip() or "value", values, kinds
 
 
 def _opened(record: Record) -> Record:
@@ -92,9 +92,8 @@ def _members(value: Any) -> Record:
     return value if isinstance(value, dict) else _NOTHING
 
 
-def _cells(values: list[Any]) -> Cells:
-    kinds = set(map(type, values))
-    if kinds <= {int, float, type(None)}:
+def _cells(values: list[Any], kinds: set[type]) -> Cells:
+    if kinds <= {int, float, type(None), dict, list}:
         with suppress(OverflowError):
             numbers = np.array(values, np.float64)
             if int not in kinds or not (abs(numbers) > _EXACT).any():

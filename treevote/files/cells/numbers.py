@@ -37,6 +37,7 @@ _SCALED = re.compile(
 # What is surely a unit, even with no space before it.
 UNIT = rf"(?:%(?: ?(?:RH|rh))?|[°*º] ?[CF]|°|[CFK]|pp[mb]|dB[mA]?|rpm|lux|{_SCALED.pattern})"
 _UNIT = re.compile(rf"(?<=\d)(?: ?{UNIT}| [^\W\d][\w/]{{0,5}})$")
+_NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")  # as accounts write it
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' ]\d{3})+(,\d*)?"),
@@ -140,6 +141,8 @@ def _shown_mark(numbers: Sequence[str]) -> str:
 def _parted(cell: str) -> tuple[str, str]:
     """The cell without its unit, and the unit."""
     text = plain(cell.replace("º", "°")).strip()
+    if text[-1:] in ")-" and (owed := _NEGATIVE.fullmatch(text)):
+        return f"-{owed[1] or owed[2]}", ""
     unit = _UNIT.search(text)
     return (text[: unit.start()], unit[0].strip()) if unit else (text, "")
 

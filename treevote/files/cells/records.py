@@ -37,8 +37,8 @@ _PAIR = re.compile(
     rf"""(?:"([^"]*+)"|([^\s,;|=:"]++(?:[,:]\d[^\s,;|=:]*+| \d\d?:\d[\d:.]*+)*+(?![:=]| =)"""
     rf"(?:(?<=\d) (?:{UNIT}(?![\w/]| ?[:=])|[^\W\d][\w/]{{0,5}}(?= ?[,;|\t]|  | ?$)))?))"
 )
-# Readings parted by commas or semicolons, and not one reading with a decimal comma.
-_READINGS = re.compile(r"(?![-+]?\d++,\d++$)[-+\d.]++(?:[,;] ?[-+\d.]++)++")
+# Readings parted by commas or semicolons: not one with a decimal comma, nor a time's zone or year and then its row.
+_READINGS = re.compile(r"(?![-+]?\d++,\d++$|(?:[-+]\d\d|19|20)\d\d[,;])[-+\d.]++(?:[,;] ?[-+\d.]++)++")
 _INFLUX_NAME = r"(?:[^\s,=\\]|\\.)++"
 _INFLUX_PAIR = re.compile(rf',?({_INFLUX_NAME})=("(?:[^"\\]|\\.)*+"|{_INFLUX_NAME})')
 _INFLUX = re.compile(
@@ -55,7 +55,9 @@ def keyed_dialect(head: Sequence[str]) -> tuple[Dialect, int] | None:
     """The dialect and the place of the first record among a file's first lines, if most of those are records."""
     lines = {n: line.strip() for n, line in enumerate(head) if any(map(str.isalnum, line)) and line[0] != "#"}
     last = list(lines.values())[-_LINES_COMPARED:]
-    is_monitored = bool(last) and all(map(_MONITOR.match, [next(iter(lines.values())), last[-1]]))
+    # A stamp before bare readings may also start a row under a header.
+    ends = [_STAMP.match(line) for line in [*[*lines.values()][:1], *last[-1:]]]
+    is_monitored = bool(last) and all(each and _precedes_any_line(each) for each in ends)
     topics = [found[1] for line in last if (found := _TOPIC.match(line))]
     # Paths that repeat are topics. Others are ids.
     has_topics = 2 * len(topics) > len(last) >= 2 * len(set(topics)) and is_value(last[-1].rpartition(" ")[2])
@@ -133,6 +135,11 @@ def _influx_pairs(text: str) -> Record:
     return pairs
 
 
+def _precedes_any_line(stamp: re.Match[str]) -> bool:
+    is_spaced = bool(stamp[1]) and stamp[0].rstrip("] ") in (stamp[1], f"[{stamp[1]}")
+    return bool(_MONITOR.match(stamp.string) or (is_spaced and _READINGS.fullmatch(stamp.string, stamp.end())))
+
+
 def _is_plainly_keyed(line: str) -> bool:
     """Whether the line could not as well be a row of a table, such as one whose ids are like GO:0008150."""
     stamp = _STAMP.match(line)
@@ -142,7 +149,7 @@ def _is_plainly_keyed(line: str) -> bool:
     if len(line) > MAX_RECORD_BYTES:
         return False
     is_dated = bool(stamp and stamp[1])
-    if stamp and stamp[0][-1] == " " and (_TOPIC.match(rest) or (is_dated and _READINGS.fullmatch(rest))):
+    if stamp and stamp[0][-1] == " " and _TOPIC.match(rest):
         return stamp[0].rstrip()[-1] not in ",;|"
     pairs = list(_PAIR.finditer(rest))
     if (found := _INFLUX.fullmatch(rest)) and found["time"]:

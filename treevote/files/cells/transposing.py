@@ -12,24 +12,25 @@ from treevote.files.cells.typed import column_of
 
 
 def transposed(table: Table) -> Table:
-    """The header gives the ids, and the first column the names if it holds any. Other text is left out."""
+    """The header gives the ids, and the first column of text the names. Other text is left out."""
     table = table.without(table.empty_rows())
-    first = table.columns[0]
-    are_numbers = 2 * sum(column.is_numeric for column in table.columns[1:100]) >= len(table.columns[1:100])
-    names_rows = (table.has_header and (not first.name or may_say_id(first.name))) or (
-        not first.is_numeric and (are_numbers or len(first.texts) == table.n_rows)
-    )
-    objects = table.columns[names_rows:]
-    if notes := [column for column in objects if are_numbers and not any(map(is_value, column.sample[:20] or [""]))]:
-        table = table.noting("left out column {notes}, as holding text about the rows, and no object.", notes=notes)
-        objects = [column for column in objects if column not in notes]
+    others = table.columns[1:100]
+    are_numbers = 2 * sum(column.is_numeric for column in others) >= len(others)
+    first, *rest = table.columns
+    texts = [column for column in rest if are_numbers and not any(map(is_value, column.sample[:20] or [""]))]
+    is_named = table.has_header and (not first.name or may_say_id(first.name))
+    if is_named or (not first.is_numeric and (are_numbers or len(first.texts) == table.n_rows)):
+        texts.insert(0, first)
+    if texts[1:]:
+        table = table.noting("left out column {texts}, as holding text about the rows, and no object.", texts=texts[1:])
+    objects = [column for column in table.columns if column not in texts]
     if not objects:
         raise table.error("it has no column of objects for {--transpose}.")
-    names = distinct_names(["id", *(first.texts[code] if names_rows else "" for code in first.codes.tolist())])
+    names = distinct_names(["id", *(texts[0].cell(row) if texts else "" for row in range(table.n_rows))])
     cells = joined([column.cells for column in objects])
     cells = taken(cells, np.arange(len(cells)).reshape(len(objects), -1).T.ravel())
     columns = [column_of(1, [column.key for column in objects], "id")] if table.has_header else []
     for row, name in enumerate(names[1:]):
         columns.append(Column(len(columns) + 1, cells[row * len(objects) : (row + 1) * len(objects)], name))
     lines = np.array([column.place for column in objects])
-    return replace(table, columns=columns, lines=lines, has_header=table.has_header or names_rows, is_transposed=True)
+    return replace(table, columns=columns, lines=lines, has_header=table.has_header or bool(texts), is_transposed=True)

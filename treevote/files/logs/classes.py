@@ -88,7 +88,7 @@ def _listed(table: Table, edges: list[str], reading: ReadOptions, log: LogOption
     stretches = zip(
         map(names.cell, range(table.n_rows)), (starts // 1_000).tolist(), (ends // 1_000).tolist(), strict=True
     )
-    return [Example(*each) for each in stretches if label_of(each[0]) not in reading.marks]
+    return [Example(str(label_of(name)), *edges) for name, *edges in stretches if label_of(name) not in reading.marks]
 
 
 def _timed_classes(
