@@ -18,7 +18,8 @@ from treevote.views.view import View
 _SHRINKAGE = 0.1
 # What differs between days within one state counts this many more times as noise. So does this share of all variance.
 _DRIFT, _LEAST_DRIFT = 5, 0.01
-_FREEDOM = 4  # of Student's t, whose long tails keep one odd reading from being sure of anything
+# Parts are Student's t. A table's are all but Gaussian, and for windows long tails keep an odd reading from being sure.
+_FREEDOM, _FREEDOM_OF_WINDOWS = 1_000, 4
 # A cluster need not be round. It is modelled in parts if those save this share of the loss, and this many nats more.
 # Parts of windows tend to learn each day's drift, so they must save more.
 _PARTS_PER_CLUSTER, _OBJECTS_PER_PART = 6, 25
@@ -27,7 +28,7 @@ _PARTS_SAVE, _LEAST_SAVED, _LEAST_SAVED_ON_DAYS = 0.2, 0.01, 0.2
 _LEAST_LEFT = 0.2
 _LEAST_JUDGED = 10  # fewer objects cannot show that a view tells nothing
 _FACTORS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.06, 0.03, 0)
-_ERRORS, _TELLING = 2, 0.5
+_ERRORS, _TELLING = 2, 0.5  # see `calibration`
 _SPELLS = 15  # what stands in for days in a log that has too few
 
 
@@ -39,6 +40,7 @@ class Mixture:
     means: Array  # (n_parts, n_dimensions), whitened
     clusters: Array  # each part's, ascending from 0
     sizes: Array  # each part's
+    freedom: Array  # one number
 
     @classmethod
     def fit(cls, points: Array, parts: Array, clusters: Array, days: Array | None) -> Self:
@@ -57,7 +59,8 @@ class Mixture:
         # Clusters of identical objects have no spread, and the scale of the points stands in.
         sphere = max(variances.mean(), 1e-6)
         whitening = axes / np.sqrt((1 - shrinkage) * variances.clip(min=0) + shrinkage * sphere)
-        return cls(whitening, means @ whitening, clusters[used], sizes)
+        freedom = np.array(_FREEDOM if days is None else _FREEDOM_OF_WINDOWS)
+        return cls(whitening, means @ whitening, clusters[used], sizes, freedom)
 
     def distances(self, points: Array) -> Array:
         """Squared Mahalanobis distances, shape (n_points, n_parts)."""
@@ -66,7 +69,7 @@ class Mixture:
     def surprises(self, points: Array, n_clusters: int) -> Array:
         """How much less likely each cluster is than the likeliest, in nats. One never seen counts as typical."""
         shares = np.log(self.sizes / np.bincount(self.clusters, self.sizes)[self.clusters])
-        densities = shares - (_FREEDOM + len(self.whitening)) / 2 * np.log1p(self.distances(points) / _FREEDOM)
+        densities = shares - (self.freedom + len(self.whitening)) / 2 * np.log1p(self.distances(points) / self.freedom)
         seen, starts = np.unique(self.clusters, return_index=True)
         if len(seen) < len(self.clusters):
             highest = densities.max(axis=1, keepdims=True)

@@ -19,7 +19,7 @@ from treevote.protocol.tree import Tree
 
 # A cluster is a further state if examples are under this share as dense in it as in the cluster where they are densest.
 _NEW_STATE = 0.25
-_LOST_SHARE = 0.3
+_LOST_SHARE = 0.3  # of a state's guides: see `_steadied`
 # Where every state has this many held examples, guides would only add an earlier model's errors.
 _WELL_TAUGHT = 100
 

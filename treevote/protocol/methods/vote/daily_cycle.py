@@ -18,9 +18,8 @@ from treevote.views.holding import ViewHolding
 from treevote.views.profile import LEAST_OBJECTS
 from treevote.views.sequence import HOURS, by_hour_on_other_days, days_of, hours_of
 
-_WINDOWS = 1_000
-_ROUNDS = 2
-_MOST_STATES = 8
+# The rival is worked out on this many windows, in this many rounds, if the hours can be put in so many groups.
+_WINDOWS, _ROUNDS, _MOST_STATES = 1_000, 2, 8
 _PARTS = 1_000  # of a nat, and of a squared range
 _MOST = 100 * _PARTS
 
@@ -54,7 +53,7 @@ class CompareHours(Summed):
         if view is None or view.numbers is None or view.window_ms is None:
             return np.zeros(len(first))
         means, sizes = cluster_means(view.points.astype(np.float64), hours_of(view.numbers, view.window_ms), HOURS)
-        means[sizes < LEAST_OBJECTS] = 0
+        means[sizes < LEAST_OBJECTS] = 0  # the mean of all, so that nothing is told of a few windows
         return ((means[first] - means[second]) ** 2).sum(axis=1)
 
     def max_cells(self, n_nodes: int) -> int:
@@ -107,7 +106,7 @@ async def most_recurring(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
     labels, tally = await count_and_run_off(
         tree, job, some, rival[np.searchsorted(windows, some.among(job.n_objects))] + 1
     )
-    return replace(verdict, labels=labels, tally=tally, usual_votes=None, pair_shares=None)
+    return replace(verdict, labels=labels, tally=tally)
 
 
 def _grouped(pairs: Array, hours: Array, k: int, seed: int) -> Array:
