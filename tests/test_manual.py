@@ -68,13 +68,15 @@ def test_every_command_succeeds(page, folder):
         own = commands(page)
         if own[0].startswith("treevote node"):  # the page takes a coordinator for granted
             own.insert(0, "treevote coordinator --state fleet")
+        elif "--state fleet" in own[0] and not own[0].startswith("treevote coordinator"):
+            own[:0] = [each for each in commands(ROOT / "README.md") if "--state" in each]
         for command in own:
             if command.startswith("treevote coordinator"):
                 start(command, TREEVOTE_LISTEN="127.0.0.1:0").stderr.readline()  # its first line says that it listens
             elif command.startswith("treevote node"):
                 for node in range(N_NODES):
                     start(re.sub("pi-01|node-state", f"pi-{node}", command), TREEVOTE_NAME=f"pi-{node}")
-            elif command.startswith("treevote live"):
+            elif command.startswith("treevote live") and "--use" not in command:
                 assert b"voters" in start(command).stdout.readline()
             else:
                 ran = subprocess.run(
