@@ -128,8 +128,8 @@ def candidates(views: Views, k: int | None, most: int, seed: int) -> tuple[list[
 
         levels = fleet_levels(agreement, most)
         agreements, chosen = dict(levels.fits), levels.best
-    firsts = views.sample(Member.BEST)
-    found = [embedding.cut(chosen, power, random, _STARTS) for power in _POWERS]
+    firsts, n_starts = views.sample(Member.BEST), max(_STARTS, min(200_000 // (n_objects * chosen), 20))
+    found = [embedding.cut(chosen, power, random, n_starts) for power in _POWERS]
     found.append(solve(views.sample(Member.K_MEANS, Member.FINE_K_MEANS), chosen, seed).solution)
     found = [*map(views.polished, found), solve(firsts, chosen, seed).solution]
     if k is None:
@@ -158,7 +158,7 @@ def _crossed(views: Views, k: int | None, random: np.random.Generator) -> Array:
             [row == np.arange(1, size + 1)[:, None] for row, size in zip(labels, own.n_clusters, strict=True)]
         )
         points = np.ascontiguousarray(is_member.T * np.sqrt(own.by_row(own.weights)), np.float32)
-        solution[views.is_labelled] = nearest(points, k_means(points, max(count, 1), random, _STARTS)) + 1
+        solution[views.is_labelled] = nearest(points, k_means(points, max(count, 1), random)) + 1
     return by_size(solution)
 
 

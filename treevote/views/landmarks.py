@@ -37,7 +37,7 @@ class Landmarks:
     def _tree(self) -> SpanningTree:
         return SpanningTree.of(self.distinct.astype(np.float64))
 
-    def by_k_means(self, k: int, n_starts: int = tuning.STARTS) -> Array:
+    def by_k_means(self, k: int, n_starts: int = 0) -> Array:
         if k not in self._k_means:
             self._k_means[k] = k_means_codes(self.points, k, self._random, n_starts)
         return self._k_means[k]
@@ -45,7 +45,7 @@ class Landmarks:
     def by_mixture(self, k: int, one_shape: bool) -> Array:
         return mixture(self.points, self.by_k_means(k), tuning.MIXTURE_STEPS, one_shape)[0].argmax(axis=1)
 
-    def by_graph(self, k: int, n_starts: int = tuning.STARTS) -> Array:
+    def by_graph(self, k: int, n_starts: int = 0) -> Array:
         return k_means_codes(unit_rows(self._vectors[:, :k]), k, self._random, n_starts)[self._places]
 
     def by_tree(self, k: int, power: float) -> Array:

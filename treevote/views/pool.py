@@ -15,7 +15,7 @@ from treevote.views.view import View
 
 
 class Member(IntEnum):
-    """The places in a pool. Where a view has two spaces, the second graph's cuts are made in the second."""
+    """The places in a pool. A view with a second space has two more, which are that space's graph cuts."""
 
     BEST = 0  # the view's best clustering, which is the result if no other node votes
     OWN_COUNT = 1  # its best at the count, up to `k`, that suits this view alone
@@ -23,9 +23,7 @@ class Member(IntEnum):
     FINE_K_MEANS = 3
     MIXTURE = 4
     GRAPH = 5
-    SECOND_GRAPH = 6
-    FINE_GRAPH = 7
-    FINE_SECOND_GRAPH = 8
+    FINE_GRAPH = 6
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,13 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
     """Without `k`, the first two members have the view's own count, and the rest leave the fleet a wide choice."""
     points, spaces = view.points, view.spaces()
     if k is not None and not 1 < k <= tuning.MOST_CLUSTERS:
-        return Pool([_by_k_means(points, k, random, tuning.STARTS)])
+        return Pool([_by_k_means(points, k, random)])
     if k is None:
         fine = finer = max(2, math.isqrt(min(len(points), 3_000)))
         coarse = min(round(math.sqrt(3 * fine)), fine)
     else:
         coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
-    pieces = _by_k_means(points, finer, random, 1)
+    pieces = _by_k_means(points, finer, random)
     rows = landmark_rows(pieces, max(tuning.LANDMARKS, 8 * fine))
     # A view alone is asked only for a trait with a few values, which the fleet may cross with those of other views.
     most = tuning.MOST_TRIED if k is None and view.window_ms is None else min(k or tuning.FEW, tuning.FEW)
@@ -52,7 +50,7 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
     count = k or levels.best
     marks = [Landmarks(each[rows], random, max(fine, count), count) for each in spaces]
     if min(len(each.distinct) for each in marks) < count:
-        return Pool([_by_k_means(points, count, random, 1)])
+        return Pool([_by_k_means(points, count, random)])
     if view.window_ms is None:
         cuts, merits = zip(*(best_cut(each, count) for each in marks), strict=True)
         place = int(np.argmax(merits))
@@ -61,9 +59,9 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
         # A drifting sensor leaves a gap between one day and the next, so among windows a clean cut proves nothing.
         place, best, own = 0, marks[0].by_k_means(count), marks[0].by_k_means(levels.best)
     owners = nearest_landmarks(spaces[place], rows)
-    graphs = [each.by_graph(size, 2) for size in (coarse, fine) for each in (marks[0], marks[-1])]
+    graphs = [each.by_graph(size) for each in marks for size in (coarse, fine)]
     rest = [marks[-1].by_mixture(coarse, one_shape=True), *graphs]
-    members = [best[owners], own[owners], _by_k_means(points, count, random, 3), pieces]
+    members = [best[owners], own[owners], _by_k_means(points, count, random), pieces]
     return Pool([*members, *(codes[owners] for codes in rest)], Levels({}) if k else levels)
 
 
@@ -84,10 +82,10 @@ def nearest_landmarks(points: Array, rows: Array) -> Array:
     return owners
 
 
-def _by_k_means(points: Array, count: int, random: np.random.Generator, n_starts: int) -> Array:
+def _by_k_means(points: Array, count: int, random: np.random.Generator) -> Array:
     sample = evenly(points, max(tuning.K_MEANS_OBJECTS, 20 * count))
-    centres = k_means(sample, count, random, n_starts)
+    centres = k_means(sample, count, random)
     if len(centres) < count and len(sample) < len(points):
         # A sensor that is nearly always at rest shows too few values in a sample.
-        centres = k_means(evenly(np.unique(points, axis=0), len(sample)), count, random, n_starts)
+        centres = k_means(evenly(np.unique(points, axis=0), len(sample)), count, random)
     return nearest(points, centres)
