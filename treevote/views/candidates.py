@@ -1,5 +1,6 @@
 """Consensus clusterings of a sample for which nodes sent several clusterings each. Only labels are used here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,7 +45,8 @@ class Views:
 
     def sample(self, *places: int) -> LabelSample:
         """Those clusterings as voters, which share their node's weight."""
-        kept, depth = self.members(places), len(places)
+        kept = self.members(places)
+        depth = math.lcm(*map(len, kept))
         weights = [
             np.full(len(each), depth * weight // len(each)) for each, weight in zip(kept, self.weights, strict=True)
         ]
