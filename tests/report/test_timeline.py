@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Timeline
+from treevote.protocol.timeline import Timeline
 from treevote.report.page import render_timeline
 from treevote.report.timeline import draw_timeline
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 HOUR_MS = 3_600_000
 MARCH_MS = int(datetime(2026, 3, 1, tzinfo=UTC).timestamp()) * 1000
@@ -39,6 +40,11 @@ def test_marks_are_local_midnights_on_both_sides_of_a_change_of_clocks(in_berlin
     assert chart.offsets == [(friday_ms, HOUR_MS), (change_ms, 2 * HOUR_MS)]
     hours = [((at_ms - friday_ms) / HOUR_MS, label) for at_ms, label in chart.marks]
     assert hours == [(23, "Sat 28"), (47, "Sun 29"), (70, "Mon 30"), (94, "Tue 31"), (118, "Wed 01")]
+
+
+def test_a_chart_ends_with_its_last_window_though_its_last_column_is_not_full():
+    chart = draw_timeline(timeline_of(MARCH_MS + 1000 * np.arange(961), np.zeros(961, int), 1000))
+    assert (chart.stop_ms - chart.start_ms, chart.n_columns) == (961_000, 961 / 3)
 
 
 def test_a_missing_window_is_a_gap_and_the_odd_states_come_last():

@@ -14,7 +14,8 @@ from math import ceil
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Timeline
+from treevote.protocol.timeline import Timeline
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 N_LEVELS = 20  # the height of a lane
 
@@ -43,7 +44,7 @@ class Lane:
 class TimeChart:
     lanes: list[Lane]
     n_hidden: int  # rare states that have no lane
-    n_columns: int
+    n_columns: float  # the last may be a part of one
     n_windows: int
     ticks: list[str]  # evenly spaced, from the start to the end
     zone: str
@@ -83,9 +84,8 @@ def draw_timeline(timeline: Timeline) -> TimeChart | None:
     numbers = (starts_ms - starts_ms[0]) // window_ms
     n_spanned = int(numbers[-1]) + 1
     per_column = -(-n_spanned // _MAX_COLUMNS)
-    n_columns = -(-n_spanned // per_column)
     distinct, rows, counts = np.unique(states, return_inverse=True, return_counts=True)
-    over_time = _shares(rows, numbers // per_column, n_columns)
+    over_time = _shares(rows, numbers // per_column, -(-n_spanned // per_column))
     first_ms, span_ms = int(starts_ms[0]), n_spanned * window_ms
     is_elapsed = first_ms + span_ms < ELAPSED_BEFORE_MS
     has_hours = not is_elapsed and window_ms <= _HOUR_MS and span_ms >= _DAY_MS / 2
@@ -103,8 +103,8 @@ def draw_timeline(timeline: Timeline) -> TimeChart | None:
     ]
     ticks = [moment(first_ms + span_ms * at // (_N_TICKS - 1), span_ms // _N_TICKS) for at in range(_N_TICKS)]
     zone = "elapsed time" if is_elapsed else time.strftime("%Z", time.localtime((first_ms + span_ms) // 1000))
-    edges_ms = first_ms, first_ms + n_columns * per_column * window_ms
-    return TimeChart(lanes, len(distinct) - len(lanes), n_columns, len(states), ticks, zone, *edges_ms, window_ms)
+    n_hidden, width = len(distinct) - len(lanes), n_spanned / per_column
+    return TimeChart(lanes, n_hidden, width, len(states), ticks, zone, first_ms, first_ms + span_ms, window_ms)
 
 
 def moment(at_ms: int, step_ms: int) -> str:

@@ -15,10 +15,11 @@ from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import NodeStatus, Stall
 from treevote.files.logs.options import length_text, window_ms_of
 from treevote.protocol.outcome import LinkTraffic
-from treevote.protocol.timeline import UNDECIDED, UNFAMILIAR, Window, namesakes
+from treevote.protocol.timeline import Window, namesakes
 from treevote.report.rendering import environment
 from treevote.report.timeline import draw_timeline
 from treevote.report.tree_picture import draw_tree
+from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
 SPANS = {each: window_ms_of(each) for each in ("10min", "1h", "6h", "1d", "7d", "30d", "366d")}
 
@@ -108,12 +109,11 @@ async def live_page(
     return await asyncio.to_thread(draw)
 
 
-async def why_part(service: OperatorService, at_ms: int) -> str:
-    """The part of the page that explains the window which starts at that time."""
-    current = await service.current()
-    timeline = await service.timeline(at_ms, at_ms + (current.length_ms if current else 0))
+async def why_part(service: OperatorService, since_ms: int, until_ms: int) -> str:
+    """The part of the page that explains the first window between these times."""
+    timeline = await service.timeline(since_ms, until_ms)
     states = await _states(service, timeline.names)
-    return _render("why.html", **states, window=next(iter(timeline), None), why=await service.why(at_ms))
+    return _render("why.html", **states, window=next(iter(timeline), None), why=await service.why(since_ms))
 
 
 async def _states(service: OperatorService, earlier_names: Mapping[int, str]) -> dict[str, object]:

@@ -68,7 +68,8 @@ class Routes:
             return _html(await live_page(self._service, self._watch, span, until_ms, can_change, failure))
 
     async def _why(self, request: web.Request) -> web.Response:
-        return _html(await why_part(self._service, _whole_number(request, "at") or 0))
+        since_ms, until_ms = (_whole_number(request, key) or 0 for key in ("since", "until"))
+        return _html(await why_part(self._service, since_ms, until_ms))
 
     async def _report(self, request: web.Request) -> web.Response:
         number = int(request.match_info["number"])

@@ -82,6 +82,9 @@ async def test_on_a_phone_an_operator_teaches_learns_accepts_a_held_back_run_and
         named = [(each.name == "<b>meeting") == (scene_at(each.start_ms) == 2) for each in await hub.service.timeline()]
         assert sum(named) > 0.98 * len(named)
 
+        await tab.drag("#plot svg", 1.01, by="touch")  # just beside the newest window
+        await tab.until(says("#why", "confidence"))
+
         await tab.click("#examples button")
         await tab.until("!document.querySelector('#examples li')")
         for number, name in (await hub.service.states()).items():

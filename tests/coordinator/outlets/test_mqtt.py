@@ -19,7 +19,7 @@ from treevote.coordinator.outlets import freshness
 from treevote.coordinator.outlets.mqtt import MAX_QUEUED, publishing
 from treevote.coordinator.outlets.settings import OutletSettings
 from treevote.protocol.job import Options
-from treevote.protocol.timeline import UNFAMILIAR
+from treevote.views.decision import UNFAMILIAR
 from treevote.wire.messages import StopLive
 
 pytestmark = pytest.mark.slow

@@ -16,10 +16,10 @@ from treevote.coordinator.outlets.tokens import Role, read_token
 from treevote.coordinator.outlets.web import routes
 from treevote.coordinator.outlets.web.forms import RunForm
 from treevote.coordinator.outlets.web.watch import Watch
-from treevote.coordinator.status import RunRequest
+from treevote.coordinator.status import RunRequest, Why
 from treevote.coordinator.topology.plan import Topology
 from treevote.protocol.job import Options, Period
-from treevote.protocol.timeline import UNFAMILIAR
+from treevote.views.decision import UNFAMILIAR
 
 
 async def scraped(hub):
@@ -172,9 +172,25 @@ async def test_examples_are_taught_listed_and_forgotten_by_the_operator_alone(tm
         assert await hub.service.examples() == []
 
 
-@pytest.mark.parametrize("path", ["?until=1", "?until=-5&span=366d", "?span=soon", "why?at=0", "why"])
+@pytest.mark.parametrize("path", ["?until=1", "?until=-5&span=366d", "?span=soon", "why?since=0&until=9", "why"])
 async def test_a_time_with_no_windows_is_no_error(path, tmp_path):
     async with open_hub(tmp_path, http="0") as hub:
         assert (await hub.ask("GET", path)).status == 200
         await hub.learn()
         assert (await hub.ask("GET", path)).status == 200
+
+
+async def test_a_window_is_explained_by_each_nodes_vote_and_states_with_one_name_are_one(tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn([0, 1, 2])
+        for number, name in enumerate(["<i>empty", "busy", "busy"]):
+            await hub.service.name(number, name)
+        window = await hub.service.current()
+        hub.service.why = lambda _: asyncio.sleep(0, Why(window, ["a", "b"], {"<i>c": 0}, ["d"], ["e"]))
+        for path in ("", f"why?since={window.start_ms}&until={window.start_ms + WINDOW_MS}"):
+            page = await (await hub.ask("GET", path)).text()
+            words = " ".join(html.unescape(re.sub("<.*?>", "", page)).split())
+            assert "For: a and b Against, for <i>empty: <i>c Unfamiliar: d No vote: e" in words
+        assert (await (await hub.ask("GET", "")).text()).count('<div class="caption">') == 2
+        states = [value for key, value in (await scraped(hub)).items() if key[0] == "treevote_state"]
+        assert states == [0, 1, 1]

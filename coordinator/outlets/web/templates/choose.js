@@ -60,7 +60,7 @@ function paint() {
 }
 
 async function explain(time) {
-  const turn = ++nAsked, reply = time === null ? null : await ask(`why?at=${time}`).catch(() => null);
+  const turn = ++nAsked, reply = time === null ? null : await ask(`why?since=${time}&until=${time + axis().length}`).catch(() => null);
   const parts = reply?.ok ? parse(await reply.text()).getElementById("why").children : [];
   if (turn === nAsked) byId("why").replaceChildren(...parts);
 }
@@ -96,7 +96,7 @@ addEventListener("keydown", event => {
   const steps = {ArrowLeft: -1, ArrowRight: 1, PageUp: -12, PageDown: 12, Home: -columns, End: columns}[event.key];
   if (!steps) return;
   event.preventDefault();
-  const from = caret?.at ?? windowAt(stop), at = windowAt(from + steps * (stop - start) / columns);
+  const from = caret?.at ?? windowAt(stop), at = windowAt(from + steps * Math.round((stop - start) / columns));
   caret = {anchor: event.shiftKey ? caret?.anchor ?? from : at, at};
   chooseWindows(caret.anchor, at);
   explain(event.shiftKey ? null : at);
