@@ -90,7 +90,7 @@ class OperatorService:
                 await self.use(number)
             case Remove(name):
                 await self._roster.remove(name)
-                await self.live.change(partial(self._store.live.keep_nodes, self._roster.voters))
+                await self.live.change(lambda: None)
             case _:
                 result = await self.edit(request)
         if isinstance(request, RotateSecret | Remove):

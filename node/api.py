@@ -3,10 +3,12 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from treevote.choices import COORDINATOR_PORT, NODE_PORT
+from treevote.ensemble.one_thread import one_thread
 from treevote.errors import InputError
 from treevote.node.daemon import NodeDaemon
 from treevote.node.ports import Addresses
@@ -63,7 +65,9 @@ class Node:
 
     async def serve(self) -> None:
         """Serve in the running event loop until cancelled. Raises `InputError` if the coordinator refuses the node."""
-        with claim(self.state), real_host() as host:
+        # Threaded BLAS keeps its buffers after a run. A user's own function keeps its threads.
+        threads = nullcontext() if isinstance(self._source, Function) else one_thread()
+        with claim(self.state), real_host() as host, threads:
             state = FolderState(self.state, self.name, self._token)
             await NodeDaemon(host, state, self.name, self._source, self._addresses).serve()
 

@@ -23,9 +23,11 @@ class Clocks:
     The coordinator's own clock is the wrong one if most nodes share an offset from it, and none agrees with it.
     """
 
-    def __init__(self, host: Host, roster: Roster, on_judged: Callable[[Member], None]) -> None:
+    def __init__(
+        self, host: Host, roster: Roster, tolerance_s: Callable[[], float], on_judged: Callable[[Member], None]
+    ) -> None:
         self._host, self._roster, self._on_judged = host, roster, on_judged
-        self.tolerance_s = float("inf")
+        self._tolerance_s = tolerance_s
         self.shared_offset_s = 0.0  # how far the nodes are ahead, if the coordinator's clock is the wrong one
         self.wrong_from_ms: dict[str, int] = {}  # for each node whose clock is wrong, when that was found
         self.proven: set[str] = set()  # those of them that were measured again beside a node that is right
@@ -66,7 +68,7 @@ class Clocks:
         return [each.clock_offset_s for each in fresh if each.clock_offset_s is not None]
 
     def _is_wrong(self, offset_s: float) -> bool:
-        return abs(offset_s - self._followed_offset_s) > self.tolerance_s
+        return abs(offset_s - self._followed_offset_s) > self._tolerance_s()
 
     def _hear(self, heard: MemberNews) -> None:
         member, news = heard
@@ -99,15 +101,15 @@ class Clocks:
             self._compare(member)
         elif not member.is_relay:
             for name in sorted(self.wrong_from_ms.keys() - self.proven):
-                if (other := self._roster.members.get(name)) and other not in self._awaited:
-                    self.ask(other)
+                if (suspect := self._roster.members.get(name)) and suspect not in self._awaited:
+                    self.ask(suspect)
         self._on_judged(member)
 
     def _compare(self, measured: Member) -> None:
         offsets_s = self._offsets_s()
         middle_s = median_low(offsets_s or [0])
-        n_sharing = sum(abs(each - middle_s) <= self.tolerance_s for each in offsets_s)
-        is_shared = 2 * n_sharing > max(len(self._roster.voters), 2) and min(map(abs, offsets_s)) > self.tolerance_s
+        n_sharing = sum(abs(each - middle_s) <= self._tolerance_s() for each in offsets_s)
+        is_shared = 2 * n_sharing > max(len(self._roster.voters), 2) and min(map(abs, offsets_s)) > self._tolerance_s()
         self.shared_offset_s = middle_s if is_shared else 0
         if not all(map(self._is_wrong, offsets_s)):
             self.proven.add(measured.name)

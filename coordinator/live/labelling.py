@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -36,11 +36,9 @@ log = logging.getLogger(__name__)
 class LiveLabelling:
     def __init__(self, host: Host, store: Store, roster: Roster, events: Channel[Event]) -> None:
         self._host, self._store, self._roster, self._events = host, store, roster, events
-        self.clocks = Clocks(host, roster, self._heed_clock)
-        with suppress(RunError):
-            store.live.keep_nodes(roster.voters)
-        self._go_by(store.live.plan(), store.live.places())
-        self._announcer = Announcer(store.timeline.current(host.now_ms()), self._tell)
+        self.clocks = Clocks(host, roster, self._tolerance_s, self._heed_clock)
+        self.plan, self._places, current = self._read(roster.voters, host.now_ms())
+        self._announcer = Announcer(current, self._tell)
         self.complaints: dict[str, CannotRate] = {}  # by node, what it has said against voting
         self.store_problem = ""  # why the last votes could not be stored
         self._following: set[str] = set()  # nodes that have heard the plan on their present link
@@ -48,6 +46,7 @@ class LiveLabelling:
         self._inbox: deque[tuple[Member, Rated | NeedsModel]] = deque()
         self._has_mail = asyncio.Event()
         self._storing = asyncio.Lock()  # so that `plan` and the places are never older than the store's
+        self._changes: set[asyncio.Task[Any]] = set()
         self._is_delivery_due = False
         roster.news.subscribe(self._hear)
 
@@ -63,20 +62,32 @@ class LiveLabelling:
                     await self._attend(*self._inbox.popleft())
         finally:
             self._announcer.close()
+            for task in self._changes:
+                task.cancel()
 
     async def change(self, work: Callable[[], Result]) -> Result:
-        """Do something to the store that may change the plan, the timeline or the names, and go by what it leaves."""
-        live, timeline, now_ms = self._store.live, self._store.timeline, self.clocks.latest_ms()
-        async with self._storing:
-            try:
-                return await self._host.compute(work)
-            finally:
-                await asyncio.shield(self._reload(lambda: (live.plan(), live.places(), timeline.current(now_ms))))
+        """Do something to the store that may change the plan, the timeline or the names, and go by what it leaves.
 
-    async def _reload(self, read: Callable[[], tuple[LivePlan | None, dict[str, int], Window | None]]) -> None:
-        plan, places, current = await self._host.compute(read)
+        The plan also loses any node that was removed. Like its thread, this outlasts a caller that is cancelled.
+        """
+        self._changes.add(task := asyncio.create_task(self._change(work)))
+        task.add_done_callback(self._changes.discard)
+        return await asyncio.shield(task)
+
+    async def _change(self, work: Callable[[], Result]) -> Result:
+        async with self._storing:
+            result = await self._host.compute(work)
+            self._go_by(*await self._host.compute(partial(self._read, self._roster.voters, self.clocks.latest_ms())))
+        return result
+
+    def _read(self, voters: list[str], now_ms: int) -> tuple[LivePlan | None, dict[str, int], Window | None]:
+        with suppress(RunError):
+            self._store.live.keep_nodes(voters)
+        return self._store.live.plan(), self._store.live.places(), self._store.timeline.current(now_ms)
+
+    def _go_by(self, plan: LivePlan | None, places: dict[str, int], current: Window | None) -> None:
         is_new = (plan and plan.run) != (self.plan and self.plan.run)
-        self._go_by(plan, places)
+        self.plan, self._places = plan, places
         if is_new:
             self._following.clear()
             self.complaints.clear()
@@ -90,9 +101,9 @@ class LiveLabelling:
             self._announcer.current = current
             self._tell(current, True)
 
-    def _go_by(self, plan: LivePlan | None, places: dict[str, int]) -> None:
-        self.plan, self._places = plan, places
-        self.clocks.tolerance_s = plan.window_ms / 2000 if plan else float("inf")
+    def _tolerance_s(self) -> float:
+        """A clock may be off by half a window."""
+        return self.plan.window_ms / 2000 if self.plan else float("inf")
 
     def _hear(self, heard: MemberNews) -> None:
         member, news = heard

@@ -53,22 +53,20 @@ async def live_status(
             clauses[name] = "it finds every window unfamiliar, and the others do not. Has a sensor or its unit changed"
             stalls.append(Stall(Cause.UNFAMILIAR, name, f"{name}{clauses[name].removeprefix('it')}?"))
 
-    n_voting = len(plan.rule.weights.keys() - {each.node for each in stalls if each.cause is not Cause.UNFAMILIAR})
+    missing = [each.node or "" for each in stalls if each.cause is not Cause.UNFAMILIAR]
+    n_voting = len(plan.rule.weights.keys() - missing)
     closed = latest.only(latest.starts_ms <= overdue * plan.window_ms)
-    if live.current is None or live.current.start_ms < overdue * plan.window_ms:
-        n_voting = (
-            min(n_voting, int(closed.voters[-1])) if len(closed) and closed.clusters[-1] == UNDECIDED else n_voting
-        )
+    if len(closed) and (latest.clusters[len(closed) - 1 :] == UNDECIDED).all():
+        n_voting = min(n_voting, int(closed.voters[-1]))
     if n_voting < plan.rule.quorum:
-        missing = listed(each.node or "" for each in stalls if each.cause is not Cause.UNFAMILIAR)
-        way_out = f"Mend {missing}" if missing else "Their logs have gaps: choose a longer --window"
+        way_out = f"Mend {listed(missing)}" if missing else "The logs have gaps: choose a longer --window"
         words = (
             f"New windows get no state: they have {counted(n_voting, 'voter')}, and need {plan.rule.quorum}. "
             f"{way_out}, or learn again with a lower --min-nodes."
         )
         stalls.append(Stall(Cause.TOO_FEW_VOTERS, None, words))
     if offset_s := live.clocks.shared_offset_s:
-        words = f"The coordinator's clock is {_offset(-offset_s)} all its nodes' clocks, which agree. Set it right."
+        words = f"The coordinator's clock is {_offset(-offset_s)} its nodes' clocks, which agree. Set it right."
         stalls.append(Stall(Cause.COORDINATOR_CLOCK, None, words))
     return status, stalls, clauses
 

@@ -58,7 +58,7 @@ class RunQueue:
 
     async def use(self, number: int) -> None:
         async with self._turn:
-            await self._live.change(partial(self._use, number, self._roster.voters, self._live.clocks.latest_ms()))
+            await self._live.change(partial(takeover.use, self._store, number, self._live.clocks.latest_ms()))
 
     async def run(self, request: RunRequest, tell: Tell) -> Outcome:
         """A run that is not stored, for a fleet that lasts no longer than its caller."""
@@ -125,10 +125,6 @@ class RunQueue:
             await deadline.on(self._turn.acquire(), lambda: "an earlier run to finish" if self._turn.locked() else "")
         finally:
             self.n_waiting -= 1
-
-    def _use(self, number: int, voters: list[str], now_ms: int) -> None:
-        takeover.use(self._store, number, now_ms)
-        self._store.live.keep_nodes(voters)
 
     def _stored_request(self) -> RunRequest:
         number = next((run.number for run in self._store.runs() if run.state == "finished"), None)

@@ -100,9 +100,8 @@ class LiveStore:
                 return
             weights = {name: weight for name, weight in plan.rule.weights.items() if name in members}
             is_majority = plan.rule.quorum <= default_quorum(len(members) + len(gone))
-            quorum = max(
-                min(plan.rule.quorum, len(weights), default_quorum(len(members)) if is_majority else len(weights)), 1
-            )
+            most = min(default_quorum(len(members)), len(weights)) if is_majority else len(weights)
+            quorum = max(min(plan.rule.quorum, most), 1)
             plan = replace(plan, rule=replace(plan.rule, weights=weights, quorum=quorum))
             _save(db, plan)
             db.executemany("DELETE FROM live_places WHERE node = ?", zip(gone))

@@ -60,10 +60,11 @@ class Store:
     def members(self) -> list[Enrolment]:
         with self._transaction() as db:
             rows = db.execute("SELECT name, key, details, seen FROM members").fetchall()
-        return [
-            Enrolment(name, key, *decode(details, MemberDetails), max(time.time() - seen, 0))
-            for name, key, details, seen in rows
-        ]
+        members = []
+        for name, key, details, seen in rows:
+            address, data = decode(details, MemberDetails)
+            members.append(Enrolment(name, key, address, data, max(time.time() - seen, 0)))
+        return members
 
     def save_member(self, member: Enrolment) -> None:
         row = member.name, member.key, encode((member.address, member.data)), time.time() - member.quiet_s
