@@ -7,14 +7,13 @@ import numpy as np
 
 from treevote.numerics.arrays import Array
 
-# A split's worth is its gain, times its clarity to this power.
-_CLARITY_POWER = 3
+MOST_STATES = 8  # unless more are asked for
+# A split's worth is its gain, times its clarity to this power. One that noise alone made is less clear than the least.
+_CLARITY_POWER, _LEAST_CLARITY = 3, 0.15
 # The share of the best split's worth that another needs. Slow sensors wander, so more of their splits are no state.
 _SHARE, _SHARE_WITH_WORDS = 0.2, 0.1
 # Or it needs this many times the gain of the next split.
 _CLIFF = 8
-# Two states are only the ends of a drift if less than this share of their gap is crossed where they meet.
-_LEAST_STEP = 0.4
 
 
 def ward_splits(distances: Array, sizes: Array, most_states: int) -> tuple[Array, Array]:
@@ -48,11 +47,12 @@ def clarities(gaps: Array, variances: Array) -> Array:
     return gaps.clip(min=0) ** 2 / (gaps**2 + 2 * variances + 1e-12)
 
 
-def worth_making(gains: Array, gaps: Array, variances: Array, steps: Array, has_words: bool) -> Array:
-    """Whether each split makes a state: it is worth a share of the best one, or far more than is left after it."""
-    worths = gains.clip(min=0) * clarities(gaps, variances) ** _CLARITY_POWER * (steps > _LEAST_STEP * gaps)
-    share, left = _SHARE_WITH_WORDS if has_words else _SHARE, np.r_[gains[1:], 0].clip(min=1)
-    return worths > np.minimum(share * worths.max(), _CLIFF * left)
+def count_worth_making(gains: Array, clarity: Array, is_step: Array, has_words: bool) -> int:
+    """How many splits to make. The last is worth a share of the best one, or far more than is left after it."""
+    worths, left = gains.clip(min=0) * clarity**_CLARITY_POWER, np.r_[gains[1:], 0].clip(min=1)
+    needed = np.minimum((_SHARE_WITH_WORDS if has_words else _SHARE) * worths.max(), _CLIFF * left)
+    is_made = (worths > needed) & is_step & (clarity > _LEAST_CLARITY)
+    return int(np.flatnonzero(is_made[: MOST_STATES - 1]).max(initial=-1)) + 1
 
 
 def cheapest_path(costs: Array) -> Array:

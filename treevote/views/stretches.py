@@ -19,13 +19,17 @@ from treevote.views.scaling import Scaler
 PENALTY = 7
 # Windows are compared from this far apart. Those of a waveform are smoothed, and their words look back.
 _APART, _APART_WITH_WORDS = 2, 9
+# A node cuts with at most this distance, or it would miss short stretches. A needless cut is mended later.
+_APART_IN_CUTTING = 3
 # The share of a waveform's weight that goes to its words. The rest goes to its level.
 _WORDS_SHARE = 0.6
 # Whitening leaves a direction faint if it has less than this share of its column's variance.
 _RIDGE = 0.02
 # A column has its full weight if it can move this many standard deviations in this many windows. A drift cannot.
 _FULL_MOVE, _MOVE_WINDOWS = 2, 4
-_SHORTEST_STRETCH, _BLOCK_WINDOWS, _RECURRING_TURNS = 3, 512, 4
+_SHORTEST_STRETCH, _BLOCK_WINDOWS = 3, 512
+# Two states recur if they take this many turns. With fewer, they must differ within this many windows of a turn.
+_RECURRING_TURNS, _STEP_WINDOWS = 8, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,9 @@ class Likeness:
         n_windows, penalty = len(self.points), PENALTY * self.noise()
         edges = np.linspace(0, n_windows, -(-n_windows // _BLOCK_WINDOWS) + 1).astype(np.intp)
         blocks = ((start, self.points[start:stop]) for start, stop in pairwise(edges))
-        return np.concatenate([start + _best_cuts(points, self.apart, penalty) for start, points in blocks])
+        return np.concatenate(
+            [start + _best_cuts(points, min(self.apart, _APART_IN_CUTTING), penalty) for start, points in blocks]
+        )
 
     def distances(self, groups: Array, n_groups: int) -> Array:
         """The squared distances between the groups' means, or 0 where one has no window here. Group 0 is no group."""
@@ -94,8 +100,17 @@ class Likeness:
                 side = np.r_[0, row][groups]
                 # Up to a constant, a side's cost is the mean cost of its groups.
                 leads = costs[side > 0] @ (first / first.sum() - second / second.sum())
-                contrasts[:, place] = _contrast(leads, side[side > 0] == 2)
+                contrasts[:, place] = self._contrast(leads, side[side > 0] == 2)
         return contrasts
+
+    def _contrast(self, leads: Array, is_second: Array) -> tuple[float, float, float]:
+        """The step is the whole gap for sides that recur or change at once, and far less for the ends of a drift."""
+        gap = step = leads[is_second].mean() - leads[~is_second].mean()
+        if np.count_nonzero(np.diff(is_second)) < _RECURRING_TURNS:
+            # Words are too noisy, and lag too much, to show a step within a few windows.
+            reaches = [len(leads)] if self.has_words else [len(leads), _STEP_WINDOWS]
+            step = min(_step(leads, is_second, reach) for reach in reaches)
+        return gap, np.sqrt(leads[is_second].var() + leads[~is_second].var()), step
 
     def _of_groups(self, groups: Array, n_groups: int) -> tuple[Array, Array, Array]:
         """Each group's mean and size, and the mean likeness of the windows of every two groups."""
@@ -135,14 +150,12 @@ def _best_cuts(points: Array, apart: int, penalty: float) -> Array:
     return np.array(path[::-1])
 
 
-def _contrast(leads: Array, is_second: Array) -> tuple[float, float, float]:
-    """The step is the whole gap for sides that recur or change at once, and a quarter for the halves of a slope."""
-    gap = step = leads[is_second].mean() - leads[~is_second].mean()
-    if len(turns := np.flatnonzero(np.diff(is_second)) + 1) < _RECURRING_TURNS:
-        quarters = [(run, len(run) // 4 or 1) for run in np.split(leads, turns)]
-        steps = [after[:head].mean() - before[-tail:].mean() for (before, tail), (after, head) in pairwise(quarters)]
-        step = np.where(is_second[turns], 1, -1) @ steps / len(turns)
-    return gap, np.sqrt(leads[is_second].var() + leads[~is_second].var()), step
+def _step(leads: Array, is_second: Array, reach: int) -> float:
+    """How far the lead rises on the way to the second side, within `reach` windows and a quarter of each stretch."""
+    turns = np.flatnonzero(np.diff(is_second)) + 1
+    ends = [(run, min(len(run) // 4 or 1, reach)) for run in np.split(leads, turns)]
+    steps = [after[:head].mean() - before[-tail:].mean() for (before, tail), (after, head) in pairwise(ends)]
+    return float(np.where(is_second[turns], 1, -1) @ steps / len(turns))
 
 
 def _of_slow_column(values: Array) -> Array:

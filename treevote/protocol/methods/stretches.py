@@ -6,7 +6,6 @@ cost in each state. The result takes the place of the vote's, unless that found 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import msgspec
 import numpy as np
@@ -22,18 +21,21 @@ from treevote.protocol.methods.vote.run_off import Study, in_order, to_learn_fro
 from treevote.protocol.query import NodeContext, Query, fits
 from treevote.protocol.tree import Tree
 from treevote.views.holding import ViewHolding
-from treevote.views.stretch_tree import cheapest_path, clarities, ward_splits, worth_making
+from treevote.views.stretch_tree import MOST_STATES, cheapest_path, clarities, count_worth_making, ward_splits
 from treevote.views.stretches import PENALTY, Likeness
 
-MOST_STATES = 8  # unless `k` asks for more
 _LEAST_WINDOWS, _MOST_STRETCHES = 32, 160
 # Nodes send the noise's variance in billionths, and all else in these parts of the penalty for a change of state.
 _NOISE_PARTS, _DISTANCE_PARTS, _CONTRAST_PARTS, _COST_PARTS = 10**9, 256, 4_096, 32
 _LARGEST, _MOST_COST = 2**48, 3 * _COST_PARTS
-# The vote's states stand if they last under this many windows on average, and the two most alike are this clear.
-_BRIEF_WINDOWS, _CLEAR, _CLEAR_WITH_WORDS = 16, 0.8, 0.9
+# Stretches may miss states that last under this many windows. The vote's must be this clear to take their place.
+_BRIEF_WINDOWS, _CLEAR = 16, 0.85
+# Nodes see next to no change if they mark under this share of the windows.
+_FEW_CHANGES = 0.01
 # A waveform's windows differ by the part of the wave that they hold, so there a state lasts at least this many.
 _LEAST_WITH_WORDS = 2.5
+# Two states are only the ends of a drift if less than this share of their gap is crossed where they meet.
+_LEAST_STEP = 0.55
 _ONE_STATE = "The logs show one state: whatever changes in them only drifts, or is noise."
 
 
@@ -152,19 +154,20 @@ class RateStretches(_AboutGroups):
 
 
 async def with_stretches(tree: Tree, job: Job, voted: Verdict) -> Verdict:
-    """The verdict of the stretches, or `voted` where that is the better one."""
+    """The verdict on a job's windows, given that of the vote. With `k`, and no node with words, the vote's stands."""
     k = job.options.k
     is_log = job.numbers is not None and all(voter.has_view and voter.other_counts for voter in job.voters)
-    if not is_log or job.n_objects < _LEAST_WINDOWS or not 1 < (k or 2) <= 2 * MOST_STATES:
+    if not is_log or job.n_objects < _LEAST_WINDOWS or not 1 < (k or 2) <= _MOST_STRETCHES:
         return voted
     changes = await tree.ask(FindChanges(job.n_objects, max(job.weights)))
     if k and not changes.has_words:
         return voted
-    labels = await _states(tree, job, changes)
-    n_states = int(labels.max())
-    if k not in (None, n_states) or await _stands(tree, job, changes, voted.labels, has_rival=n_states > 1):
+    labels = await _lasting_states(tree, job, changes)
+    clear = await _clear_states(tree, job, changes, voted.labels, int(labels.max()))
+    if k and (clear is not None or labels.max() < k):
         return voted
-    objects = to_learn_from(job, labels)
+    labels = labels if clear is None else clear
+    n_states, objects = int(labels.max()), to_learn_from(job, labels)
     await tree.ask(Study(objects, labels[in_order(objects, job.n_objects)], n_states, guess=True))
     if n_states == 1:
         return Verdict(labels, SparseTally.undisputed(Clustering(labels, 1)), notes=[_ONE_STATE], structure=False)
@@ -172,46 +175,51 @@ async def with_stretches(tree: Tree, job: Job, voted: Verdict) -> Verdict:
     return Verdict(labels, (await count(tree, guessing, n_states))[1], structure=True)
 
 
-async def _states(tree: Tree, job: Job, changes: Changes) -> Array:
+async def _lasting_states(tree: Tree, job: Job, changes: Changes) -> Array:
     """Each window's state, from 1. Ward's tree is built on an even sample of the stretches."""
-    stretches, k = np.cumsum(changes.is_start, dtype=np.intp).clip(min=1), job.options.k
+    stretches = np.cumsum(changes.is_start, dtype=np.intp).clip(min=1)
     sampled = evenly(np.arange(1, stretches[-1] + 1), _MOST_STRETCHES)
     groups = (np.searchsorted(sampled, stretches) + 1) * np.isin(stretches, sampled)
-    distances, triangle = np.zeros((len(sampled), len(sampled))), np.triu_indices(len(sampled), 1)
-    distances[triangle] = await tree.ask(CompareStretches(*_about(groups, job, changes))) / _DISTANCE_PARTS
-    # One split more than may be made shows how much would be left after the last.
-    sides, gains = ward_splits(distances + distances.T, np.bincount(groups)[1:], k or MOST_STATES + 1)
-    if k is None and len(sides):
-        _, members, finest = np.unique(sides, axis=1, return_index=True, return_inverse=True)
-        query = ContrastStretches(*_about(np.r_[0, finest + 1][groups], job, changes), sides[:, members])
-        gaps, _, steps, variances = (await tree.ask(query)).reshape(4, -1).astype(float)
-        is_made = worth_making(gains, gaps, variances, steps, bool(changes.has_words))[: MOST_STATES - 1]
-        sides = sides[: np.flatnonzero(is_made).max(initial=-1) + 1]
-    if not len(sides):
+    states, _ = await _joined(tree, job, changes, groups, unsmoothed=False)
+    if states.max() == 1:
         return np.ones(job.n_objects, np.uint16)
-    about = _about(np.r_[0, np.unique(sides, axis=1, return_inverse=True)[1] + 1][groups], job, changes)
-    costs = np.empty((len(sides) + 1, job.n_objects), np.float32)
+    about, costs = _about(states, job, changes), np.empty((states.max(), job.n_objects), np.float32)
     for block in blocks(job.n_objects, len(costs)):
         costs[:, block] = (await tree.ask(RateStretches(*about, block.start, block.stop))).reshape(len(costs), -1)
     return np.unique(cheapest_path(costs.T / _COST_PARTS), return_inverse=True)[1].astype(np.uint16) + 1
 
 
-async def _stands(tree: Tree, job: Job, changes: Changes, labels: Array, has_rival: bool) -> bool:
-    """Whether the vote's states are clear in single windows, and either brief or as many as were asked for.
+async def _clear_states(tree: Tree, job: Job, changes: Changes, voted: Array, n_lasting: int) -> Array | None:
+    """The vote's clusters joined into states, if single windows show those clearly and stretches may have missed them.
 
-    Against a rival, the nodes' noise is taken to be all one, so that many nodes do not make a blur seem clear.
+    Where nodes see changes, their noise is taken to be all one, so that many nodes do not make a blur seem clear.
     """
-    n_states, lasting = int(labels.max()), len(labels) / (1 + np.count_nonzero(np.diff(labels)))
-    if job.options.k is None and (n_states > MOST_STATES or lasting > _BRIEF_WINDOWS):
-        return False
-    if changes.has_words and lasting < _LEAST_WITH_WORDS:
-        return False
-    unit = np.eye(n_states, dtype=np.uint8)
-    sides = np.array([first + 2 * second for first, second in combinations(unit, 2)])
-    query = ContrastStretches(*_about(labels, job, changes, unsmoothed=True), sides)
-    gaps, deviations, _, variances = (await tree.ask(query)).reshape(4, -1).astype(float)
-    least = clarities(gaps, deviations**2 if has_rival else variances).min()
-    return bool(least > (_CLEAR_WITH_WORDS if changes.has_words and has_rival else _CLEAR))
+    groups = np.unique(voted, return_inverse=True)[1] + 1
+    states, (gaps, deviations, _, variances) = await _joined(tree, job, changes, groups, unsmoothed=True)
+    lasting = len(states) / (1 + np.count_nonzero(np.diff(states)))
+    is_missed = lasting < _BRIEF_WINDOWS or states.max() > n_lasting or states.max() == job.options.k
+    if not is_missed or (changes.has_words and lasting < _LEAST_WITH_WORDS):
+        return None
+    last = clarities(gaps, deviations**2 if changes.is_start.mean() > _FEW_CHANGES else variances)[-1]
+    return states if last > _CLEAR else None
+
+
+async def _joined(tree: Tree, job: Job, changes: Changes, groups: Array, unsmoothed: bool) -> tuple[Array, Array]:
+    """The state of each window that has a group, both from 1, and the contrasts of the splits that make the states."""
+    k, sizes = job.options.k, np.bincount(groups)[1:]
+    distances, triangle = np.zeros((len(sizes), len(sizes))), np.triu_indices(len(sizes), 1)
+    distances[triangle] = await tree.ask(CompareStretches(*_about(groups, job, changes, unsmoothed))) / _DISTANCE_PARTS
+    # One split more than may be made shows how much would be left after the last.
+    sides, gains = ward_splits(distances + distances.T, sizes, k or MOST_STATES + 1)
+    if not len(sides):
+        return groups, np.zeros((4, 0))
+    _, members, finest = np.unique(sides, axis=1, return_index=True, return_inverse=True)
+    query = ContrastStretches(*_about(np.r_[0, finest + 1][groups], job, changes, unsmoothed), sides[:, members])
+    gaps, _, steps, variances = contrasts = (await tree.ask(query)).reshape(4, -1).astype(float)
+    clarity, is_step = clarities(gaps, variances), steps > _LEAST_STEP * gaps
+    n_splits = len(sides) if k else count_worth_making(gains, clarity, is_step, bool(changes.has_words))
+    states = np.unique(sides[:n_splits], axis=1, return_inverse=True)[1]
+    return np.r_[0, states + 1].astype(np.uint16)[groups], contrasts[:, :n_splits]
 
 
 def _about(groups: Array, job: Job, changes: Changes, unsmoothed: bool = False) -> tuple[Array, Array, int, int, int]:
