@@ -131,7 +131,7 @@ def test_a_direction_wraps_round(view):
 
 
 def test_a_few_texts_are_categories_and_many_are_left_out(view):
-    action = ["idle"] * 7 + ["heating"] * 13 + ["idle"]
+    action = ["idle"] * 7 + ["heating"] * 11 + ["Heating.", " \uff48eating"] + ["idle"]
     features = view(polled(action=action, message=[f"job {n}x" for n in range(21)], temp=noise(21)), 600)
     assert features.used == ["action", "temp"]
     assert column(features, "action = heating").tolist() == [0.3, 1]

@@ -96,3 +96,9 @@ def test_two_columns_may_name_sensors_only_together(view):
 def test_the_visits_of_many_patients_are_rows_of_a_table(view):
     rows = (f"p{n},2026-01-0{day},{n * day % 7}.5" for n in range(30) for day in range(1, 6))
     assert view(["who,date,pulse", *rows], reading=ReadOptions(columns=["pulse"])).values.shape == (150, 1)
+
+
+def test_a_sensor_with_hardly_any_rows_is_left_out_and_named(view):
+    features = view([*devices("sensor", ["a", "b"]), f"{START},ab,7.5"], 600)
+    assert features.used == ["a", "b"]
+    assert 'left out sensor "ab"' in str(features.notes[0])

@@ -47,6 +47,10 @@ def log_notes(path: Path, cursor: Cursor, recipe: Recipe, options: LogOptions, n
         notes.append(
             about(path, "left out column {keys}, as holding no measurement.", keys=listed(map(quoted, unused)))
         )
+    if sensors := sorted({channel.sensor for channel in cursor.memories} - {"", *(use.sensor for use in recipe.uses)}):
+        notes.append(
+            about(path, "left out sensor {names}, as having too few readings.", names=listed(map(quoted, sensors)))
+        )
     if n_strays:
         phrases.append(f"{counted(n_strays, 'row')} dated far from the rest")
     if phrases:

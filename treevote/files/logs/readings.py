@@ -1,12 +1,13 @@
 """A batch of a log's cells as each channel's timed readings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 from treevote.files.cells.arrow import Cells, factorized, mapped
+from treevote.files.cells.cells import plain
 from treevote.files.cells.numbers import numbers_in, says_failure
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import Batch
@@ -122,7 +123,7 @@ class BatchReader:
         if not self._layout.sensors:
             return {"": slice(None) if direction == 1 and len(rows) == len(self.rows) else rows}
         codes, texts = factorized(one_text([self._batch.columns[key] for key in self._layout.sensors]))
-        names, of_text = np.unique([" ".join(text.split()) for text in texts], return_inverse=True)
+        names, of_text = np.unique([" ".join(plain(text).split()).rstrip(".") for text in texts], return_inverse=True)
         codes = of_text[codes]
         rows = rows[np.argsort(codes[rows], kind="stable")]
         return {str(names[codes[own[0]]]): own for own in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)}
@@ -143,8 +144,8 @@ class BatchReader:
         if key in layout.numeric or not failed.any():
             return values, failed, None, ()
         codes, texts = factorized(cells)
-        texts = [text.strip() for text in texts]
-        is_category = np.array([not says_failure(text) and text not in missing for text in texts])
+        texts = [category_of(text, missing) for text in texts]
+        is_category = np.array(list(map(bool, texts)))
         return values, failed, np.where(failed & is_category[codes], codes, -1), texts
 
     def _from_first_reading(self, channel: Channel, rows: Array, values: Array, codes: Array | None) -> Array:
@@ -185,6 +186,12 @@ class BatchReader:
             part = category_part([*memory.categories, ""][code])
             values = np.where(own[rows] == code, 1, np.nan)
             yield channel._replace(part=part), Readings(readings.times[rows], values, readings.rows[rows])
+
+
+def category_of(cell: str, missing: Collection[object]) -> str:
+    """The text in one spelling, whatever its case and spaces, or "" if it stands for no reading."""
+    text = " ".join(plain(cell).split())
+    return "" if text in missing or says_failure(text) else text.casefold().rstrip(".")
 
 
 def _categories(codes: Array, texts: Sequence[str], known: list[str]) -> Array:

@@ -18,6 +18,7 @@ from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.logs import roles
 from treevote.files.logs.naming import recipe_notes, told_kinds
 from treevote.files.logs.options import LogOptions
+from treevote.files.logs.readings import category_of
 from treevote.files.logs.time_columns import time_columns
 from treevote.files.roles.ids import id_column
 from treevote.phrases import counted
@@ -46,9 +47,9 @@ def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions,
     table, columns = _numbers(table, numeric, reading)
     for column in texts:
         columns[Channel("", column.key)] = np.full(table.n_rows, np.nan)
-        for code, text in enumerate(column.texts[: MAX_CATEGORIES**2]):
-            if text not in reading.marks and not says_failure(text):
-                columns[Channel("", column.key, category_part(text))] = np.where(column.codes == code, 1, np.nan)
+        own = np.array([category_of(text, reading.marks) for text in column.texts])
+        for text in filter(None, np.unique(own)[: MAX_CATEGORIES**2].tolist()):
+            columns[Channel("", column.key, category_part(text))] = np.where(own == text, 1, np.nan)[column.codes]
     if recipe is None:
         uses = [_plain(column) for column in sorted([*numeric, *texts], key=lambda column: column.place)]
         recipe = rows.decide(columns, uses, told_kinds(uses, log), reading.missing is None)
