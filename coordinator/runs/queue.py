@@ -24,7 +24,7 @@ from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Plan
 from treevote.errors import InputError, Option, RunError, TreevoteError
-from treevote.phrases import listed
+from treevote.phrases import counted, listed
 from treevote.progress import RunEvent, Tell
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
@@ -95,7 +95,7 @@ class RunQueue:
             await self._live.change(partial(takeover.conclude, self._store, number, request, outcome, *left))
             failure, self._last_request = None, None
             sent_bytes = outcome.traffic.total_bytes if outcome.traffic else 0
-            log.info("Run %d finished with %d nodes in %.1f s.", number, len(outcome.nodes), outcome.seconds)
+            log.info("Run %d finished with %s in %.1f s.", number, counted(len(outcome.nodes), "node"), outcome.seconds)
             return number
         except TreevoteError as error:
             failure = str(error)

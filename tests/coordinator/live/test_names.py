@@ -1,6 +1,7 @@
 """A name keeps its meaning until a person changes it."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.coordinator.live.live_fleet import (
     on_three_nodes,
     request,
 )
+from treevote.coordinator.live.name_changes import _changes
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.holdings import Holding
 from treevote.errors import InputError
@@ -179,3 +181,18 @@ async def test_nodes_with_only_labels_of_windows_can_be_guided_but_cannot_label_
         log.snapshot = Fixed(Holding(held.clustering, held.ids)).snapshot
     assert sorted((await fleet.run(request())).names.values()) == sorted(NAMES)
     assert "Only a node with a log learns one" in (await fleet.status()).held_back.error
+
+
+@pytest.mark.parametrize(
+    ("moves", "coming", "changes"),
+    [
+        ({"aa": 81, "ab": 19, "bb": 900}, "ab", []),
+        ({"aa": 70, "ab": 30, "bb": 900}, "ab", ["30% of a would move, mostly to b."]),
+        ({"aa": 60, "xa": 40, "bb": 900}, "ab", ["40% of a would be new to it, mostly from x."]),
+        ({"aa": 6, "ab": 4, "bb": 900}, "ab", []),
+        ({"ab": 2, "bb": 900}, "b", ["a would be lost, mostly to b."]),
+        ({"bb": 900}, "b", []),
+    ],
+)
+def test_a_name_changes_when_it_is_lost_or_a_fifth_of_its_windows_leave_or_come(moves, coming, changes):
+    assert list(_changes("ab", set(coming), Counter({tuple(pair): n for pair, n in moves.items()}))) == changes
