@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import accumulate
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, count
 from pathlib import Path
 
 from treevote.errors import Message
@@ -40,7 +40,7 @@ def dialect_of(path: Path, utf8: bytes, reading: ReadOptions) -> tuple[Dialect, 
     head = _first_records(utf8)
     if _OTHER_FORMAT.match(next((line for line in head if line and not line.startswith("%")), "")):
         raise refusal(path, "it is in another tool's format, and no plain table. {what}", what=WHAT_A_TABLE_IS)
-    declared = re.fullmatch(r'"?sep=([\t -~])"?\W*', head[0]) if head else None
+    declared = re.fullmatch(r'"?sep=([\t !#-~])"?\W*', head[0]) if head else None
     body = [n for n, line in enumerate(head) if line.strip() and not line.startswith(REMARKS)][bool(declared) :]
     if not body:
         return Dialect(), utf8.count(b"\n"), []
@@ -118,7 +118,7 @@ def replaces(cells: Sequence[str], header: Sequence[str]) -> bool:
 def _common_widths(rows: Sequence[Sequence[str]]) -> list[int]:
     """The commonest number of cells, and then any other that is too common to come from torn lines."""
     (usual, _), *others = Counter(map(len, reversed(rows))).most_common()
-    return [usual, *(width for width, count in others if count >= max(3, len(rows) / 20))]
+    return [usual, *(width for width, n in others if n >= max(3, len(rows) / 20))]
 
 
 def _arranged(head: list[str], rows: dict[int, list[str]], separator: str, width: int) -> dict[int, list[str]]:
@@ -158,11 +158,10 @@ def _with_names_left_out(names: list[str], row: list[str], is_bare_csv: bool) ->
 
 def _spanning(names: tuple[str, ...], n_written: int, row: list[str]) -> tuple[str, ...]:
     """A logger's last name heads all the readings that follow, and readings of one name are numbered."""
-    spanned = [
-        name or (names[n_written - 1] if n >= n_written and any(row[n:]) else "") for n, name in enumerate(names)
-    ]
-    repeats, seen = Counter(filter(None, spanned)), Counter[str]()
-    return tuple(f"{name} {seen.update([name]) or seen[name]}" if repeats[name] > 1 else name for name in spanned)
+    n_filled = max(place for place, cell in enumerate(["", *row]) if cell or not place)
+    spanned = [names[n_written - 1] if n_written <= n < n_filled else name for n, name in enumerate(names)]
+    repeats, numbers = Counter(filter(None, spanned)), defaultdict[str, Iterator[int]](lambda: count(1))
+    return tuple(f"{name} {next(numbers[name])}" if repeats[name] > 1 else name for name in spanned)
 
 
 def _separator(path: Path, lines: list[str]) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError, Message, Option, Public
 from treevote.files.cells.arrow import Cells, array_of, factorized, joined, taken, texts_of
-from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, unguard
+from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, text_of, unguard
 from treevote.files.cells.messages import about, line_number, listing, refusal, said
 from treevote.phrases import quoted
 
@@ -130,8 +130,9 @@ class Column:
         return len(np.unique(first)) == len(first) < len(self.texts) < len(self.codes) or bool((self.counts == 2).all())
 
     def cell(self, row: int) -> str:
-        is_coded = isinstance(self.stored, tuple) or "_coded" in vars(self)
-        return self.texts[self.codes[row]] if is_coded else self.at(np.array([row % len(self.stored)])).texts[0]
+        if isinstance(self.stored, tuple):
+            return self.stored[1][self.stored[0][row]]
+        return _composed(text_of(self.stored[row].as_py()).strip())
 
     def recurs(self, row: int) -> bool:
         return int(np.count_nonzero(self.codes == self.codes[row])) > 1
@@ -248,11 +249,15 @@ def tidied(codes: Array, raw: list[str]) -> Coded:
     texts = list(map(str.strip, raw))
     every = "".join(texts)
     if "'" in every or not every.isascii():
-        texts = [unguard(unicodedata.normalize("NFC", text)) for text in texts]
+        texts = list(map(_composed, texts))
     if texts == raw:
         return codes.astype(np.min_scalar_type(len(texts)), copy=False), texts
     merged: dict[str, int] = {}
     return rename(codes, np.array([merged.setdefault(text, len(merged)) for text in texts])), list(merged)
+
+
+def _composed(text: str) -> str:
+    return unguard(unicodedata.normalize("NFC", text))
 
 
 def coded(cells: Sequence[str]) -> Coded:
