@@ -169,7 +169,7 @@ def _log_words(log: Log, recipe: Recipe) -> str:
     parts = [f"time in {cursor.layout.time_title.text}", _feature_words(recipe)]
     if question := cursor.layout.question(None):
         parts.append(question.worded(Reader.COORDINATOR))
-    return f"{name}: {'; '.join([*parts, *cursor.damage.phrases()])}"
+    return f"{name}: {'; '.join([*parts, *cursor.damage.phrases(roughly=True)])}"
 
 
 def _feature_words(recipe: Recipe) -> str:

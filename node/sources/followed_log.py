@@ -55,6 +55,7 @@ class FollowedLog:
         self._child, self._child_lock = self._new_child(_LINGER_S), asyncio.Lock()
         self._followed: dict[str, _Followed] = {}  # the latest used last
         self._kept: KeptLogs | None = None
+        self._suggested: tuple[Cursor | None, Recipe] = None, Recipe()
         self._clock: Callable[[], float] = time.time
         self._started_at_s: float | None = None
         self._polled_at_s = -math.inf  # for a window that may have closed
@@ -114,7 +115,9 @@ class FollowedLog:
 
     def recipe_of(self, log: Log) -> Recipe:
         """The one that the log is read by or, before any run, the one that its rows so far suggest."""
-        return log.cursor.recipe if log.cursor.recipe.uses else log.decide(Period(log.cursor.window_ms), self._now_us())
+        if not log.cursor.recipe.uses and self._suggested[0] is not log.cursor:
+            self._suggested = log.cursor, log.decide(Period(log.cursor.window_ms), self._now_us())
+        return log.cursor.recipe if log.cursor.recipe.uses else self._suggested[1]
 
     async def call(self, work: Callable[[], T], doing: str) -> T:
         """Do work in a child of its own, which has the reader's memory."""

@@ -6,6 +6,10 @@ import pytest
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
+from treevote.files.logs import readings
+from treevote.files.logs.options import LogOptions
+from treevote.files.logs.view import read_view
+from treevote.protocol.job import Period
 
 START = pd.Timestamp("2026-03-14")
 
@@ -102,3 +106,16 @@ def test_a_sensor_with_hardly_any_rows_is_left_out_and_named(view):
     features = view([*devices("sensor", ["a", "b"]), f"{START},ab,7.5"], 600)
     assert features.used == ["a", "b"]
     assert 'left out sensor "ab"' in str(features.notes[0])
+
+
+def test_passing_sensors_do_not_stop_a_log_that_was_learnt(view, tmp_path, monkeypatch):
+    monkeypatch.setattr(readings, "MAX_SENSORS", 3)
+    learnt = view(devices("sensor", ["y", "z"]), 600)
+    (tmp_path / "log.csv").write_text("\n".join(devices("sensor", [*"abcd", "y", "z"])))
+    later = read_view(tmp_path / "log.csv", ReadOptions(), LogOptions(timezone="UTC"), Period(600_000), learnt.recipe)
+    np.testing.assert_allclose(later.values[:, ::2].mean(axis=0), [40, 50], atol=0.1)
+
+
+def test_windows_ask_no_question_about_ids(view):
+    rows = (f"{START + pd.Timedelta(minutes=n // 3)},job-{n * 7919 % 1_000}x,{n % 7}.5" for n in range(90))
+    assert view(["time,what,temp", *rows], 600, ReadOptions(ids_leave=True)).used == ["temp"]

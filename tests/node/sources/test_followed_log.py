@@ -158,3 +158,11 @@ async def test_the_nodes_clock_closes_the_windows_of_a_log_that_is_written_on_ch
     node.now_s += 5 * 1_000
     assert await node.live(72) == []
     assert "no row after" in node.cause
+
+
+async def test_the_words_for_status_stay_the_same_while_failed_readings_go_on(node):
+    for stop in (260, 290):
+        node.write(rows(stop - 17, stop).replace(".5\n", "x?\n"))
+        assert (await node.source.check(fresh=True)).endswith(
+            "10 or more rows with a failed reading (first on line 245)"
+        )

@@ -34,13 +34,14 @@ class Damage:
             count, first = self.found.get(loss) or (0, f"line {min(lines)}{self.file and ' of '}{self.file}")
             self.found[loss] = count + len(lines), first
 
-    def phrases(self) -> list[str]:
-        return [
-            f"{counted(count, loss.value[0])}{loss.value[1]} ({'first on ' if count > 1 else ''}{first})"
-            for loss in Loss
-            if loss in self.found
-            for count, first in [self.found[loss]]
-        ]
+    def phrases(self, *, roughly: bool = False) -> list[str]:
+        """`roughly`, a count is given only by its power of ten, so that the words seldom change as a log grows."""
+        phrases = []
+        for loss in (loss for loss in Loss if loss in self.found):
+            (count, first), (noun, rest) = self.found[loss], loss.value
+            many = f"{10 ** (len(str(count)) - 1):,} or more {noun}s" if roughly and count > 9 else counted(count, noun)
+            phrases.append(f"{many}{rest} ({'first on ' if count > 1 else ''}{first})")
+        return phrases
 
     def refuse_if_mostly_unreadable(self, path: Path) -> None:
         if 2 * self.n_unreadable > self.n_rows:

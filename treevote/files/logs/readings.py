@@ -42,19 +42,16 @@ class BatchReader:
         self.rows = cursor.damage.n_rows + np.arange(len(batch.lines))  # each row's place in the log
         self.written, late = self._written()
         self.times = self.written.copy()
-        self.sensors = self._by_sensor(direction)
+        self.sensors = dict(self._admitted(self._by_sensor(direction)))
         for sensor, rows in self.sensors.items():
-            if sensor not in cursor.paces and len(cursor.paces) == MAX_SENSORS:
-                raise InputError("The log names more than {n} sensors. Give each node fewer of them.", n=MAX_SENSORS)
-            pace = cursor.paces.setdefault(sensor, Pace())
-            times = carried_on(self.written[rows], late[rows], layout.clock.count, pace)
+            times = carried_on(self.written[rows], late[rows], layout.clock.count, cursor.paces[sensor])
             cursor.damage.note(Loss.BEHIND, batch.lines[rows][np.diff(times[-len(late[rows]) - 1 :]) < 0])
             self.times[rows] = times[-len(late[rows]) :]
             cursor.last_us = int(times[-1])
 
     def readings(self) -> Iterator[tuple[Channel, Readings]]:
         """Each channel that has a row here. The damage is counted once they have all been taken."""
-        batch, layout, damage = self._batch, self._layout, self._cursor.damage
+        batch, layout = self._batch, self._layout
         has_failed, has_reading = np.zeros((2, len(self.rows)), bool)
         is_gone, rules, places = self._gone(), self._cursor.recipe.row_rules, np.arange(len(self.rows))
         for key in (key for key in batch.columns if key not in layout.clock.keys and key not in layout.sensors):
@@ -78,17 +75,19 @@ class BatchReader:
                         own, has_failed[rows] = np.where(lost, np.nan, own), has_failed[rows] | lost
                     readings = Readings(self.times[rows], own, self.rows[rows])
                     yield from self._parts(channel, readings, None if codes is None else codes[rows], texts)
-        has_time = self.written != NO_TIME
+        self._count_damage(has_failed, has_reading)
+
+    def _count_damage(self, has_failed: Array, has_reading: Array) -> None:
+        batch, damage, has_time = self._batch, self._cursor.damage, self.written != NO_TIME
         is_lost = ~has_time & (has_failed | has_reading)
         damage.note(Loss.NULS, batch.nuls)
         damage.note(Loss.TORN, sorted({*batch.torn} - {*batch.nuls}))
         damage.note(Loss.NO_TIME, sorted({*batch.lines[is_lost].tolist()} - {*batch.nuls}))
         damage.note(Loss.FAILED, batch.lines[has_failed & has_time])
+        if not self._layout.sensors:  # among several, one that is unavailable is no fault of the file
+            is_lost |= has_failed & ~has_reading
         damage.n_rows += len(batch.lines) + len(batch.torn)
-        # A sensor that is unavailable is no fault of a file that holds several.
-        damage.n_unreadable += len(batch.torn) + int(
-            (is_lost | (has_failed & ~has_reading & (not layout.sensors))).sum()
-        )
+        damage.n_unreadable += len(batch.torn) + int(is_lost.sum())
 
     def objects(self, known: dict[str, int]) -> Array:
         """Each row's place among the `known` times, which new ones join. A time is known by how the log writes it.
@@ -127,6 +126,16 @@ class BatchReader:
         codes = of_text[codes]
         rows = rows[np.argsort(codes[rows], kind="stable")]
         return {str(names[codes[own[0]]]): own for own in np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)}
+
+    def _admitted(self, sensors: Mapping[str, Rows]) -> Iterator[tuple[str, Rows]]:
+        """Too many sensors stop the learning. After it, passers-by such as a radio picks up do not stop the votes."""
+        paces, learnt = self._cursor.paces, {use.sensor for use in self._cursor.recipe.uses}
+        for sensor, rows in sensors.items():
+            if sensor in paces or sensor in learnt or len(paces) < MAX_SENSORS:
+                paces.setdefault(sensor, Pace())
+                yield sensor, rows
+            elif not learnt:
+                raise InputError("The log names more than {n} sensors. Give each node fewer of them.", n=MAX_SENSORS)
 
     def _gone(self) -> Array:
         """The rows that say that a sensor is unavailable, which ends the values of all its columns."""

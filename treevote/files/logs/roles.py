@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.errors import Option, Reader
+from treevote.errors import InputError, Option, Reader
 from treevote.files.cells import column_names
 from treevote.files.cells.column_names import says_id, words
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure, units_of
@@ -144,7 +144,10 @@ def times_are_ids(table: Table, layout: Layout, reading: ReadOptions, log: LogOp
         return any(column.key in layout.clock.keys for column in table.find(reading.id_column)[:1])
     if log.time_column is not None or not layout.clock.keys:
         return bool(layout.clock.keys)
-    ids, steps = id_column(table, reading, time_columns(table)), steps_in(table, layout)
+    try:
+        ids, steps = id_column(table, reading, time_columns(table)), steps_in(table, layout)
+    except InputError:
+        return False  # a question about ids is for the reader of tables to ask, since windows have no use for them
     if ids is not None and ids.key not in layout.sensors and not is_counter(ids):
         return False
     n_times, direction = len(np.unique(moments_in(table, layout.clock))), direction_of(steps)
