@@ -111,7 +111,9 @@ async def open_room(folder, n_days=2):
     for node, columns in ROOM.items():
         rows = room_rows(node, stop_ms - n_days * 86_400_000, stop_ms)
         (folder / f"{node}.csv").write_text("".join([",".join(["time", *columns]) + "\n", *rows]))
-    async with open_hub(folder, {node: FeatureFile(folder / f"{node}.csv") for node in ROOM}, http="0") as hub:
+    async with open_hub(
+        folder, {node: FeatureFile(folder / f"{node}.csv", in_process=True) for node in ROOM}, http="0"
+    ) as hub:
         request = RunRequest(Options(k=3, period=Period(WINDOW_MS), explain=True), Topology(), live=True)
         await hub.service.queue.stored_run(request, ignore)
         yield hub

@@ -1,3 +1,4 @@
+import ssl
 import subprocess
 import sys
 
@@ -20,6 +21,15 @@ def test_a_brokers_url_gives_its_user_port_and_prefix(tmp_path):
     broker = OutletSettings.parse(mqtt="mqtts://me%40home@hub/site/a/", mqtt_password_file=tmp_path / "secret").broker
     assert (str(broker.address), broker.topic, broker.user) == ("hub:8883", "site/a", "me@home")
     assert (broker.password(), broker.tls.check_hostname) == (" pass word ", True)
+
+
+def test_ones_own_authority_need_not_list_its_keys_usage_on_any_python(tmp_path, monkeypatch):
+    strict = ssl.create_default_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT  # as from Python 3.13
+    monkeypatch.setattr(ssl, "create_default_context", lambda cafile: strict)
+    tls = OutletSettings.parse(mqtt="mqtts://hub", mqtt_ca_file=tmp_path / "ca.crt").broker.tls
+    assert not tls.verify_flags & ssl.VERIFY_X509_STRICT
+    assert (tls.verify_mode, tls.check_hostname) == (ssl.CERT_REQUIRED, True)
 
 
 def test_an_empty_password_file_means_no_password(tmp_path):
@@ -53,6 +63,6 @@ def test_a_wrong_option_is_refused_with_the_way_out_and_without_the_password(opt
 
 @pytest.mark.slow
 def test_neither_a_node_nor_a_coordinator_without_outlets_loads_their_libraries():
-    modules = "treevote.cli.app, treevote.node.api, treevote.coordinator.state, treevote.coordinator.outlets.serving"
+    modules = "treevote.cli.app, treevote.node.api, treevote.node.sources.recorded, treevote.coordinator.state"
     check = f"import sys, {modules}; assert not {{'aiohttp', 'aiomqtt', 'prometheus_client'}} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

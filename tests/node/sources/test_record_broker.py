@@ -115,11 +115,12 @@ async def test_a_real_broker_is_recorded_through_its_restart_but_for_old_and_hug
             await Recorded(feed).check()
         async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
             await subscribed(caplog)
-            for size in (100_000, 2 * MAX_PACKET_BYTES):
-                await device.publish("z/camera", b"9" * size)
+            await device.publish("z/camera", b"9" * 2 * MAX_PACKET_BYTES)
             for value in range(900):
                 await device.publish("z/door", value, retain=True)
             await recorded(record, 900)
+            assert "was refused" not in caplog.text  # the broker kept it back
+            await device.publish("z/camera", b"9" * 100_000)
             async with recording(f"{broker.url}/z/+", later := Record(tmp_path / "later/record", DAY_S)):
                 await subscribed(caplog, 2)
                 await device.publish("z/door", "new")
