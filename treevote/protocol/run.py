@@ -154,7 +154,7 @@ async def _untaught(tree: Tree, job: Job) -> Verdict:
     if job.options.method != "vote" or not any(voter.other_counts for voter in job.voters):
         return await _unanimous(tree, job) or await METHODS[job.options.method](tree, job)
     voted = await _unanimous(tree, job) or await vote_on_views(tree, job)
-    return await most_recurring(tree, job, await with_stretches(tree, job, voted))
+    return await with_stretches(tree, job, await most_recurring(tree, job, voted))
 
 
 async def _unanimous(tree: Tree, job: Job) -> Verdict | None:

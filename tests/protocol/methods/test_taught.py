@@ -50,6 +50,12 @@ def test_guides_keep_their_numbers_and_stay_where_the_nodes_mostly_find_them():
     assert np.array_equal(learn(LOGS, k=3, examples=guides_of(early(wanted)), align_to=timeline)[0].labels, wanted)
 
 
+def test_a_new_name_takes_the_number_of_the_unnamed_state_that_it_matches():
+    timeline = Numbering(examples_of(TRUTH).ids, TRUTH, {2: "old"}, first_free=3, is_given=False)
+    outcome, _ = learn(LOGS, examples=examples_of(early(TRUTH + 3)), align_to=timeline)
+    assert outcome.names == {0: "state 3", 1: "state 4", 5: "state 5"}
+
+
 def test_guides_move_where_the_nodes_cannot_tell_them_apart():
     outcome, _ = learn([sensor(RANDOM, TRUTH // 2, 12) for _ in range(2)], k=3, examples=guides_of(TRUTH))
     assert np.mean(named(outcome)[TRUTH < 2] == TRUTH[TRUTH < 2]) < 0.7

@@ -62,14 +62,17 @@ class Examples:
     def in_numbering(
         self, numbers: dict[int, int], earlier: Numbering | None, first_free: int
     ) -> tuple[dict[int, int], dict[int, str]]:
-        """Each label's number, and the names by number. Examples on a timeline have its numbers, and keep them."""
+        """Each label's number, and the names by number. Examples on a timeline have its numbers, and keep them.
+
+        A name that is new there takes the number of the unnamed state that it matches, if there is one.
+        """
         own = dict(enumerate(self.states, 1))
         if earlier is not None and not earlier.is_given:
             free = count(max(first_free - 1, *numbers.values(), *self.names, *self.states) + 1)
-            numbers = {
-                label: own[label] if label in own else next(free) if number in self.states else number
-                for label, number in numbers.items()
-            }
+            numbers = {label: next(free) if each in self.states else each for label, each in numbers.items()}
+            for label, state in own.items():
+                if state < first_free or numbers[label] >= first_free or numbers[label] in earlier.names:
+                    numbers[label] = state
         names = {numbers[label]: self.names[state] for label, state in own.items() if state in self.names}
         return numbers, (earlier.names if earlier else {}) | names
 

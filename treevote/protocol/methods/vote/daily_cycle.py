@@ -79,8 +79,8 @@ async def most_recurring(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
     The time of day counts as one more voter. The rival groups the hours, and the nodes then move its edges to where
     their measurements change, so it is no timetable.
     """
-    k, period = len(np.unique(verdict.labels)), job.options.period
-    if job.numbers is None or period is None or not 1 < k <= _MOST_STATES:
+    k, period = job.options.k, job.options.period
+    if job.numbers is None or period is None or k is None or not 1 < k <= _MOST_STATES:
         return verdict
     some = Objects.first(job.options.seed, min(_WINDOWS, job.n_objects))
     windows = in_order(some, job.n_objects)
