@@ -209,3 +209,11 @@ def test_short_labels_are_split_as_any_other_cells_are(seed, save, monkeypatch):
 
 def test_two_short_lines_are_not_taken_for_one_row_of_short_labels():
     assert short_cells.split_short(b"1,2,3,4\n5,6,7,8\n", ",", 8, 2) is None
+
+
+def test_a_failed_reading_far_down_a_table_is_missing_and_other_text_is_refused(save):
+    text = "id,x\n" + "".join(f"o{n},{n}.5\n" for n in range(900))
+    table = read_table(save(f"{text}last,---\n"), AS_FOUND)
+    assert np.isnan(read_numbers(table, table.columns[1:])).ravel().tolist() == [False] * 900 + [True]
+    with pytest.raises(InputError, match='line 902: column "x" holds something that is not a number'):
+        read_numbers(table, table.columns[1:], missing=["NA"])

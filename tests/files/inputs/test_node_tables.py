@@ -61,7 +61,7 @@ def test_links_are_found_among_other_columns(save):
     [
         (read_weights, "node,weight\na,1\nb,-2\n", 'line 3: the weight of "b" is negative'),
         (read_weights, "node,weight\na,1\nb,\n", 'line 3: column "weight" has no number'),
-        (read_weights, "node,weight\na,1\nb,inf\n", "line 3: .* infinite"),
+        (read_weights, "node,weight\na,1\nb,inf\n", "line 3: .* has no number"),
         (read_weights, "node,weight\na,1\nb,heavy\nc,2\n", "line 3: .* not a number"),
         (read_weights, "node,weight\na,1\na,2\n", 'line 3: node "a" appears again'),
         (read_weights, 'node,weight\na,"1,200"\nb,3\n', "line 2: .* about one or a thousand"),

@@ -99,7 +99,7 @@ def _before_new_header(rows: dict[int, list[str]]) -> dict[int, list[str]]:
     """The rows down to a header that replaces an earlier one, since those below it have other columns."""
     above, headers = list[list[str]](), list[list[str]]()
     for n, cells in rows.items():
-        if any(is_number(cell) or is_date(cell) for cell in cells):
+        if any(map(str.isdigit, cells)) or any(is_number(cell) or is_date(cell) for cell in cells):
             headers, above = [*headers, *above][:_LINES_COMPARED], []
         elif any(cells != old and next(filter(None, old)) in cells and replaces(cells, old) for old in headers):
             return {m: row for m, row in rows.items() if m < n}

@@ -200,12 +200,11 @@ def _settles(row: list[_Cell]) -> bool:
 
 def _plain_header(rows: list[list[_Cell]]) -> int | None:
     """A row such as "id, cluster" is the header whatever stands above it."""
-    plain = [row for row in rows if sum(cell.is_familiar for cell in row) > 1 and _named_ids(row)]
-    return plain[0][0].row if plain else None
-
-
-def _named_ids(row: list[_Cell]) -> bool:
-    return any(cell.is_familiar and column_names.may_say_id(cell.text) for cell in row)
+    for row in rows:
+        names_ids = any(column_names.may_say_id(cell.text) and cell.is_familiar for cell in row)
+        if names_ids and sum(cell.is_familiar for cell in row) > 1:
+            return row[0].row
+    return None
 
 
 def _is_title(row: list[_Cell]) -> bool:

@@ -4,8 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,7 @@ _GROUPED = {
 
 def says_failure(text: str) -> bool:
     """Whether it is what loggers write in place of a reading, such as `---` or `unavailable`."""
-    return text.casefold() in _FAILURE_WORDS or not any(map(str.isalnum, text))
+    return not text[-1:].isdigit() and (text.casefold() in _FAILURE_WORDS or not any(map(str.isalnum, text)))
 
 
 def is_reading(text: str) -> bool:
@@ -80,49 +80,55 @@ def numbers_in(
 
     A number whose unit differs from one of `units` only in its prefix is scaled to that one.
     """
-    values = None
-    if is_typed(cells):
-        values = numbers_of(cells, np.float64)
-        failed = np.isinf(values)
-    elif mark == ".":
-        with suppress(pa.ArrowInvalid):
-            cells[:20].cast(pa.float64())  # a cast that fails on every row is slow
-            values = numbers_of(cells.cast(pa.float64()), np.float64)
-            failed = ~np.isfinite(values)
+    values = _plain_numbers(cells) if mark == "." or is_typed(cells) else None
     if values is None:
         values = mapped(cells, partial(_number, mark=mark, units=units), np.float64)
-        failed = np.isinf(values)
+    failed = np.isinf(values)
     if missing:
         failed |= np.isin(values, [_number(text, mark) for text in missing])
     return np.where(failed, np.nan, values), failed
 
 
-def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[int | str] = MISSING_MARKS) -> Array:
-    """Shape (n_rows, n_columns), with NaN where a cell is one of `missing`. Any other cell must be a number."""
-    marks = set(map(str, missing))
-    samples = [[] if is_typed(column.cells) else _numbers(column.sample) for column in columns]
-    overall = decimal_mark((text for sample in samples for text in sample), table.separator)
-    numbers = np.empty((table.n_rows, len(columns)))
-    for place, (column, sample) in enumerate(zip(columns, samples, strict=True)):
-        mark = _shown_mark(sample) or overall
-        if not mark and (doubtful := [text for text in column.sample if "," in text]):
-            raise table.error(
-                "column {column} holds a number like 1,234, which could be about one or a thousand. "
-                "Write a decimal point only.",
-                column.first_row(doubtful[0]),
-                column=column.title,
-            )
-        values, failed = numbers_in(column.cells, mark or ".", units=units_of(column) if sample else ())
-        rows = np.flatnonzero(failed)
-        if len(rows) and len(rows := rows[~column.at(rows).holds(marks)]):
-            raise table.error(
-                "column {column} holds something that is not a number, or is infinite. Mend the cell, or empty it.",
-                int(rows[0]),
-                column=column.title,
-            )
+def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[int | str] | None = None) -> Array:
+    """Shape (n_rows, n_columns). A cell that is no number must be one of `missing`, or by default `says_failure`."""
+    read = {column: _plain_numbers(column.cells) for column in columns}
+    # One decimal comma puts each point of the table in doubt, since it may part thousands.
+    has_commas = any("," in text for column in columns if read[column] is None for text in column.sample)
+    spelt = {c: _numbers(c.sample) for c in columns if read[c] is None or (has_commas and not is_typed(c.cells))}
+    overall = decimal_mark(chain(*spelt.values()), table.separator) if has_commas else "."
+    marks, numbers = set(map(str, missing or ())), np.empty((table.n_rows, len(columns)))
+    for place, column in enumerate(columns):
+        values = read[column]
+        if values is None or column in spelt:
+            mark = _shown_mark(spelt[column]) or overall
+            if not mark and (doubtful := [text for text in column.sample if "," in text]):
+                template = "column {column} holds a number like 1,234, which could be about one or a thousand."
+                raise table.error(template, column.first_row(doubtful[0]), column=column)
+            values = mapped(column.cells, partial(_number, mark=mark or ".", units=units_of(column)), np.float64)
+        if len(rows := np.flatnonzero(np.isinf(values))):
+            failed = column.at(rows)
+            if not (
+                is_missing := failed.holds(set(filter(says_failure, failed.texts)) if missing is None else marks)
+            ).all():
+                template = "column {column} holds something that is not a number. Mend the cell, or empty it."
+                raise table.error(template, int(rows[np.argmin(is_missing)]), column=column)
         numbers[:, place] = values
-    numbers[np.isin(numbers, [_number(text, overall or ".") for text in marks if is_number(text)])] = np.nan
+    numbers[
+        np.isin(numbers, [math.inf, -math.inf, *(_number(text, overall or ".") for text in filter(is_number, marks))])
+    ] = np.nan
     return numbers
+
+
+def _plain_numbers(cells: Cells) -> Array | None:
+    """What `_number` would give, far sooner. None unless every cell is a bare number with a decimal point."""
+    if is_typed(cells):
+        return numbers_of(cells, np.float64)
+    try:
+        cells[:20].cast(pa.float64())  # a cast that fails on every row is slow
+        values = numbers_of(cells.cast(pa.float64()), np.float64)
+    except pa.ArrowInvalid:
+        return None
+    return np.where(np.isnan(values), math.inf, values)
 
 
 def _numbers(texts: Iterable[str]) -> list[str]:

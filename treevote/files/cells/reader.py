@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -212,16 +213,15 @@ def _probed(path: Path, file: IO[bytes], start: Position) -> Table:
     head = file.read(HEAD_BYTES)
     n_first = min(max(head.count(b"\n", 0, _FIRST_BYTES), _FIRST_ROWS[0]), _FIRST_ROWS[1])
     first = b"".join(line + b"\n" for line in head.split(b"\n", n_first)[:-1])
-    tables, done = [_cells_in(path, first, start, Use.LOG)[0]], start.offset + len(first)
+    probes, done = dict[Dialect, bytes](), start.offset + len(first)
     evenly = np.linspace(done, file.seek(0, io.SEEK_END), _PROBES + 1, dtype=int).tolist()
-    for stop in sorted({*evenly, *dialects}):
-        if stop > done:
-            begin = file.seek(max(done, stop - _PROBE_BYTES))
-            lines = file.read(stop - begin).split(b"\n")[1:-1][-_PROBE_LINES:]
-            position = Position(dialects[max(offset for offset in dialects if offset <= begin)])
-            tables.append(_cells_in(path, b"".join(line + b"\n" for line in lines), position, Use.LOG)[0])
-            done = stop
-    table = stacked(tables)
+    for begin, stop in pairwise(sorted(offset for offset in {*evenly, *dialects} if offset >= done)):
+        begin = file.seek(max(begin, stop - _PROBE_BYTES))
+        dialect = dialects[max(offset for offset in dialects if offset <= begin)]
+        if lines := file.read(stop - begin).split(b"\n")[1:-1][-_PROBE_LINES:]:
+            probes[dialect] = probes.get(dialect, b"") + b"\n".join([*lines, b""])
+    pieces = [(start.dialect, first), *probes.items()]
+    table = stacked([_cells_in(path, data, replace(start, dialect=dialect), Use.LOG)[0] for dialect, data in pieces])
     return replace(table, torn={}).without(table.empty_rows())
 
 

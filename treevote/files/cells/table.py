@@ -99,7 +99,8 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        return 2 * sum(map(is_number, self.sample)) > len(self.sample)
+        first = self.sample[: 2 * FEW_ROWS]
+        return bool(first) and (all(map(is_number, first)) or 2 * sum(map(is_number, self.sample)) > len(self.sample))
 
     @cached_property
     def is_fractional(self) -> bool:
