@@ -47,12 +47,18 @@ async def measure_page(folder, n_nodes, n_days, screenshots):
         await tab.call("Page.navigate", url=page_address(hub.state))
         await tab.until("!!document.getElementById('now')")
         for span in ("7d", "366d"):
-            loads_ms = []
+            loads_ms, draws_ms = [], []
+            for _ in range(N_LOADS):
+                began = time.process_time()
+                size = len(await (await hub.ask("GET", f"?span={span}")).text())
+                draws_ms.append(1000 * (time.process_time() - began))
             for _ in range(N_LOADS):
                 await tab.call("Page.navigate", url=f"{hub.url}?span={span}")
                 loads_ms.append(await tab.until(LOADED))
-            size = len(await (await hub.ask("GET", f"?span={span}")).text())
-            print(f"{n_nodes} nodes, {span}: loaded in {statistics.median(loads_ms):.0f} ms, {size / 1000:.0f} kB")
+            print(
+                f"{n_nodes} nodes, {span}: loaded in {statistics.median(loads_ms):.0f} ms, {size / 1000:.0f} kB; "
+                f"drawn in {draws_ms[0]:.0f} ms of CPU at first, and then {statistics.median(draws_ms):.0f}"
+            )
         for width in (1200, 390) if screenshots else ():
             await tab.resize(width)
             (screenshots / f"page-{width}.png").write_bytes(await tab.screenshot())

@@ -99,10 +99,12 @@ class Publisher:
     async def _announce_sensors(self) -> None:
         """Discovery has a connection of its own, since a broker may close one that uses a topic that it denies."""
         try:
-            async with self._broker.client(identifier=f"{self.identifier}d") as client:
+            async with self._broker.client(identifier=f"{self.identifier}d") as client, asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(until_lost(client))
                 for topic, config in discovery(self._broker.topic, self._state, self._availability).items():
                     await client.publish(topic, msgspec.json.encode(config), qos=1, retain=True)
-        except (aiomqtt.MqttError, TreevoteError):
+                watching.cancel()
+        except* (aiomqtt.MqttError, TreevoteError):
             log.warning("The broker took nothing under homeassistant/, so Home Assistant will not find the sensors.")
 
     async def _publish_news(self, client: aiomqtt.Client) -> None:

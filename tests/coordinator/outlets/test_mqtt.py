@@ -184,15 +184,11 @@ async def test_two_fleets_with_the_same_host_and_state_path_do_not_evict_each_ot
     assert identifiers[0] == identifiers[2] != identifiers[1]
 
 
-async def test_a_broker_that_hangs_up_on_home_assistants_topics_still_gets_every_state(broker, tmp_path):
-    denied = asyncio.Event()
-
+async def test_a_broker_that_hangs_up_on_home_assistants_topics_still_gets_every_state(broker, tmp_path, caplog):
     async def pipe(reader, writer):
         with suppress(ConnectionError):
             while (data := await reader.read(65536)) and b"homeassistant/" not in data:
                 writer.write(data)
-            if data:
-                denied.set()
         writer.close()
 
     async def strict(reader, writer):
@@ -202,7 +198,7 @@ async def test_a_broker_that_hangs_up_on_home_assistants_topics_still_gets_every
     async with broker.serving(), await asyncio.start_server(strict, "127.0.0.1", 0) as front:
         url = f"mqtt://127.0.0.1:{front.sockets[0].getsockname()[1]}"
         async with open_hub(tmp_path, mqtt=url) as hub, broker.subscribed("treevote/state") as states:
-            await denied.wait()
+            await until(lambda: asyncio.sleep(0, "took nothing under homeassistant/" in caplog.text))
             await hub.learn()
             assert await heard(states) == (await hub.service.current()).summary()
             for code in (1, 2):
