@@ -217,3 +217,15 @@ def test_a_failed_reading_far_down_a_table_is_missing_and_other_text_is_refused(
     assert np.isnan(read_numbers(table, table.columns[1:])).ravel().tolist() == [False] * 900 + [True]
     with pytest.raises(InputError, match='line 902: column "x" holds something that is not a number'):
         read_numbers(table, table.columns[1:], missing=["NA"])
+
+
+@pytest.mark.parametrize("message", ["Sensor error, retrying, wait", "\nRebooting, time lost, sorry\n"])
+@pytest.mark.parametrize(
+    ("header", "n_before"), [("time,temp,hum\n", 1), ("time,temp,hum\n", 50), ("when,a,b\n", 6), ("", 50)]
+)
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_message_among_the_first_rows_costs_none_of_them(message, header, n_before, is_dated, save):
+    rows = ROWS if is_dated else [(str(60 * n), *row[1:]) for n, row in enumerate(ROWS)]
+    path = save(header + lines("{},{},{}", rows[:n_before]) + f"{message}\n" + lines("{},{},{}", rows[n_before:]))
+    keys = header.strip().split(",") if header else ["column 1", "column 2", "column 3"]
+    assert [row for row in in_batches(path, keys)[0] if row[0][0].isdigit()] == rows

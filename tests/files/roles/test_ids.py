@@ -82,3 +82,9 @@ def test_a_nodes_labels_go_by_ids_that_are_plainly_ids(header, ids, may_leave, s
     else:
         with pytest.raises(InputError, match="ids leave the node"):
             read_holding(path, LEAVING)
+
+
+def test_the_objects_of_a_nodes_long_table_are_held_to_the_same_rule(save):
+    rows = "".join(f"{each},{worker},1\n" for each in PEOPLE for worker in "xy")
+    with pytest.raises(InputError, match="ids leave the node"):
+        read_holding(save("name,worker,label\n" + rows), LEAVING)

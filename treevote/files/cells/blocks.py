@@ -18,6 +18,7 @@ from treevote.files.cells.table import Column, Table
 
 _ROWS_COMPARED = 20
 _COLUMNS_COMPARED = 12
+_FEW_ROWS = 5  # settings above a table seldom make a longer block of the table's own shape
 
 
 class _Kind(IntEnum):
@@ -55,22 +56,33 @@ def longest_block(grid: Table, is_object: Callable[[int], bool]) -> Block | None
         if not is_object(row) and (is_dated or not _holds_labels(typed, words[row], row, is_wordy)):
             above.setdefault(int(np.searchsorted(fitting, row)), []).append(row)
     if not is_dated:
-        # Among numbers, words may be labels. They start another table only after a gap, and under other ids.
-        above = {
-            n: rows
-            for n, rows in above.items()
-            if not n or not (_adjoin(grid, n_filled, fitting[n - 1], rows[-1]) or is_object(fitting[n - 1]))
-        }
-    if not above:
-        is_plain = is_dated and len(fitting) and not (kinds[: fitting[0]] == _Kind.NUMBER).any()
-        return Block(None, int(fitting[0]), True) if is_plain else None
+        # Among numbers, words may be labels, so they start another table only after a gap.
+        above = {n: rows for n, rows in above.items() if not n or not _adjoin(grid, n_filled, fitting[n - 1], rows[-1])}
     headers = {n: _likeliest_header(grid, rows, words, n_filled) for n, rows in above.items()}
-    sizes = dict(zip(above, np.diff([*above, len(fitting)]), strict=True))
-    names = grid.row(headers[max(sizes, key=sizes.__getitem__)])
-    # An earlier block under some of the same names is the same table, before its header was written again.
-    first = next(n for n, row in headers.items() if next(filter(None, grid.row(row))) in names)
-    has_rows_above = is_dated and 0 < first == min(above)
-    return Block(headers[first], int(fitting[0]) if has_rows_above else above[first][-1] + 1, is_dated)
+    named = {n for n, row in headers.items() if _is_known(grid.row(row))}
+    blocks = dict(zip([0, *above], np.split(fitting, list(above)), strict=True))
+    longest = max(blocks, key=lambda n: len(blocks[n]))
+
+    def is_same_table(n: int) -> bool:
+        """Whether this block is only cut off from the longest, by a message or by its header written again."""
+        if n == longest or (n in headers and longest in headers and grid.row(headers[n]) == grid.row(headers[longest])):
+            return True
+        is_alike = np.median(n_filled[blocks[n]]) == np.median(n_filled[blocks[longest]]) if len(blocks[n]) else False
+        return bool(is_alike and (n in named or len(blocks[n]) >= _FEW_ROWS or (is_dated and n not in headers)))
+
+    if (first := next(filter(is_same_table, blocks))) in headers:
+        return Block(headers[first], above[first][-1] + 1, is_dated)
+    # The rows above a log's first header are its own, as after its file was emptied under the logger.
+    later = [row for row in headers.values() if says_time(typed[0].cell(row)) and words[row].all()]
+    is_plain = is_dated and len(fitting) and not (kinds[: fitting[0]] == _Kind.NUMBER).any()
+    return Block(later[0] if later else None, int(fitting[0]), True) if is_plain else None
+
+
+def _is_known(row: list[str]) -> bool:
+    """Whether its cells differ, as names do, and one is a name that headers often have."""
+    cells = list(filter(None, row))
+    is_known = any(says_time(cell) or is_familiar(cell) for cell in cells)
+    return is_known and len(set(cells)) == len(cells) and not cells[0].startswith("!")
 
 
 def _kind(text: str) -> _Kind:
@@ -107,9 +119,8 @@ def _likeliest_header(grid: Table, rows: list[int], words: Array, n_filled: Arra
     def likeness(row: int) -> tuple[bool, bool, bool, bool, int]:
         cells = list(filter(None, grid.row(row)))
         is_remark = cells[0].startswith(("#", "!")) and cells[0] != "#"
-        is_known = len(set(cells)) == len(cells) and any(says_time(cell) or is_familiar(cell) for cell in cells)
         covers = int(np.count_nonzero(~words[row])) <= (not grid.row(row)[0])
         adjoins = _adjoin(grid, n_filled, row, rows[-1])
-        return not is_remark, covers, is_known, adjoins, len(set(cells))
+        return not is_remark, covers, _is_known(cells), adjoins, len(set(cells))
 
     return max(rows, key=likeness)

@@ -48,13 +48,11 @@ def dialect_of(path: Path, utf8: bytes, reading: ReadOptions) -> tuple[Dialect, 
     rows = _before_new_header({n: split(head[n], separator) for n in body})
     width = _common_widths([*rows.values()][-_LINES_COMPARED:])[0]
     if width > (limit := _MAX_TRANSPOSED_COLUMNS if reading.transpose else _MAX_COLUMNS):
-        raise refusal(
-            path,
+        template = (
             "it has {width} columns, and the limit is {limit}. Is it transposed? "
-            "It needs a row per object, or {--transpose}.",
-            width=width,
-            limit=limit,
+            "It needs a row per object, or {--transpose}."
         )
+        raise refusal(path, template, width=width, limit=limit)
     rows = _arranged(head, rows, separator, width)
     places, starts = sorted(rows), [0, *accumulate(line.count("\n") + 1 for line in head)]
     header = find_header(path, [rows[n] for n in places], [starts[n] + 1 for n in places], reading, separator)

@@ -65,11 +65,8 @@ def read_array(path: Path) -> Array:
     try:
         array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except (ValueError, MemoryError, SyntaxError, TokenError) as error:
-        raise refusal(
-            path,
-            "it is not a whole .npy file of numbers or text ({error}). Text is saved with `.astype(str)`.",
-            error=error,
-        ) from None
+        template = "it is not a whole .npy file of numbers or text ({error}). Text is saved with `.astype(str)`."
+        raise refusal(path, template, error=error) from None
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biufSU":
         held = Public(f"{array.dtype} in shape {array.shape}")
         raise refusal(path, "it holds {held}, not a vector or a table.", held=held)

@@ -114,13 +114,10 @@ def find_header(
     grid = Table(path, columns, np.array(lines), separator)
     block = longest_block(grid, lambda row: any(c.in_series and c.over_ids for c in _cells(grid, row)[:3]))
     told = reading.header
-    if told is None and reading.transpose and not (block and block.header is not None):
-        # A transposed table's header holds the ids, which do not repeat as a clustering's labels do.
-        told = (
-            False
-            if len(set(rows[0])) <= 0.8 * len(rows[0]) and len(rows[0]) == len(rows[-1]) and all(rows[0])
-            else None
-        )
+    # A transposed table's header holds the ids, which do not repeat as a clustering's labels do.
+    repeats = all(rows[0]) and len(set(rows[0])) <= 0.8 * len(rows[0]) and len(rows[0]) == len(rows[-1])
+    if told is None and reading.transpose and repeats and not block:
+        told = False
     if block and block.is_dated and (block.header is not None or not told):
         found, start = None if told is False else block.header, block.start
     else:
@@ -177,12 +174,11 @@ def _by_contrast(grid: Table, header: bool | None, known: tuple[int | None, int]
             verdict = _judge(grid, rows[row])
             if found is None and verdict is _Is.UNCLEAR and not header:
                 shown = quoted(", ".join(cell.text for cell in filled))
-                raise grid.error(
+                template = (
                     "{cells} could be data or the columns' names. "
-                    "Give the columns plain names, or pass {--header} or {--no-header}.",
-                    row,
-                    cells=shown,
+                    "Give the columns plain names, or pass {--header} or {--no-header}."
                 )
+                raise grid.error(template, row, cells=shown)
             if found is None and verdict is _Is.DATA and not header:
                 break
             if found is not None and not _supersedes(rows[row], verdict, rows[found]):

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -133,9 +133,8 @@ def _read_text(path: Path, reading: ReadOptions, of_labels: bool) -> Table:
     n_lines = count_lines(utf8)
     if n_lines > MAX_OBJECTS + HEAD_LINES:
         check_size(n_lines, 1)
-    check_memory(
-        (20 if dialect.is_keyed else 3) * len(utf8) + (6 * len(dialect.names) + 250) * n_lines, f"Reading {path}"
-    )
+    n_copies = 20 if dialect.is_keyed else 3
+    check_memory(n_copies * len(utf8) + (6 * len(dialect.names) + 250) * n_lines, f"Reading {path}")
     table = _cells_in(path, utf8, Position(dialect, 0, n_above + 1), Use.LABELS if of_labels else Use.TABLE)[0]
     if dialect.is_keyed and (table.n_rows == 1 or not table.columns) and not table.torn:
         raise table.error("it holds a single record, and no table. {what}", what=WHAT_A_TABLE_IS)
@@ -184,10 +183,8 @@ def _start_of(path: Path, file: IO[bytes], reading: ReadOptions, known: Sequence
     rest = block.lstrip(b"\0").removeprefix(codecs.BOM_UTF8)
     offset = file.tell() - len(rest)
     head = rest + (file.read(HEAD_BYTES) if rest.count(b"\n") < 2 * HEAD_LINES else b"")
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _WIDE_ENCODING.match(
-        reading.encoding or ""
-    )
-    if is_wide or (b"\n" not in head and b"\r" in head[:-1]):
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if is_wide or _WIDE_ENCODING.match(reading.encoding or "") or (b"\n" not in head and b"\r" in head[:-1]):
         return None
     lines = head.split(b"\n", 10 * HEAD_LINES)[:-1]
     clean = [line for line in lines[: HEAD_LINES // 10] if not _NOISE.search(line)]
@@ -202,9 +199,7 @@ def _start_of(path: Path, file: IO[bytes], reading: ReadOptions, known: Sequence
 def _probed(path: Path, file: IO[bytes], start: Position) -> Table:
     """The first rows, and a few from before each of several places: the end, each new header, and others evenly."""
     dialects, done = {start.offset: start.dialect}, file.seek(start.offset)
-    for _, (data, size_bytes) in zip(
-        range(_SEARCHED_BLOCKS if start.dialect.header else 0), _blocks(path, file, True), strict=False
-    ):
+    for data, size_bytes in islice(_blocks(path, file, True), _SEARCHED_BLOCKS if start.dialect.header else 0):
         for _, end, dialect in headers_in(data, [*dialects.values()][-1]):
             if len(dialects) < _PROBES and dialect != [*dialects.values()][-1]:
                 dialects[done + end + 1] = dialect

@@ -69,12 +69,11 @@ def _rows(path: Path, sheet: Any) -> _Rows:
         # A panic in Rust arrives as a BaseException of a class that cannot be imported.
         if not isinstance(error, ValueError | OverflowError) and type(error).__name__ != "PanicException":
             raise
-        raise refusal(
-            path,
+        template = (
             "a cell of sheet {name} is formatted as a date or time, and its number is none. "
-            "Format that column as General, or save the sheet as CSV.",
-            name=Public(quoted(sheet.name)),
-        ) from None
+            "Format that column as General, or save the sheet as CSV."
+        )
+        raise refusal(path, template, name=Public(quoted(sheet.name))) from None
 
 
 @contextmanager

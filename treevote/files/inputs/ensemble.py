@@ -22,7 +22,6 @@ from treevote.files.inputs.node_names import node_names
 from treevote.files.inputs.objects import objects_of
 from treevote.files.roles.ids import id_column
 from treevote.files.roles.labels import label_columns
-from treevote.files.roles.truth import file_of as file_of
 from treevote.files.roles.truth import is_same_file, truth_column
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
@@ -93,11 +92,8 @@ def read_numbering(source: Source) -> Numbering:
     numbers = [-1 if text in MISSING_MARKS else label_of(text) for text in column.texts]
     for text, number in zip(column.texts, numbers, strict=True):
         if not isinstance(number, int) or not -1 <= number < 2**31:
-            raise table.error(
-                "{text} is not a cluster number. {--align-to} keeps numbers, so put names in another column.",
-                column.first_row(text),
-                text=quoted(text),
-            )
+            template = "{text} is not a cluster number. {--align-to} keeps numbers, so put names in another column."
+            raise table.error(template, column.first_row(text), text=quoted(text))
     by_row = np.array(numbers, np.int64)[column.codes]
     names = _cluster_names(table, by_row, [each for each in table.find("name") if each is not ids])
     if ids is None:
@@ -115,13 +111,8 @@ def _cluster_names(table: Table, numbers: Array, columns: Sequence[Column]) -> d
         for row in np.sort(rows[firsts]).tolist():
             name = column.cell(row)
             if (other := names.setdefault(int(numbers[row]), name)) != name:
-                raise table.error(
-                    "cluster {n} is named both {a} and {b}. Keep one name.",
-                    row,
-                    n=int(numbers[row]),
-                    a=quoted(other),
-                    b=quoted(name),
-                )
+                template = "cluster {n} is named both {a} and {b}. Keep one name."
+                raise table.error(template, row, n=int(numbers[row]), a=quoted(other), b=quoted(name))
     return names
 
 

@@ -38,12 +38,11 @@ def join(files: Sequence[LabelTable]) -> Joined:
         return _by_position(files)
     if len(with_ids) < len(files):
         bare, named = next(file for file in files if file.ids is None), with_ids[0][0]
-        raise refusal(
-            bare.path,
+        template = (
             "it has no ids, and {other} has, so their rows cannot be matched. "
-            "Give every file ids, or pass {--id-column none} to match by position.",
-            other=named.path,
+            "Give every file ids, or pass {--id-column none} to match by position."
         )
+        raise refusal(bare.path, template, other=named.path)
     lists = {ids.digest: (file, ids) for file, ids in reversed(with_ids)}
     if len(lists) == 1:
         return Joined(with_ids[0][1], len(with_ids[0][1]), [None] * len(files))
@@ -119,14 +118,11 @@ def _by_position(files: Sequence[LabelTable]) -> Joined:
     if n_objects is None:
         usual = next(file for file in files if file.n_objects == lengths.most_common(1)[0][0])
         odd = next(file for file in files if fitted(file, usual.n_objects) is None)
-        raise refusal(
-            odd.path,
+        template = (
             "it has {n} labels and {other} has {n_other}. Files without ids are matched by position, so they must be "
-            "equally long. Give them ids, or if the first line of one is a header, pass {--header}.",
-            n=odd.n_objects,
-            other=usual.path,
-            n_other=usual.n_objects,
+            "equally long. Give them ids, or if the first line of one is a header, pass {--header}."
         )
+        raise refusal(odd.path, template, n=odd.n_objects, other=usual.path, n_other=usual.n_objects)
     _refuse_doubtful_zeros(files)
     notes = [
         about(file.path, "it has no ids, so each empty row ({n} in all) is an object with no label.", n=len(file.gaps))
@@ -185,9 +181,8 @@ def _refuse_lost_rows(files: Sequence[LabelTable], union: Ids) -> None:
     for file in files:
         name = file.id_column.name if file.id_column else ""
         if name and not is_familiar(name) and Ids.sort([name])[0].positions_in(union)[0] >= 0:
-            raise refusal(
-                file.path,
+            template = (
                 "{name} reads as the name of a column here, and as an object in another file. "
-                "Give every file a header, or pass {--no-header}.",
-                name=quoted(name),
+                "Give every file a header, or pass {--no-header}."
             )
+            raise refusal(file.path, template, name=quoted(name))

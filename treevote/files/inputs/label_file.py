@@ -20,7 +20,7 @@ from treevote.files.cells.typed import IN_MEMORY, column_of
 from treevote.files.inputs import long_table
 from treevote.files.inputs.objects import ObjectRows, objects_of, without_empty_rows
 from treevote.files.inputs.orientation import CORNER, refuse_transposed
-from treevote.files.roles.ids import id_column, named_id_column
+from treevote.files.roles.ids import id_column, named_id_column, refuse_private_ids
 from treevote.files.roles.labels import Roles, label_columns, lists_members, member_columns
 from treevote.limits import check_size
 from treevote.phrases import listed, printable, quoted
@@ -106,7 +106,7 @@ def roles_in(
     ids = None if reading.id_column is None else named_id_column(table, reading.id_column)
     is_wide = reading.is_truth or (reading.id_column is not None and (ids is None or ids.n_distinct == ids.n_filled))
     if may_be_long and not is_wide and (long := long_table.long_columns(table, chosen, truth)):
-        id_column(replace(table, columns=[long.objects]), replace(reading, id_column=None), of_labels=True)
+        refuse_private_ids(table, long.objects, reading, of_labels=True)
         return long
     if not reading.columns and table.path != IN_MEMORY:
         _refuse_other_shapes(table, reading)
@@ -198,12 +198,8 @@ def _codes(table: Table, column: Column, reading: ReadOptions) -> Array:
     marks = set(reading.marks)
     distinct = set(labels) - marks
     for text in SPREADSHEET_ERRORS & distinct:
-        raise table.error(
-            "column {column} holds the spreadsheet error {text}. Mend the cell, or list it in {--missing}.",
-            column.first_row(str(text)),
-            column=column,
-            text=Public(str(text)),
-        )
+        template = "column {column} holds the spreadsheet error {text}. Mend the cell, or list it in {--missing}."
+        raise table.error(template, column.first_row(str(text)), column=column, text=Public(str(text)))
     if reading.missing is None:
         marks.update(missing_by_default(distinct))
     numbers: dict[int | str, int] = {}
@@ -259,14 +255,11 @@ def _of_members(table: Table, reading: ReadOptions) -> LabelTable:
     for column in chosen or member_columns(table):
         for member in (text for text in column.texts if text not in marks):
             if (other := cluster_of.setdefault(member, column)) is not column:
-                raise table.error(
+                template = (
                     "object {name} is listed in both column {one} and column {other}. "
-                    "With {--wide-by-cluster} each column is a cluster, and an object is in only one.",
-                    column.first_row(member),
-                    name=quoted(member),
-                    one=other,
-                    other=column,
+                    "With {--wide-by-cluster} each column is a cluster, and an object is in only one."
                 )
+                raise table.error(template, column.first_row(member), name=quoted(member), one=other, other=column)
     if not cluster_of:
         raise table.error("its columns list no objects.")
     ids, order = Ids.sort(list(cluster_of))

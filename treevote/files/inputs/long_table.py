@@ -57,11 +57,8 @@ def long_columns(table: Table, chosen: Sequence[Column] = (), truth: Sequence[Co
         raise _toss_up(table, *pair, labels)
     if len(labels) > 1:
         options = listing([table.option("long", [*pair, label]) for label in labels[:3]], "or")
-        raise table.error(
-            "it has a row for each object and node, and labels in {labels}. Pass {options}.",
-            labels=list(labels),
-            options=options,
-        )
+        template = "it has a row for each object and node, and labels in {labels}. Pass {options}."
+        raise table.error(template, labels=list(labels), options=options)
     return LongColumns(*pair, labels[0])
 
 

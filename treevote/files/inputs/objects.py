@@ -48,11 +48,8 @@ class ObjectRows:
 def objects_of(table: Table, column: Column) -> ObjectRows:
     """`table` has no empty rows."""
     for text in {"", *SPREADSHEET_ERRORS}.intersection(column.texts):
-        raise table.error(
-            "it has no id in column {column}. Mend the row, or say where the ids are with {--id-column}.",
-            column.first_row(text),
-            column=column,
-        )
+        template = "it has no id in column {column}. Mend the row, or say where the ids are with {--id-column}."
+        raise table.error(template, column.first_row(text), column=column)
     ids, order = Ids.sort(column.texts)
     of_code = np.empty(len(order), np.int64)
     of_code[order] = np.arange(len(order))

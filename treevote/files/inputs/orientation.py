@@ -28,13 +28,11 @@ def refuse_transposed(path: Path, corner: Array, n_nodes: int, n_objects: int, *
     else:
         is_transposed = not named and _agreement(corner) - _agreement(corner.T) < -2 * _MARGIN
     if is_transposed:
-        raise refusal(
-            path,
+        template = (
             "it reads as {n_nodes} clusterings of {n_objects} objects. If it is transposed, pass {--transpose}. "
-            "If it is right as it is, pass {--columns *}.",
-            n_nodes=n_nodes,
-            n_objects=n_objects,
+            "If it is right as it is, pass {--columns *}."
         )
+        raise refusal(path, template, n_nodes=n_nodes, n_objects=n_objects)
 
 
 def _agreement(rows: Array) -> float:

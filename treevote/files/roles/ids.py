@@ -60,14 +60,18 @@ def id_column(
     else:
         has_clock = any(column.distinct_share >= 0.8 for column in times)
         ids = _among_measurements(table, columns, has_clock, may_ask=not (times or reading.columns))
-    if ids is not None and reading.ids_leave and not _plainly_holds_ids(table, ids, of_labels):
-        raise table.error(
-            "column {ids} may hold the objects' ids, but does not say so, and ids leave the node. "
-            "To send them, pass {option}. To match objects by their rows, pass {--id-column none}.",
-            ids=ids,
-            option=table.option("id_column", [ids]),
-        )
+    if ids is not None:
+        refuse_private_ids(table, ids, reading, of_labels)
     return ids
+
+
+def refuse_private_ids(table: Table, ids: Column, reading: ReadOptions, of_labels: bool) -> None:
+    if reading.ids_leave and reading.id_column is None and not _plainly_holds_ids(table, ids, of_labels):
+        template = (
+            "column {ids} may hold the objects' ids, but does not say so, and ids leave the node. "
+            "To send them, pass {option}. To match objects by their rows, pass {--id-column none}."
+        )
+        raise table.error(template, ids=ids, option=table.option("id_column", [ids]))
 
 
 def named_id_column(table: Table, wanted: str) -> Column | None:
@@ -75,11 +79,8 @@ def named_id_column(table: Table, wanted: str) -> Column | None:
     if not found and wanted.lower() == "none":
         return None
     if len(found) != 1:
-        raise table.error(
-            "{option} must name one of its columns: {columns}.",
-            option=Option("id_column", printable(wanted)),
-            columns=table.columns,
-        )
+        template = "{option} must name one of its columns: {columns}."
+        raise table.error(template, option=Option("id_column", printable(wanted)), columns=table.columns)
     return found[0]
 
 
@@ -204,11 +205,8 @@ def _among_measurements(table: Table, columns: Sequence[Column], has_clock: bool
     first = table.columns[0]
     is_open = may_ask and first in columns and not (table.is_short or column_names.says_measurement(first.name))
     if is_open and not first.is_fractional and len(first.texts) == table.n_rows:
-        raise table.error(
-            "column {first} could hold ids or a measurement. Pass {option} or {--id-column none}.",
-            first=first,
-            option=Option("id_column", first.place),
-        )
+        template = "column {first} could hold ids or a measurement. Pass {option} or {--id-column none}."
+        raise table.error(template, first=first, option=Option("id_column", first.place))
     return None
 
 
@@ -234,7 +232,7 @@ def _plainly_holds_ids(table: Table, column: Column, of_labels: bool = False) ->
         are_codes = of_labels and all("0" in outline(text) for text in column.sample)
         return (is_index(table, column) or are_codes) and not _looks_measured(column)
     said = said[:-1] if said[-1:] == ["name"] and said[0] not in ("patient", "subject") else said
-    is_named = bool(said) and said[-1] not in _VAGUE_WORDS and column_names.may_say_id(" ".join(said))
+    is_named = bool(said) and said[-1] not in _VAGUE_WORDS and column_names.says_object(" ".join(said))
     return says_id(column.name) or (is_named and not column_names.says_measurement(column.name))
 
 

@@ -56,12 +56,11 @@ def label_columns(table: Table, columns: Sequence[Column], reading: ReadOptions,
     else:
         labels = _voters(table, reading, labels, features, series)
     if _is_one_hot(labels):
-        raise table.error(
+        template = (
             "columns {labels} look like the memberships of one clustering, with a single 1 in each row. "
-            "Give one label per object, or if each is a clustering, pass {option}.",
-            labels=labels,
-            option=choosing(table, reading, labels, ids),
+            "Give one label per object, or if each is a clustering, pass {option}."
         )
+        raise table.error(template, labels=labels, option=choosing(table, reading, labels, ids))
     used = {*labels, *reference}
     return Roles(labels, reference, [column for column in columns if column not in used])
 
@@ -108,12 +107,8 @@ def _voters(
     advice = (
         Message("To leave it out, pass {option}.", option=choosing(table, reading, sure)) if sure else _CLUSTER_THEM
     )
-    raise table.error(
-        "column {doubtful} could hold a clustering or something else. {advice} To let it vote, pass {option}.",
-        doubtful=doubtful,
-        advice=advice,
-        option=choosing(table, reading, [*sure, *doubtful]),
-    )
+    template = "column {doubtful} could hold a clustering or something else. {advice} To let it vote, pass {option}."
+    raise table.error(template, doubtful=doubtful, advice=advice, option=choosing(table, reading, [*sure, *doubtful]))
 
 
 def lists_members(table: Table) -> bool:
