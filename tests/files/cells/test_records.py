@@ -44,6 +44,11 @@ def records(path):
             json.dumps({"tst": AT, "topic": "a/b", "qos": 0, "payloadlen": 8, "payload": '{"t": 1}'}),
             {"time": AT, "topic": "a/b", "t": "1"},
         ),
+        (
+            "2026-03-14 08:00:00 {'t': 1.5, 'on': True, 'x': None}",
+            {"time": "2026-03-14 08:00:00", "t": "1.5", "on": "true"},
+        ),
+        (f"{AT} 2026-03-14,512", {"time": AT, "value 1": "2026-03-14", "value 2": "512"}),
         (f"{AT} 512", {"time": AT, "value": "512"}),
         (f"{AT} -21.3,40", {"time": AT, "value 1": "-21.3", "value 2": "40"}),
         ("2026-03-14 08:00:00 21.3,40.5", {"time": "2026-03-14 08:00:00", "value 1": "21.3", "value 2": "40.5"}),

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from treevote.errors import Message
+from treevote.files.cells.dates import is_date
 from treevote.files.cells.numbers import UNIT, is_reading, is_value
 from treevote.files.cells.position import MAX_DEPTH, MAX_RECORD_BYTES, Dialect
 
@@ -46,7 +47,7 @@ _INFLUX = re.compile(
     r"(?: (?P<time>\d{9,19}))?"
 )
 _INFLUX_SWITCHES = {"t": "true", "T": "true", "f": "false", "F": "false"}
-_NOT_JSON = re.compile(r"(?<=[:,\[]) *+-?(?:NaN|nan|Infinity|inf)(?= *+[,\]}])")
+_NOT_JSON = re.compile(r"(?<=[:,\[]) *+(?:(True|False)|-?(?:NaN|nan|Infinity|inf|None))(?= *+[,\]}])")
 _OWN_TIMES = {"time", "Time", "timestamp", "ts", "last_seen", "last_updated"}
 _LINES_COMPARED = 30
 
@@ -108,23 +109,23 @@ def payload_of(text: str, has_topic: bool) -> Record | Message:
     cells = [cell.strip() for cell in text.split(next((mark for mark in "\t;|," if mark in text), None))]
     if len(cells) == 2 and not has_topic and " " in text and text[0].isalpha() and is_reading(cells[1]):
         return {"topic": cells[0], "value": cells[1]}
-    if len(cells) > 1 and 2 * sum(map(is_value, cells)) > len(cells) and any(map(is_reading, cells)):
+    n_values = sum(is_value(cell) or is_date(cell) for cell in cells)
+    if 2 * n_values > len(cells) > 1 and any(map(is_reading, cells)):
         return {f"value {place}": cell for place, cell in enumerate(cells, 1)}
     if has_topic:
         return {"value": text}
     return _NO_RECORD if any(map(str.isalnum, text)) else {}
 
 
-def _json(text: str) -> Record | Message:
-    for spelt in (text, None):
-        try:
-            # Python and Arduino write NaN, which JSON lacks.
-            return JSON.decode(spelt or _NOT_JSON.sub("null", text))
-        except RecursionError:
-            return TOO_DEEP
-        except msgspec.DecodeError:
-            pass
-    return _NO_RECORD
+def _json(text: str, is_mended: bool = False) -> Record | Message:
+    try:
+        return JSON.decode(text)
+    except RecursionError:
+        return TOO_DEEP
+    except msgspec.DecodeError:
+        # Programs also print NaN, which JSON lacks, and Python's own dictionaries.
+        text = _NOT_JSON.sub(lambda word: (word[1] or "null").lower(), text if '"' in text else text.replace("'", '"'))
+        return _NO_RECORD if is_mended else _json(text, is_mended=True)
 
 
 def _influx_pairs(text: str) -> Record:
@@ -144,7 +145,7 @@ def _is_plainly_keyed(line: str) -> bool:
     """Whether the line could not as well be a row of a table, such as one whose ids are like GO:0008150."""
     stamp = _STAMP.match(line)
     rest = line[stamp.end() :] if stamp else line
-    if re.match(r'(?:[^"{,;]*+)\{ *+"[^"]*+" *+:', rest):
+    if re.match(r"""[^"{,;]*+\{ *+["'][^"']*+["'] *+:""", rest):
         return rest.endswith("}") or (rest[0] == "{" and rest[-1] != ",")
     if len(line) > MAX_RECORD_BYTES:
         return False
