@@ -47,7 +47,9 @@ class Given:
         """Further labels for these objects, matched by id if both have ids."""
         if self.ids is not None and _has_ids(labels):
             if set(self.ids).isdisjoint(labels.keys()):
-                raise InputError(f"{what} has none of the clusterings' ids. Give it their index, or pass an array.")
+                raise InputError(
+                    "{what} has none of the clusterings' ids. Give it their index, or pass an array.", what=what
+                )
             labels = _at(labels, self.ids, what)
         elif isinstance(labels, Mapping):
             labels = _at(labels, list(range(self.n_objects)), what)
@@ -108,9 +110,8 @@ def read_clusterings(
     elif isinstance(clusterings, Mapping):
         items = list(clusterings.items())
     elif isinstance(clusterings, str | bytes) or not hasattr(clusterings, "__iter__"):
-        raise InputError(
-            f"Give a list, mapping, array or DataFrame of clusterings, not a {type(clusterings).__name__}."
-        )
+        kind = type(clusterings).__name__
+        raise InputError("Give a list, mapping, array or DataFrame of clusterings, not a {kind}.", kind=kind)
     else:
         if getattr(clusterings, "ndim", None) == 2:
             check_size(clusterings.shape[1], clusterings.shape[0])
@@ -236,7 +237,9 @@ def _at(labels: Any, ids: Any, what: str) -> Any:
     if labels.index.equals(ids):
         return labels
     if not labels.index.is_unique:
-        raise InputError(f"{what} has the id {labels.index[labels.index.duplicated()][0]!r} more than once.")
+        raise InputError(
+            "{what} has the id {id} more than once.", what=what, id=repr(labels.index[labels.index.duplicated()][0])
+        )
     return labels.astype(object).reindex(ids)
 
 
@@ -275,7 +278,7 @@ def _number(value: Any) -> int:
     if text_of(value) in ("", "<NA>"):
         return -1
     if not isinstance(value, Real) or not float(value).is_integer() or not -1 <= float(value) < 2**31:
-        raise InputError(f"align_to holds {value!r}, which is not a cluster number. Give an earlier result.")
+        raise InputError("align_to holds {it}, which is not a cluster number. Give an earlier result.", it=repr(value))
     return int(float(value))
 
 
@@ -289,10 +292,11 @@ def _clustering(vector: Any, what: str, missing: Any, n_objects: int | None, ord
         else:
             clustering = to_clustering(vector, missing)
     except InputError as error:
-        raise InputError(f"{what} cannot be used: {error}.") from None
+        raise InputError("{what} cannot be used: {error}.", what=what, error=error) from None
     if n_objects not in (None, clustering.n_objects):
-        raise InputError(
-            f"{what} has {clustering.n_objects:,} labels, but the first clustering has {n_objects:,}. "
+        template = (
+            "{what} has {n} labels, but the first clustering has {due}. "
             "Use None for an object without a label, or pass Series with ids as their index."
         )
+        raise InputError(template, what=what, n=clustering.n_objects, due=n_objects)
     return clustering if order is None else canonical(clustering.labels[order])

@@ -15,7 +15,7 @@ from treevote.files.cells import column_names
 from treevote.files.cells.formats import is_array
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import Source, read_table, sample_of
+from treevote.files.cells.reader import PathOrTable, read_table, sample_of
 from treevote.files.cells.table import Table, titles
 from treevote.files.inputs.joining import aligned, moved
 from treevote.files.inputs.label_file import Classes, LabelTable, read_label_table
@@ -39,7 +39,7 @@ def read_truth(
     *,
     order: Array | None = None,
     window_ms: int | None = None,
-    inputs: Sequence[Source] = (),
+    inputs: Sequence[PathOrTable] = (),
     reading: ReadOptions = _AS_FOUND,
     log: LogOptions = _LOCAL_TIME,
     option: str = "truth",
@@ -64,7 +64,7 @@ def read_truth(
 
 
 def read_examples(
-    spec: Spec, has_windows: bool, log: LogOptions, inputs: Sequence[Source] = (), reading: ReadOptions = _AS_FOUND
+    spec: Spec, has_windows: bool, log: LogOptions, inputs: Sequence[PathOrTable] = (), reading: ReadOptions = _AS_FOUND
 ) -> list[Example] | Numbering:
     """Objects whose state is known, before the objects of a run are: stretches of time, or classes by their own ids."""
     source, reading = _located(spec, inputs, reading, "examples")
@@ -75,7 +75,9 @@ def read_examples(
     return Numbering(file.ids, classes.labels.astype(np.int64) - 1, dict(enumerate(classes.names)))
 
 
-def _located(spec: Spec, inputs: Sequence[Source], reading: ReadOptions, option: str) -> tuple[Source, ReadOptions]:
+def _located(
+    spec: Spec, inputs: Sequence[PathOrTable], reading: ReadOptions, option: str
+) -> tuple[PathOrTable, ReadOptions]:
     """Where the classes are, and how to read them. Options about the inputs' layout are not about another file."""
     is_truth = option != "consensus"
     own = ReadOptions(missing=reading.missing, encoding=reading.encoding, is_truth=is_truth, is_named_by_spec=True)
@@ -95,7 +97,7 @@ def _located(spec: Spec, inputs: Sequence[Source], reading: ReadOptions, option:
     return path, replace(own, columns=[column]) if column else _with_names(path, own, option)
 
 
-def _with_names(source: Source, reading: ReadOptions, option: str) -> ReadOptions:
+def _with_names(source: PathOrTable, reading: ReadOptions, option: str) -> ReadOptions:
     """Examples are named in a column `name`, as in an earlier result, unless that names the objects themselves."""
     if option == "examples" and not (isinstance(source, Path) and is_array(source)):
         columns = sample_of(source, reading).table.columns
@@ -107,7 +109,7 @@ def _with_names(source: Source, reading: ReadOptions, option: str) -> ReadOption
     return reading
 
 
-def _labels(source: Source, reading: ReadOptions) -> LabelTable:
+def _labels(source: PathOrTable, reading: ReadOptions) -> LabelTable:
     file = read_label_table(source, reading)
     if len(file.clusterings) > 1:
         template = "it has the labels {names}. Choose one, as in {file}:{first}."
@@ -127,7 +129,7 @@ def _column_of_ids(table: Table, reading: ReadOptions, ids: Ids | None) -> str:
 
 
 def _of_objects(
-    file: LabelTable, ids: Ids | None, n_objects: int, order: Array | None, inputs: Sequence[Source]
+    file: LabelTable, ids: Ids | None, n_objects: int, order: Array | None, inputs: Sequence[PathOrTable]
 ) -> Classes:
     try:
         return _named(aligned(file, ids, n_objects, order))

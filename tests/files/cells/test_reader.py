@@ -229,3 +229,11 @@ def test_a_message_among_the_first_rows_costs_none_of_them(message, header, n_be
     path = save(header + lines("{},{},{}", rows[:n_before]) + f"{message}\n" + lines("{},{},{}", rows[n_before:]))
     keys = header.strip().split(",") if header else ["column 1", "column 2", "column 3"]
     assert [row for row in in_batches(path, keys)[0] if row[0][0].isdigit()] == rows
+
+
+@pytest.mark.parametrize(
+    "times", [["2026-03-14", "1969-01-02 03:04:05"], ["2026-03-14 08:00:00.25"], ["2026-03-14", None]]
+)
+def test_a_frames_times_are_spelt_as_python_spells_them(times):
+    moments = pd.to_datetime(pd.Series(times), format="ISO8601")
+    assert column_of(1, moments).texts == ["" if each is pd.NaT else str(each) for each in moments]

@@ -15,10 +15,10 @@ from treevote.files.cells.arrow import Cells, array_of, texts_of
 from treevote.files.cells.cells import text_of
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.position import MAX_DEPTH, MAX_KEYS, MAX_RECORD_BYTES
-from treevote.files.cells.records import JSON, TOO_DEEP, Record, payload_of, record_of
+from treevote.files.cells.records import JSON, TOO_DEEP, Fields, payload_of, record_of
 from treevote.files.cells.table import Column, Table
 
-_NOTHING: Record = {}
+_NOTHING: Fields = {}
 _EXACT = 2.0**53  # a float cannot hold every whole number beyond this
 _ENVELOPE = {"tst", "topic", "payloadlen", "payload"}  # of `mosquitto_sub -F %j`
 
@@ -40,7 +40,7 @@ def split_records(path: Path, utf8: bytes, line: int, keys: Collection[str] | No
     return table.without(np.array(list(too_deep), int)), list(found)
 
 
-def _records(utf8: bytes) -> tuple[list[Record], Array, dict[int, Message]]:
+def _records(utf8: bytes) -> tuple[list[Fields], Array, dict[int, Message]]:
     """The records, the line of each counting from 0, and what is wrong with each line that gives none."""
     ends = np.flatnonzero(np.frombuffer(utf8, np.uint8) == ord("\n"))
     if utf8.startswith(b"{") and np.diff(ends, prepend=0).max() <= MAX_RECORD_BYTES:
@@ -54,7 +54,7 @@ def _records(utf8: bytes) -> tuple[list[Record], Array, dict[int, Message]]:
 
 
 def _flattened(
-    records: list[Record], prefix: str, too_deep: set[int], depth: int = 1
+    records: list[Fields], prefix: str, too_deep: set[int], depth: int = 1
 ) -> Iterator[tuple[str, list[Any], set[type]]]:
     """Each key that holds single values, its value in each record, and their types. Rows too deep join `too_deep`."""
     keys = dict.fromkeys(chain.from_iterable(records))
@@ -77,7 +77,7 @@ def _flattened(
         yield f"{prefix}{key}".strip() or "value", values, kinds
 
 
-def _opened(record: Record) -> Record:
+def _opened(record: Fields) -> Fields:
     """A message that `mosquitto_sub` wrote as JSON, with its payload in place of the broker's own figures."""
     payload = record.get("payload")
     cells = payload if isinstance(payload, dict) else payload_of(text_of(payload), True)
@@ -85,7 +85,7 @@ def _opened(record: Record) -> Record:
     return own | (cells if isinstance(cells, dict) else {}) | own
 
 
-def _members(value: Any) -> Record:
+def _members(value: Any) -> Fields:
     """What an object or a list holds, by key or by place counting from 1."""
     if isinstance(value, list):
         return {str(place): member for place, member in enumerate(value, 1)}

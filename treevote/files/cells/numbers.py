@@ -61,9 +61,10 @@ def is_value(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str], separator: str) -> str:
     """The mark that more cells show beyond doubt, or "" if every comma could as well part thousands."""
-    numbers = _numbers(texts)
-    commas = any("," in text for text in numbers)
-    return _shown_mark(numbers) or ("." if not commas else "," if separator == ";" else "")
+    texts = list(texts)
+    if not _numbers(text for text in texts if "," in text):
+        return "."
+    return _shown_mark(_numbers(texts)) or ("," if separator == ";" else "")
 
 
 def units_of(column: Column) -> tuple[str, ...]:

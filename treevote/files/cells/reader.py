@@ -26,12 +26,12 @@ from treevote.files.cells.messages import refusal
 from treevote.files.cells.opening import contents, is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.position import Dialect, Position
-from treevote.files.cells.splitting import Use, count_lines, headers_in, split_lines
+from treevote.files.cells.splitting import Purpose, count_lines, headers_in, split_lines
 from treevote.files.cells.table import WHAT_A_TABLE_IS, Table, empty, stacked
 from treevote.files.cells.transposing import transposed
 from treevote.limits import MAX_OBJECTS, check_memory, check_size
 
-Source = Path | Table
+PathOrTable = Path | Table
 
 MAX_LINE_BYTES = 1 << 24
 
@@ -73,7 +73,7 @@ class Batch:
     keys: Sequence[str]
 
 
-def read_table(source: Source, reading: ReadOptions, *, of_labels: bool = False) -> Table:
+def read_table(source: PathOrTable, reading: ReadOptions, *, of_labels: bool = False) -> Table:
     """A finished table, in which any damage is an error. `of_labels` also allows for a line for each cluster."""
     if isinstance(source, Table):
         table = source
@@ -82,7 +82,7 @@ def read_table(source: Source, reading: ReadOptions, *, of_labels: bool = False)
     return transposed(table) if reading.transpose and not table.is_transposed else table
 
 
-def sample_of(source: Source, reading: ReadOptions, known: Sequence[tuple[str, ...]] = ()) -> Sample:
+def sample_of(source: PathOrTable, reading: ReadOptions, known: Sequence[tuple[str, ...]] = ()) -> Sample:
     """A file with no header takes the last of `known` that fits, since a logger whose file is emptied writes none."""
     if isinstance(source, Path) and is_text(source) and not reading.transpose:
         with opened(source) as file:
@@ -98,7 +98,7 @@ def sample_of(source: Source, reading: ReadOptions, known: Sequence[tuple[str, .
 
 
 def batches(
-    source: Source, position: Position, keys: Collection[str], reading: ReadOptions, *, is_growing: bool = False
+    source: PathOrTable, position: Position, keys: Collection[str], reading: ReadOptions, *, is_growing: bool = False
 ) -> Iterator[Batch]:
     """The rows from `position` on, in the columns `keys`. A last line with no end counts unless `is_growing`."""
     if isinstance(source, Table) or not position.dialect.separator:
@@ -110,7 +110,7 @@ def batches(
         for data, size_bytes in _blocks(source, file, is_growing):
             lines = data.split(b"\n") if b"\0" in data else []
             nuls = [position.line + n for n, line in enumerate(lines) if b"\0" in line]
-            table, dialect, found = _cells_in(source, data, position, Use.LOG, keys)
+            table, dialect, found = _cells_in(source, data, position, Purpose.LOG, keys)
             position = Position(dialect, position.offset + size_bytes, position.line + count_lines(data))
             yield _batch(table, keys, nuls, position, found)
 
@@ -135,18 +135,18 @@ def _read_text(path: Path, reading: ReadOptions, of_labels: bool) -> Table:
         check_size(n_lines, 1)
     n_copies = 20 if dialect.is_keyed else 3
     check_memory(n_copies * len(utf8) + (6 * len(dialect.names) + 250) * n_lines, f"Reading {path}")
-    table = _cells_in(path, utf8, Position(dialect, 0, n_above + 1), Use.LABELS if of_labels else Use.TABLE)[0]
+    table = _cells_in(path, utf8, Position(dialect, 0, n_above + 1), Purpose.LABELS if of_labels else Purpose.TABLE)[0]
     if dialect.is_keyed and (table.n_rows == 1 or not table.columns) and not table.torn:
         raise table.error("it holds a single record, and no table. {what}", what=WHAT_A_TABLE_IS)
     return trimmed(replace(table, notes=tuple(notes), encoding=encoding))
 
 
 def _cells_in(
-    path: Path, data: bytes, position: Position, use: Use, keys: Collection[str] | None = None
+    path: Path, data: bytes, position: Position, purpose: Purpose, keys: Collection[str] | None = None
 ) -> tuple[Table, Dialect, list[str]]:
     """The rows of whole lines, the dialect after the last of them, and the keys of all their columns."""
     if position.dialect.is_keyed:
-        utf8 = _as_text(data, position.dialect.encoding) if use is Use.LOG else data
+        utf8 = _as_text(data, position.dialect.encoding) if purpose is Purpose.LOG else data
         table, keys = split_records(path, utf8, position.line, keys)
         return table, position.dialect, keys
     sections: list[tuple[Dialect, list[bytes]]] = [(position.dialect, [])]
@@ -160,8 +160,8 @@ def _cells_in(
     sections[-1][1].append(data[done:])
     tables, line = [], position.line
     for dialect, parts in sections:
-        utf8 = _as_text(b"".join(parts), dialect.encoding) if use is Use.LOG else b"".join(parts)
-        tables.append(split_lines(path, utf8, dialect, line, use, keys))
+        utf8 = _as_text(b"".join(parts), dialect.encoding) if purpose is Purpose.LOG else b"".join(parts)
+        tables.append(split_lines(path, utf8, dialect, line, purpose, keys))
         line += utf8.count(b"\n") if len(sections) > 1 else 0
     found = (name or f"column {place}" for dialect, _ in sections for place, name in enumerate(dialect.names, 1))
     return stacked(tables), sections[-1][0], list(dict.fromkeys(found))
@@ -216,7 +216,9 @@ def _probed(path: Path, file: IO[bytes], start: Position) -> Table:
         if lines := file.read(stop - begin).split(b"\n")[1:-1][-_PROBE_LINES:]:
             probes[dialect] = probes.get(dialect, b"") + b"\n".join([*lines, b""])
     pieces = [(start.dialect, first), *probes.items()]
-    table = stacked([_cells_in(path, data, replace(start, dialect=dialect), Use.LOG)[0] for dialect, data in pieces])
+    table = stacked(
+        [_cells_in(path, data, replace(start, dialect=dialect), Purpose.LOG)[0] for dialect, data in pieces]
+    )
     return replace(table, torn={}).without(table.empty_rows())
 
 

@@ -16,7 +16,7 @@ from treevote.files.cells.dates import is_date
 from treevote.files.cells.numbers import UNIT, is_reading, is_value
 from treevote.files.cells.position import MAX_DEPTH, MAX_RECORD_BYTES, Dialect
 
-Record = dict[str, Any]
+Fields = dict[str, Any]
 
 JSON = msgspec.json.Decoder(dict)
 TOO_DEEP = Message("its record is nested more than {limit} deep.", limit=MAX_DEPTH)
@@ -73,7 +73,7 @@ def keyed_dialect(head: Sequence[str]) -> tuple[Dialect, int] | None:
     return Dialect(is_keyed=True, tags=tuple(dict.fromkeys(tags))), first
 
 
-def record_of(line: str) -> Record | Message:
+def record_of(line: str) -> Fields | Message:
     """The line's cells, with "time" and "topic" for what stands before its payload, or why it is no record."""
     if len(line) > MAX_RECORD_BYTES:
         return TOO_LONG
@@ -94,7 +94,7 @@ def record_of(line: str) -> Record | Message:
     return own | payload | own
 
 
-def payload_of(text: str, has_topic: bool) -> Record | Message:
+def payload_of(text: str, has_topic: bool) -> Fields | Message:
     """The cells of a JSON object, of pairs, or of bare readings. Under a topic, any other text is a value too."""
     if text.startswith("{"):
         return _json(text)
@@ -117,7 +117,7 @@ def payload_of(text: str, has_topic: bool) -> Record | Message:
     return _NO_RECORD if any(map(str.isalnum, text)) else {}
 
 
-def _json(text: str, is_mended: bool = False) -> Record | Message:
+def _json(text: str, is_mended: bool = False) -> Fields | Message:
     try:
         return JSON.decode(text)
     except RecursionError:
@@ -128,7 +128,7 @@ def _json(text: str, is_mended: bool = False) -> Record | Message:
         return _NO_RECORD if is_mended else _json(text, is_mended=True)
 
 
-def _influx_pairs(text: str) -> Record:
+def _influx_pairs(text: str) -> Fields:
     pairs = {}
     for key, value in _INFLUX_PAIR.findall(text):
         whole = value[:-1] if value[-1] in "iu" and value[:-1].lstrip("-").isdecimal() else value

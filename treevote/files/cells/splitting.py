@@ -43,7 +43,7 @@ _MOST_BLOCK_BYTES = (1 << 31) - 1
 _TIME_LENGTH = len("2026-03-14 08:00:00")
 
 
-class Use(Enum):
+class Purpose(Enum):
     """What the lines are. In a finished table a short row is whole, and a quoted cell may hold line breaks."""
 
     LOG = auto()
@@ -73,15 +73,17 @@ def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialec
             return
 
 
-def split_lines(path: Path, utf8: bytes, dialect: Dialect, line: int, use: Use, keys: Collection[str] | None) -> Table:
+def split_lines(
+    path: Path, utf8: bytes, dialect: Dialect, line: int, purpose: Purpose, keys: Collection[str] | None
+) -> Table:
     """`utf8` starts on line number `line`, and ends with a line feed. Given `keys`, only those columns are made."""
     utf8 = _unpadded(utf8, dialect.separator.encode()) if dialect.names else b""
     columns = [Column(place, None, name) for place, name in enumerate(dialect.names, 1)]
     columns = [column for column in columns if keys is None or column.key in keys]
-    rows, torn = _as_they_are(utf8, dialect, columns, use), dict[int, Message]()
+    rows, torn = _as_they_are(utf8, dialect, columns, purpose), dict[int, Message]()
     if rows is None:
-        utf8, lines, torn = _mended(utf8, dialect, use)
-        rows = _parsed(utf8, dialect.separator, len(dialect.names), columns, use, is_mended=True)[0], lines
+        utf8, lines, torn = _mended(utf8, dialect, purpose)
+        rows = _parsed(utf8, dialect.separator, len(dialect.names), columns, purpose, is_mended=True)[0], lines
     columns = [replace(column, stored=stored) for column, stored in zip(columns, rows[0], strict=True)]
     torn = {line + n: cause for n, cause in torn.items()}
     return Table(path, columns, rows[1] + line, dialect.separator, any(dialect.names), torn=torn)
@@ -93,7 +95,9 @@ def count_lines(data: bytes) -> int:
     return sum(int(np.count_nonzero(every[n : n + _BLOCK_BYTES] == 10)) for n in range(0, len(data), _BLOCK_BYTES))
 
 
-def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use) -> tuple[list[Any], Array] | None:
+def _as_they_are(
+    utf8: bytes, dialect: Dialect, columns: list[Column], purpose: Purpose
+) -> tuple[list[Any], Array] | None:
     """The columns' cells and the line of each row, counting from 0, if no line needs mending."""
     first, last = utf8[: utf8.find(b"\n")].decode(), utf8[utf8.rfind(b"\n", 0, -1) + 1 : -1].decode()
     width = len(split(first, dialect.separator)) if first else len(dialect.names)
@@ -103,14 +107,14 @@ def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use)
         return None
     n_lines = count_lines(utf8)
     if (
-        use is Use.LABELS
+        purpose is Purpose.LABELS
         and n_lines
         and width == len(columns)
         and (short := split_short(utf8, dialect.separator, width, n_lines))
     ):
         return short, np.arange(n_lines)
     try:
-        cells, n_rows = _parsed(utf8, dialect.separator, width, columns, use)
+        cells, n_rows = _parsed(utf8, dialect.separator, width, columns, purpose)
     except pa.ArrowInvalid:
         return None
     if n_rows == n_lines:
@@ -120,13 +124,13 @@ def _as_they_are(utf8: bytes, dialect: Dialect, columns: list[Column], use: Use)
 
 
 def _parsed(
-    utf8: bytes, separator: str, width: int, columns: list[Column], use: Use, is_mended: bool = False
+    utf8: bytes, separator: str, width: int, columns: list[Column], purpose: Purpose, is_mended: bool = False
 ) -> tuple[list[Any], int]:
     """The columns' cells, and the number of rows. Mended lines are one block, so that they may be of any length."""
     wanted = [str(column.place) for column in columns if column.place <= width] or ["1"]
-    kind = pa.dictionary(pa.int32(), pa.string()) if use is Use.LABELS else pa.string()
+    kind = pa.dictionary(pa.int32(), pa.string()) if purpose is Purpose.LABELS else pa.string()
     block_bytes = max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width)
-    block_bytes = min(len(utf8) + 1, _MOST_BLOCK_BYTES) if is_mended or use is Use.LOG else block_bytes
+    block_bytes = min(len(utf8) + 1, _MOST_BLOCK_BYTES) if is_mended or purpose is Purpose.LOG else block_bytes
     if not utf8:
         return [empty(0)] * len(columns), 0
     parsed = pyarrow.csv.read_csv(
@@ -166,10 +170,10 @@ def _unpadded(utf8: bytes, mark: bytes) -> bytes:
     return utf8.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
 
 
-def _mended(utf8: bytes, dialect: Dialect, use: Use) -> tuple[bytes, Array, dict[int, Message]]:
+def _mended(utf8: bytes, dialect: Dialect, purpose: Purpose) -> tuple[bytes, Array, dict[int, Message]]:
     """Full rows, the line of each counting from 0, and what is wrong with each line that gives none."""
     separator, width = dialect.separator, len(dialect.names)
-    may_run_on = use is not Use.LOG and b'"' in utf8
+    may_run_on = purpose is not Purpose.LOG and b'"' in utf8
     records = [each[:-1].decode() for each in RECORD.findall(utf8)] if may_run_on else utf8.decode().split("\n")[:-1]
     rows, lines, torn, n_breaks = list[str](), list[int](), dict[int, Message](), 0
     for n, record in enumerate(records):
@@ -178,7 +182,7 @@ def _mended(utf8: bytes, dialect: Dialect, use: Use) -> tuple[bytes, Array, dict
         elif '"' not in record and record.count(separator) == width - 1:
             row = record
         else:
-            row = _full_row(record, dialect, use)
+            row = _full_row(record, dialect, purpose)
         if isinstance(row, str):
             rows.append(row)
             lines.append(n + n_breaks)
@@ -198,7 +202,7 @@ def _is_remark(record: str, dialect: Dialect) -> bool:
     return dialect.has_remarks or (record.startswith(REMARKS) and not is_row)
 
 
-def _full_row(record: str, dialect: Dialect, use: Use) -> str | Message:
+def _full_row(record: str, dialect: Dialect, purpose: Purpose) -> str | Message:
     """The line with a cell for each column, or why it is no row."""
     separator, width = dialect.separator, len(dialect.names)
     if _is_unclosed(record, separator):
@@ -206,15 +210,20 @@ def _full_row(record: str, dialect: Dialect, use: Use) -> str | Message:
     cells = split(record, separator)
     if any(cells[width:]):
         return TOO_MANY_CELLS if any(map(is_number, cells)) else TOO_MANY_WORDS
-    if any(cells) and len(cells) < width and len(cells) not in dialect.widths and not _ends_whole(cells, dialect, use):
+    if (
+        any(cells)
+        and len(cells) < width
+        and len(cells) not in dialect.widths
+        and not _ends_whole(cells, dialect, purpose)
+    ):
         return _TOO_FEW_CELLS
     cells = [*cells, *[""] * width][:width]
     return separator.join(['"' + cell.replace('"', '""') + '"' for cell in cells] if '"' in record else cells)
 
 
-def _ends_whole(cells: list[str], dialect: Dialect, use: Use) -> bool:
+def _ends_whole(cells: list[str], dialect: Dialect, purpose: Purpose) -> bool:
     """Whether a line that is shorter than the others only lacks empty cells at its end. A log's may have been cut."""
-    if use is not Use.LOG:
+    if purpose is not Purpose.LOG:
         return dialect.separator != SPACES or (len(dialect.names) == 2 and not is_number(cells[0]))
     ends_in_time = len(cells) > 1 and len(cells[-1]) >= _TIME_LENGTH and is_date(cells[-1])
     return ends_in_time or (

@@ -32,8 +32,11 @@ def table_of(frame: Any, path: Path = IN_MEMORY) -> Table:
 
 
 def column_of(place: int, values: Any, name: str = "") -> Column:
-    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f":
+    kind = values.dtype.kind if isinstance(getattr(values, "dtype", None), np.dtype) else ""
+    if kind == "f":
         return Column(place, array_of(np.asarray(values, np.float64)), name)
+    if kind == "M" and ((seconds := np.asarray(values, "M8[s]")) == np.asarray(values)).all():
+        return Column(place, array_of(seconds.view(np.int64)).cast(pa.timestamp("s")).cast(pa.string()), name)
     if getattr(values, "type", None) == pa.float64() and not values.null_count:
         return Column(place, values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values, name)
     return coded_column(place, *factorize(values), name)

@@ -14,7 +14,7 @@ from treevote.files.cells.column_names import says_reference
 from treevote.files.cells.formats import bare_name
 from treevote.files.cells.messages import about, listing, refusal, said
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import Source, read_table
+from treevote.files.cells.reader import PathOrTable, read_table
 from treevote.files.cells.table import Column, Table
 from treevote.files.inputs.joining import Joined, aligned, join, moved
 from treevote.files.inputs.label_file import LabelTable, read_label_table
@@ -80,7 +80,7 @@ def read_holding(path: Path, reading: ReadOptions) -> tuple[Holding, Sequence[Me
     return Holding(file.clusterings[0], file.ids), [*file.notes, *encodings]
 
 
-def read_numbering(source: Source) -> Numbering:
+def read_numbering(source: PathOrTable) -> Numbering:
     """An earlier result, with the numbers that it gave its clusters."""
     table = read_table(source, ReadOptions())
     table = table.without(table.empty_rows())

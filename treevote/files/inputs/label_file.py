@@ -14,7 +14,7 @@ from treevote.files.cells.cells import SPREADSHEET_ERRORS, is_number, label_of
 from treevote.files.cells.formats import is_array, read_array
 from treevote.files.cells.messages import about, listing, refusal, said
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import Source, read_table
+from treevote.files.cells.reader import PathOrTable, read_table
 from treevote.files.cells.table import Column, Table, titles
 from treevote.files.cells.typed import IN_MEMORY, column_of
 from treevote.files.inputs import long_table
@@ -69,7 +69,7 @@ class LabelTable:
         return listing([quoted(column.name) for column in columns]) if self.names_nodes else titles(columns)
 
 
-def read_label_table(source: Source, reading: ReadOptions, *, among_others: bool = False) -> LabelTable:
+def read_label_table(source: PathOrTable, reading: ReadOptions, *, among_others: bool = False) -> LabelTable:
     """`reading.truth` counts here only as the name of a column.
 
     Options name the columns of any of the files that are read together, so one `among_others` may lack them.

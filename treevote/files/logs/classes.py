@@ -14,7 +14,7 @@ from treevote.files.cells import column_names
 from treevote.files.cells.arrow import mapped
 from treevote.files.cells.cells import label_of
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import Source, read_table, sample_of
+from treevote.files.cells.reader import PathOrTable, read_table, sample_of
 from treevote.files.cells.table import Column, Table
 from treevote.files.logs.cursor import is_pattern
 from treevote.files.logs.options import LogOptions
@@ -32,7 +32,7 @@ _Names = dict[int | str, int]
 
 
 def known_windows(
-    source: Source, reading: ReadOptions, log: LogOptions, window_ms: int, *, are_examples: bool
+    source: PathOrTable, reading: ReadOptions, log: LogOptions, window_ms: int, *, are_examples: bool
 ) -> Numbering:
     """A window's true class is its commonest, and a tie goes to the first. Examples become windows as in a fleet."""
     if are_examples or _edges(source, reading):
@@ -47,7 +47,7 @@ def known_windows(
     return Numbering(window_ids(np.array(numbers), window_ms), classes, dict(enumerate(map(str, names))))
 
 
-def known_stretches(source: Source, reading: ReadOptions, log: LogOptions) -> list[Example]:
+def known_stretches(source: PathOrTable, reading: ReadOptions, log: LogOptions) -> list[Example]:
     """In a log, each row holds until the next, but not across a long silence unless rows come only on a change."""
     if edges := _edges(source, reading):
         return _listed(read_table(source, reading), edges, reading, log)
@@ -65,7 +65,7 @@ def known_stretches(source: Source, reading: ReadOptions, log: LogOptions) -> li
     ]
 
 
-def _edges(source: Source, reading: ReadOptions) -> list[str]:
+def _edges(source: PathOrTable, reading: ReadOptions) -> list[str]:
     """The columns of a table of stretches in which each starts and ends. A log has none."""
     columns = [] if not isinstance(source, Table) and is_pattern(source) else sample_of(source, reading).table.columns
     named = (
@@ -92,7 +92,7 @@ def _listed(table: Table, edges: list[str], reading: ReadOptions, log: LogOption
 
 
 def _timed_classes(
-    source: Source, reading: ReadOptions, log: LogOptions, names: _Names
+    source: PathOrTable, reading: ReadOptions, log: LogOptions, names: _Names
 ) -> Iterator[tuple[Array, Array]]:
     """In batches: times in milliseconds, and each row's class as its number in `names`, which grows, or -1."""
 
