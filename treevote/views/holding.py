@@ -15,9 +15,10 @@ from treevote.limits import MAX_CLUSTERS
 from treevote.views.choose_k import Levels
 from treevote.views.clusterers import Algorithm, cluster_view
 from treevote.views.features import Features
+from treevote.views.pool import Member
 from treevote.views.view import View, measured_rows
 
-MAX_CLUSTERINGS = 12
+MAX_CLUSTERINGS = len(Member)
 
 
 class Request(Protocol):

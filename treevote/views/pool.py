@@ -15,7 +15,7 @@ from treevote.views.view import View
 
 
 class Member(IntEnum):
-    """The places in a pool. A view with a second space has two more, which are that space's graph cuts."""
+    """The places in a pool. Only a view with a second space has the last two."""
 
     BEST = 0  # the view's best clustering, which is the result if no other node votes
     OWN_COUNT = 1  # its best at the count, up to `k`, that suits this view alone
@@ -24,6 +24,8 @@ class Member(IntEnum):
     MIXTURE = 4
     GRAPH = 5
     FINE_GRAPH = 6
+    SECOND_GRAPH = 7
+    FINE_SECOND_GRAPH = 8
 
 
 @dataclass(frozen=True)

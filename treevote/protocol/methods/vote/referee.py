@@ -13,7 +13,7 @@ from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.steps.examine import view_holding
 from treevote.protocol.tree import Tree
 from treevote.views import tuning
-from treevote.views.candidates import Views, entropy
+from treevote.views.fleet_pools import Pools, entropy
 from treevote.views.merit import merits
 
 _PARTS_PER_NAT = 1_000
@@ -43,23 +43,24 @@ class Referee(PerNode[Array]):
         return n_nodes * len(self.solutions)
 
 
-async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, views: Views, solutions: list[Array]) -> Array:
-    """The solution that tells the nodes most, less a charge for its entropy. `views` holds the labels of `voters`.
+async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, solutions: list[Array]) -> Array:
+    """The solution that tells most of the labels and the measurements of `voters`, whose pools these are.
 
-    Any cut tells one node something, which the charge takes back. It falls with what the nodes are seen to share, or
-    one giant cluster would win for want of evidence.
+    More clusters tell more, so solutions of different counts are charged for their entropy. The charge falls with
+    what the nodes are seen to share, or one giant cluster would win for want of evidence.
     """
     if len(solutions) == 1:
         return solutions[0]
-    by_labels = np.array([views.information(solution) for solution in solutions]).T
-    nats, seen = by_labels.copy(), np.array([np.mean(labels[0] != MISSING) for labels in views.labels])
+    by_labels = np.array([pools.information(solution) for solution in solutions]).T
+    by_views, seen = by_labels.copy(), np.array([np.mean(labels[0] != MISSING) for labels in pools.labels])
+    counts = {int(solution.max()) for solution in solutions}
     if asked := [voter.index for voter in voters if voter.has_view]:
-        wanted = max(tuning.REFEREE_OBJECTS, 20 * int(solutions[0].max())) / max(np.median(seen), 1e-9)
+        wanted = max(tuning.REFEREE_OBJECTS, 20 * max(counts)) / max(np.median(seen), 1e-9)
         shown = np.array(solutions, np.uint16)[:, : int(wanted)]
         replies = await tree.ask(Referee(Objects.first(seed, shown.shape[1]), shown), to=asked)
         for row, voter in enumerate(voters):
             if voter.has_view:
-                nats[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]
-    voices, entropies = views.weights / views.weights.mean(), np.array([entropy(each) for each in solutions])
-    charge = min(1, tuning.ENTROPY_CHARGE * (voices @ by_labels / entropies).max())
-    return solutions[int(np.argmax(voices @ nats - charge * entropies))]
+                by_views[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]
+    voices, entropies = pools.weights / pools.weights.mean(), np.array([entropy(each) for each in solutions])
+    charge = min(1, tuning.ENTROPY_CHARGE * (voices @ by_labels / entropies).max()) if len(counts) > 1 else 0
+    return solutions[int(np.argmax(voices @ (by_labels + by_views) / 2 - charge * entropies))]

@@ -14,7 +14,8 @@ from treevote.protocol.methods.vote.run_off import count_and_run_off
 from treevote.protocol.methods.vote.survey import PANEL_VOTES, Survey, blank_survey, choose_panel
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
-from treevote.views.candidates import Views, candidates
+from treevote.views.candidates import candidates
+from treevote.views.fleet_pools import Pools
 from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 from treevote.views.pool import Member
 from treevote.views.tuning import FEW, MOST_CHOSEN, MOST_CLUSTERS
@@ -55,16 +56,16 @@ async def vote_on_views(tree: Tree, job: Job) -> Verdict:
     survey = await blank_survey(job).widened(tree, panel, _sample_size(job, panel))
     if not survey.everyone.is_connected():
         return await vote(tree, job)
-    voters, views = await _with_others(tree, survey)
+    voters, pools = await _with_others(tree, survey)
     with one_thread():
-        solutions, agreements = candidates(views, k, MOST_CHOSEN if job.options.period is None else FEW, seed)
+        solutions, levels = candidates(pools, k, MOST_CHOSEN if job.options.period is None else FEW, seed)
     if not solutions:
         return await vote(tree, job)
-    solution = await best_of(tree, voters, seed, views, solutions)
+    solution = await best_of(tree, voters, seed, pools, solutions)
     labels, tally = await count_and_run_off(tree, job, survey.objects, solution)
 
-    if agreements:
-        agreements[int(solution.max())] = views.agreement(labels[survey.objects.among(job.n_objects)])
+    if agreements := dict(levels.fits):
+        agreements[int(solution.max())] = pools.agreement(labels[survey.objects.among(job.n_objects)])
     notes = [_CHANCE] if survey.everyone.node_similarity.is_chance() else []
     return Verdict(labels, tally, [Evidence(*each) for each in sorted(agreements.items())], notes)
 
@@ -78,7 +79,7 @@ def _sample_size(job: Job, panel: Sequence[Voter]) -> int:
     return int(min(wanted * job.n_objects / np.median([voter.n_labelled for voter in panel]), 5 * _LARGEST_SAMPLE))
 
 
-async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Views]:
+async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Pools]:
     """All the clusterings of the panel's nodes, but for those that have nothing in common with the rest."""
     labels = {
         voter.index: own[None].clip(max=voter.n_clusters)
@@ -90,7 +91,7 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Views]:
             labels[index] = np.vstack([labels[index], others])
     weights = np.array([voter.weight for voter in survey.voters])
     # A view's first clustering may miss what it shares with the others, where its spectral ones show it.
-    spectral = Views([labels[voter.index] for voter in survey.voters], weights).sample(Member.FINE_GRAPH)
+    spectral = Pools([labels[voter.index] for voter in survey.voters], weights).sample(Member.FINE_GRAPH)
     kept = survey.everyone.is_heeded | spectral.is_heeded
     voters = [voter for voter, is_kept in zip(survey.voters, kept, strict=True) if is_kept]
-    return voters, Views([labels[voter.index] for voter in voters], weights[kept])
+    return voters, Pools([labels[voter.index] for voter in voters], weights[kept])
