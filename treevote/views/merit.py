@@ -14,16 +14,21 @@ _CHANCE_SHARES = np.array([0.02, 0.1, 0.3, 0.6, 0.9, 1])
 
 
 def merits(points: Array, solutions: Sequence[Array]) -> Array:
-    """For each solution, as codes from 0: how well neighbours foretell a cluster, and how far apart the clusters are.
+    """For each solution, as codes: how well neighbours foretell a cluster, and how far apart the clusters are.
 
-    Neighbours alone cannot tell a cut through a gap from a clean cut through a lump.
+    Halving a large cluster tells more than setting small ones apart, so clusters that hardly leak earn more besides.
     """
     if len(points) < 3:
         return np.zeros(len(solutions))
-    points = points.astype(np.float64)
-    ends = Graph.of(points, min(tuning.NEIGHBOURS, len(points) // 2)).ends
-    found = np.array([(_foretold(ends, codes), _separation(points, codes)) for codes in solutions])
-    return found @ [1 - tuning.SEPARATION_SHARE, tuning.SEPARATION_SHARE]
+    points, found = points.astype(np.float64), []
+    graph = Graph.of(points, min(tuning.NEIGHBOURS, len(points) // 2))
+    for solution in solutions:
+        codes = np.unique(solution, return_inverse=True)[1]
+        apart = _separation(points, codes)
+        told = (1 - tuning.SEPARATION_SHARE) * _foretold(graph.ends, codes) + tuning.SEPARATION_SHARE * apart
+        clearness = np.log(tuning.CLEAR_LEAK / (graph.leaks(codes).max() + tuning.LEAK_FLOOR)) * codes.any()
+        found.append(told + max(clearness, 0))
+    return np.array(found)
 
 
 def _foretold(ends: Array, codes: Array) -> float:

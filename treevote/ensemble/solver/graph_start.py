@@ -13,17 +13,18 @@ from treevote.ensemble.clustering import MISSING, Array, Clustering
 from treevote.ensemble.coassociation.linkage import average_link
 from treevote.ensemble.coassociation.pair_votes import coassociation
 from treevote.ensemble.coassociation.patterns import Patterns
-from treevote.ensemble.randomness import random_bytes
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.matrices import dense, matrix
 from treevote.ensemble.solver.sample import LabelSample, by_size
+from treevote.numerics.arrays import unit_rows
+from treevote.numerics.k_means import k_means_codes
+from treevote.numerics.subspace import leading_vectors
 
 # The paper's theta: bits of scatter per node that divide a cluster's weight by e.
 _SCATTER_BITS = 0.4
 # The walk runs until the weakest direction that the pieces need has faded to this.
 _FADE = 0.4
-_POWER_STEPS = 12
-_LLOYD_STEPS = 15
+_ROUNDS = 4
 
 
 def even_weights(panel: LabelSample) -> Array:
@@ -51,20 +52,13 @@ def cut_into_pieces(panel: LabelSample, link_weights: Array, n_pieces: int, seed
     if walk.size * 20 > walk.shape[0] ** 2:
         walk = dense(walk)
 
-    rank = min(len(scale), n_pieces + n_pieces // 3 + 8)
-    basis = np.frombuffer(random_bytes(seed, "diffusion", len(scale) * rank), np.int8).reshape(-1, rank) + np.float32(
-        0.5
-    )
-    for step in range(_POWER_STEPS):
-        basis = scale * (walk @ (scale * basis))
-        if step % 2:
-            basis = np.linalg.qr(basis)[0]
-    values, vectors = np.linalg.eigh(basis.T @ (scale * (walk @ (scale * basis))))
-    values = np.clip(values[::-1], 1e-6, 1 - 1e-4)
+    random, rank = np.random.default_rng(seed % 2**64), min(len(scale), n_pieces + n_pieces // 3 + 8)
+    start = random.random((len(scale), rank), np.float32) - np.float32(0.5)
+    vectors, values = leading_vectors(lambda block: scale * (walk @ (scale * block)), start, rank, _ROUNDS, degree=2)
+    values = np.clip(values, 1e-6, 1 - 1e-4)
     steps = max(0.5, np.log(_FADE) / np.log(values[min(n_pieces, rank) - 1]))
-    points = members @ (scale * (basis @ vectors[:, ::-1]) * (values / values[0]) ** (steps - 0.5))
-    points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
-    return by_size(np.where(degrees > 0, _k_means(points.astype(np.float32), n_pieces, seed) + 1, MISSING))
+    points = unit_rows(members @ (scale * vectors * (values / values[0]) ** (steps - 0.5))).astype(np.float32)
+    return by_size(np.where(degrees > 0, k_means_codes(points, n_pieces, random, 1) + 1, MISSING))
 
 
 def likeness(panel: LabelSample, link_weights: Array, pieces: Array) -> Array:
@@ -99,29 +93,3 @@ def link_patterns(panel: LabelSample, k: int) -> Iterator[Array]:
     if k <= len(patterns) <= tuning.LINKED_PATTERNS:
         clusters = average_link(coassociation(patterns.labels, panel.weights), patterns.counts, k)
         yield by_size(np.append(clusters + 1, MISSING)[patterns.of_object])
-
-
-def _k_means(points: Array, n_centres: int, seed: int) -> Array:
-    """Lloyd's algorithm from a greedy k-means++ start, for points of unit length. Returns clusters from 0.
-
-    scikit-learn's would cost the coordinator a second and 45 MB to import, and its threads make sums irreproducible.
-    """
-    dice = np.frombuffer(random_bytes(seed, "k-means", 16 * n_centres), "<u4").reshape(-1, 4) / 2**32
-    nearest, chosen = np.full(len(points), 2, np.float32), []
-    for throw in dice:
-        spread = np.cumsum(nearest, dtype=np.float64)
-        if nearest.max() < 1e-5:
-            break
-        tried = np.searchsorted(spread, throw * spread[-1]).clip(max=len(points) - 1)
-        gaps = np.minimum(nearest, np.maximum(1 - points[tried] @ points.T, 0))
-        best = gaps.sum(axis=1).argmin()
-        nearest = gaps[best]
-        chosen.append(tried[best])
-    centres, clusters, ones = points[chosen], np.zeros(len(points), np.intp), np.ones(len(points), np.intp)
-    for _ in range(_LLOYD_STEPS):
-        previous, clusters = clusters, (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
-        if np.count_nonzero(previous != clusters) <= len(points) // 200:
-            break
-        sums = matrix(ones.astype(np.float32), ones, clusters, len(centres)).T @ points
-        centres = sums / np.maximum(np.bincount(clusters, minlength=len(centres)), 1)[:, None].astype(np.float32)
-    return clusters
