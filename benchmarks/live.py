@@ -5,6 +5,7 @@ import asyncio
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cache
@@ -27,6 +28,7 @@ from treevote.files.logs.view import read_view
 from treevote.local.live_demo import SCENES, Logger
 from treevote.progress import ignore
 from treevote.protocol.job import Options, Period, SnapshotRequest
+from treevote.protocol.timeline import Example
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.fleet import Fleet
 from treevote.simulation.network import Network
@@ -110,7 +112,7 @@ class GrowingLog:
         return self.path.name
 
 
-async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
+async def relearn(folder: Path, k: int | None, seed: int, weeks: int, is_taught: bool) -> None:
     """Name the states after two weeks of a room, then learn again each week: the second time with a node missing."""
     rows = pd.read_csv(folder / "truth.csv.gz", index_col=0, parse_dates=True)["class"]
     truth = rows.set_axis(rows.index.as_unit("ms").astype("int64"))
@@ -119,9 +121,11 @@ async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
     logs = {path.name: GrowingLog(path, int(ends_ms[0])) for path in sorted((folder / "nodes").iterdir())}
     async with Fleet(Network(), logs) as fleet:
 
-        async def learn(until_ms: int) -> None:
+        async def learn(until_ms: int, examples: Sequence[Example] = ()) -> None:
             period = Period(ROOM_WINDOW_MS, until_ms - weeks * WEEK_MS if weeks else None)
-            await fleet.run(RunRequest(Options(k=k, seed=seed, period=period), Topology(), live=True))
+            await fleet.run(
+                RunRequest(Options(k=k, seed=seed, period=period), Topology(), live=True, examples=list(examples))
+            )
 
         async def use(run: int) -> None:
             await fleet.ask(UseRun(run))
@@ -134,7 +138,8 @@ async def relearn(folder: Path, k: int | None, seed: int, weeks: int) -> None:
             return (2 * known[known == told].value_counts() / (known.value_counts() + told.value_counts())).fillna(0)
 
         await fleet.ready()
-        await learn(int(ends_ms[0]))
+        known = truth[truth.index < ends_ms[0]].items() if is_taught else ()
+        await learn(int(ends_ms[0]), [Example(name, at_ms, at_ms + ROOM_WINDOW_MS) for at_ms, name in known])
         timeline = fleet.store.timeline.between()
         for cluster, classes in truth.reindex(timeline.starts_ms).groupby(timeline.clusters):
             await fleet.ask(NameCluster(int(cluster), classes.mode().iloc[0]))
@@ -172,13 +177,14 @@ def main() -> None:
     parser.add_argument("--windows", type=int, default=15)
     parser.add_argument("--k", type=int, default=2, help="0 lets each run choose")
     parser.add_argument("--weeks", type=int, default=0, help="that each run learns from; 0 for all")
+    parser.add_argument("--taught", action="store_true", help="give the first run the truth of its two weeks")
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     for deliver in (False, True) if args.windows else ():
         with tempfile.TemporaryDirectory() as folder:
             asyncio.run(follow(Path(folder), args.windows, deliver))
     for room, seed in product(("robod1", "robod3") if args.data else (), range(args.seeds)):
-        run_in_virtual_time(relearn(args.data / "forward" / room, args.k or None, seed, args.weeks))
+        run_in_virtual_time(relearn(args.data / "forward" / room, args.k or None, seed, args.weeks, args.taught))
 
 
 if __name__ == "__main__":
