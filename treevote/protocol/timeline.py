@@ -13,9 +13,7 @@ from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError
 from treevote.limits import MAX_OBJECTS
 from treevote.protocol.job import Numbering
-from treevote.views.decision import UNDECIDED, UNFAMILIAR
-
-__all__ = ["UNDECIDED", "UNFAMILIAR", "Example", "Timeline", "Window", "example_windows", "namesakes", "time_text"]
+from treevote.views.decision import UNFAMILIAR
 
 _EPOCH = datetime(1970, 1, 1)
 
