@@ -22,7 +22,7 @@ from treevote.node.ports import Addresses
 from treevote.node.sources.source import Fixed, Source
 from treevote.node.state import MemoryState
 from treevote.progress import Tell
-from treevote.protocol.job import Options
+from treevote.protocol.job import Options, SnapshotRequest
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.simulation.clock import run_in_virtual_time
@@ -78,6 +78,20 @@ class Site:
 _ONE_NETWORK = Site()
 
 
+@dataclass
+class Disk(MemoryState):
+    """A node's state. While its disk is full, a new model lasts only until the node stops."""
+
+    is_full: bool = False
+    unstored: set[int] = field(default_factory=set)
+
+    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+        super().keep_model(model_id, data, request)
+        if self.is_full:
+            self.unstored.add(model_id)
+            raise OSError("No space left on device")
+
+
 class Fleet:
     """Entering it starts every machine. Keys and the store outlive a crash, as they would on a disk."""
 
@@ -90,7 +104,7 @@ class Fleet:
         self._names: dict[str, str] = {}  # of the machine at each address
         self.network, self.sources, self.store = network, dict(sources), Store()
         self.keys, self._operator = self.new_keys(), self.new_keys()
-        self.states: dict[str, MemoryState] = {}
+        self.states: dict[str, Disk] = {}
         self.machines: dict[str, Machine] = {}
         self.daemons: dict[str, asyncio.Task[None]] = {}
         self._crashed: list[asyncio.Task[None]] = []
@@ -120,7 +134,9 @@ class Fleet:
     def start(self, name: str, *, moved: bool = False) -> None:
         """Boot a machine that is off, at a new address if it has `moved`."""
         ip = f"host-{len(self.machines)}" if name not in self.machines else self.machines[name].ip + "x" * moved
-        self.machines[name] = machine = Machine(self.network, ip)
+        machine = Machine(self.network, ip)
+        machine.clock_offset_s = self.machines.get(name, machine).clock_offset_s
+        self.machines[name] = machine
         self._names[ip] = name
         serving: Coroutine[Any, Any, None]
         if name == COORDINATOR:
@@ -129,7 +145,9 @@ class Fleet:
             serving = _serve_for_ever(self.coordinator)
         else:
             if name not in self.states:
-                self.states[name] = MemoryState(self.new_keys(), self.token)
+                self.states[name] = Disk(self.new_keys(), self.token)
+            while self.states[name].unstored:
+                del self.states[name].models[self.states[name].unstored.pop()]
             if name in self.site.closed:
                 self.network.closed.add(Address(ip, NODE_PORT))
             self.network.names[f"{name}.local"] = ip

@@ -17,8 +17,9 @@ from treevote.wire.transport import Admission, Admits, Carry, Gateway, OnBreak, 
 
 Result = TypeVar("Result")
 
+START_S = 1_800_000_000  # the time of day at which virtual time begins
+
 _FIRST_FREE_PORT = 49_152
-_START_S = 1_800_000_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Network:
 
     def now(self) -> float:
         """The true time of day."""
-        return _START_S + self._loop.time()
+        return START_S + self._loop.time()
 
     def is_cut(self, source: str, target: str) -> bool:
         return any(cut(source, target) for cut in self.cuts)
