@@ -1,4 +1,4 @@
-"""What can befall a fleet that labels live, beside the faults of a run: its clocks, disks and logs, and its operator."""
+"""What can befall a fleet that labels live, beside the faults of a run: its clocks, disks, logs and operator."""
 
 import asyncio
 import itertools

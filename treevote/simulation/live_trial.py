@@ -1,4 +1,4 @@
-"""One seed's trial of live labelling, through faults, pruning and repeated learning. It holds a fleet to three promises.
+"""One seed's trial of live labelling, through faults, pruning and repeated learning. A fleet makes three promises.
 
 Once every node is back in touch, the timeline is what no fault would have given, as worked out here from the nodes'
 models and logs. Only pruning removes a stored window, and only a run that goes live changes the past or the states.
@@ -95,10 +95,14 @@ class LiveTrial:
                     break
                 if network.now() > healed_s + _RECOVERY_S:
                     raise TrialError(f"{behind[0]} has not caught up: {(await fleet.status()).stalls}")
-            self._check_timeline(fleet, logs, plan, numbers, began_s)
+            # A window that was pruned need not come back.
+            pruned = range(min(watch.pruned_ms, int(1000 * healed_s)) // plan.window_ms)
+            self._check_timeline(fleet, logs, plan, numbers, pruned, began_s)
         return "caught up"
 
-    def _check_timeline(self, fleet: Fleet, logs: Logs, plan: LivePlan, numbers: range, began_s: float) -> None:
+    def _check_timeline(
+        self, fleet: Fleet, logs: Logs, plan: LivePlan, numbers: range, pruned: range, began_s: float
+    ) -> None:
         window_ms, faults = plan.window_ms, [fault for _, fault in self.faults]
         excused = {name: set[int]() for name in logs}
         for after_s, fault in self.faults:
@@ -115,9 +119,8 @@ class LiveTrial:
         found = fleet.store.timeline.between(numbers.start * window_ms, numbers.stop * window_ms)
         states = {each.start_ms // window_ms: (each.cluster, each.voters) for each in found}
         expected = expected_states(fleet, logs, plan, numbers, lambda name, number: number in excused[name])
-        if wrong := {
-            n - plan.first: (states.get(n), expected.get(n)) for n in numbers if states.get(n) != expected.get(n)
-        }:
+        pairs = {n - plan.first: (states.get(n), expected.get(n)) for n in numbers if n in states or n not in pruned}
+        if wrong := {n: pair for n, pair in pairs.items() if pair[0] != pair[1]}:
             raise TrialError(f"the timeline is not the one that no fault would have given: {wrong}")
 
 
@@ -152,7 +155,7 @@ class _Watch:
     def __init__(self, fleet: Fleet, faults: list[LiveFault]) -> None:
         requests = [fault.request for fault in faults if isinstance(fault, Command)]
         self._fleet, self._store = fleet, fleet.store
-        self._pruned_ms = max((each.before_ms for each in requests if isinstance(each, PruneWindows)), default=0)
+        self.pruned_ms = max((each.before_ms for each in requests if isinstance(each, PruneWindows)), default=0)
         self._n_takeovers = sum(isinstance(r, UseRun) or (isinstance(r, RunRequest) and r.live) for r in requests)
         self._seen, self._lively_s = self._read(), fleet.network.now()
 
@@ -166,7 +169,7 @@ class _Watch:
             raise TrialError("the live states changed, though no run went live")
         for span, (cluster, voters) in before.items() - after.items():
             if span not in after:
-                if span[1] > self._pruned_ms:
+                if span[1] > self.pruned_ms:
                     raise TrialError("a stored window is gone, and was not pruned")
             elif is_same_run and span[0] < plan.first * plan.window_ms:
                 raise TrialError("a learnt window changed, though no run went live")
