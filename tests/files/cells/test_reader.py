@@ -41,6 +41,7 @@ def whole(path, keys, reading=AS_FOUND):
 
 PLAIN = "time,temp,hum\n" + lines("{},{},{}")
 SHAPES = {
+    "a byte-order mark and windows line ends": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "no last line end": PLAIN.rstrip(),
     "a header wider than its rows": PLAIN.replace("hum", "hum,spare,more"),
     "only some rows as wide as the header": "time,temp,hum,mode,fan\n"

@@ -91,7 +91,7 @@ def record_of(line: str) -> Fields | Message:
         # A device's own clock is often wrong, or in another zone.
         for key in _OWN_TIMES.intersection(payload):
             del payload[key]
-    return own | payload | own
+    return own | payload
 
 
 def payload_of(text: str, has_topic: bool) -> Fields | Message:
