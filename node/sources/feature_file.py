@@ -33,6 +33,7 @@ from treevote.wire.threads import in_thread
 logger = logging.getLogger(__name__)
 
 _AS_FOUND, _TIME_AS_FOUND = ReadOptions(), LogOptions()
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class FeatureFile:
     def attach(self, folder: Path, clock: Callable[[], float]) -> None:
         """Keep a log's header and windows in this folder, and tell the time of day by this clock."""
         self._followed.attach(folder, clock)
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # glibc gives back nothing from the top of a thread's own heap
 
     async def snapshot(self, request: SnapshotRequest) -> Holding:
         with self._discretion:

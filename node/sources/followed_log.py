@@ -32,7 +32,6 @@ _START_S = 3.0  # a child is started so long before a window's end, to be ready 
 _STALE_S = 90.0
 _WRITING_S = 2.0  # that a logger may take to write a row, before the clock closes its window
 _KEPT_READINGS = 2  # that of live labelling, and that of another run
-_KEPT_BYTES = 64 << 20  # for each. A run reads the files afresh, so this limits only what outlasts them
 
 
 @dataclass
@@ -41,6 +40,8 @@ class _Followed:
     versions: dict[Path, Version] | None = None  # just before the last reading
     read_at_s: float = -math.inf
     seen_us: int = 0  # every row that was written by this time of day has been read
+    first_us: int = 0  # from which live votes were last asked for
+    asked_at_s: float = -math.inf
     error: InputError | None = None
     answer: tuple[object, tuple[Features, int]] | None = None  # the last live one, and what it depends on
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -100,7 +101,10 @@ class FollowedLog:
     async def windows(self, window_ms: int, first: int, stored: bytes) -> tuple[Features, int]:
         """The log is not read again while its open window is the one that the clock is in."""
         recipe = _recipe_of(stored)
-        followed = self._of(window_ms, recipe)
+        followed, first_us = self._of(window_ms, recipe), 1_000 * window_ms * first
+        if (whole_since_us := followed.log.cursor.whole_since_us) is not None and first_us < whole_since_us:
+            followed = self._keep(self._new(window_ms, recipe))
+        followed.first_us, followed.asked_at_s = first_us, _now_s()
         lead_s = _START_S if window_ms > 1_000 * _LINGER_S else 0
         is_early = followed.answer and 1_000 * (self._clock() + lead_s) // window_ms <= followed.answer[1][1]
         if not (is_early and self._has_only_grown(followed, _STALE_S)):
@@ -132,10 +136,12 @@ class FollowedLog:
         return round(1e6 * self._clock())
 
     def _of(self, window_ms: int, recipe: Recipe) -> _Followed:
-        followed = self._followed.get(Log.key_of(window_ms, recipe))
-        followed = followed or _Followed(Log(self._path, self._options, *self._start(window_ms, recipe)))
+        followed = self._followed.get(Log.key_of(window_ms, recipe)) or self._new(window_ms, recipe)
         followed.log.cursor.recipe = recipe
         return self._keep(followed)
+
+    def _new(self, window_ms: int, recipe: Recipe) -> _Followed:
+        return _Followed(Log(self._path, self._options, *self._start(window_ms, recipe)))
 
     def _start(self, window_ms: int, recipe: Recipe) -> tuple[Cursor, History | None]:
         """A cursor that knows the log's files and header, and the latest reading that had windows of this length."""
@@ -195,7 +201,8 @@ class FollowedLog:
 
     async def _save(self, followed: _Followed, completed: Completed | None) -> None:
         log = followed.log
-        is_trimmed = log.earlier is None and log.history.trim(_KEPT_BYTES)
+        is_live = _now_s() < followed.asked_at_s + _STALE_S
+        is_trimmed = log.trim(followed.first_us) if is_live else log.trim()
         if self._kept and self._followed.get(log.key) is followed:
             await self._kept.save(log, None if is_trimmed else completed)
 

@@ -20,4 +20,6 @@ def advance(*arguments: Any) -> "Advance":
 def learn(*arguments: Any) -> "tuple[Features, Log]":
     from treevote.files.logs import view
 
-    return view.learn(*arguments, is_growing=True)
+    features, log = view.learn(*arguments, is_growing=True)
+    log.trim()
+    return features, log

@@ -24,7 +24,10 @@ def sentinels_in(values: Array, before: float | None = None) -> tuple[Array, flo
     A table's rows are in no order, so there it is judged by the largest.
     """
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    sure, doubtful = (np.isin(values, codes[(low <= codes) & (codes <= high)]) for codes in (_SURE, _DOUBTFUL))
+    possible = [codes[(low <= codes) & (codes <= high)] for codes in (_SURE, _DOUBTFUL)]
+    if not any(map(len, possible)) and not np.isnan(values[-1]):
+        return np.zeros(len(values), bool), float(values[-1])
+    sure, doubtful = (np.isin(values, codes) for codes in possible)
     is_ordinary = ~(sure | doubtful | np.isnan(values))
     ordinary = np.append(np.nan if before is None else before, values[is_ordinary])
     if doubtful.any():

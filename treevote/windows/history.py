@@ -14,7 +14,7 @@ _UNSET_CLOCK_US = 3_652 * _DAY_US  # a clock that was never set reads 1970, and 
 _FEW_ROWS, _MOST_STRAY_GROUPS = 100, 8
 # A sensor that has missed so many readings no longer holds a window open.
 _MISSED_READINGS = 3
-_PLACE = np.dtype([(name, np.int64) for name in ("start", "end", "row", "rows", "channel")])
+_ISLAND = np.dtype([(name, np.int64) for name in ("start", "end", "first_row", "last_row", "rows", "channel")])
 
 
 class History:
@@ -46,7 +46,9 @@ class History:
         kept = self._kept(channel)
         last = self.open.get(channel, kept[:0])
         start, stop = np.searchsorted(kept["start"], [since_us, until_us])
-        found = _in_order(kept[max(start - lead, 0) : stop], last[last["start"] < until_us])
+        found = kept[max(start - lead, 0) : stop]
+        if len(last) and last["start"][0] < until_us:
+            found = _in_order(found, last)
         return found[max(int(np.searchsorted(found["start"], since_us)) - lead, 0) :]
 
     def newest_us(self, until_us: int = EVER_US) -> int | None:
@@ -71,13 +73,16 @@ class History:
         Rows are stray if a day or more parts them from the rest, and they were dated by a clock that was not set, or
         lie in the future, or are few and either out of order or a year away.
         """
+        gap_us = max(_DAY_US, 10 * self.window_us)
         parts = [
-            np.rec.fromarrays([*(own[name] for name in ("start", "end", "row", "rows")), np.full(len(own), n)], _PLACE)
-            for n, own in enumerate(map(self.of, self.columns))
+            _islands(own, gap_us, number)
+            for number, channel in enumerate(self.columns)
+            for own in (self._kept(channel), self.open.get(channel, ()))
+            if len(own)
         ]
-        places = _in_order(np.zeros(0, _PLACE), *parts)
+        places = _in_order(np.zeros(0, _ISLAND), *parts)
         gaps_us = places["start"][1:] - np.maximum.accumulate(places["end"])[:-1]
-        cuts = (np.flatnonzero(gaps_us > max(_DAY_US, 10 * self.window_us)) + 1).tolist()
+        cuts = (np.flatnonzero(gaps_us > gap_us) + 1).tolist()
         start, stop = 0, len(places)
         for _ in range(_MOST_STRAY_GROUPS):
             if cuts and _is_stray(places[start : cuts[0]], places[cuts[0] : stop], now_us):
@@ -101,17 +106,22 @@ class History:
             is_own = (kept["start"] >= since_us) & (kept["end"] > reach_us)
             self.completed[channel] = bytearray(_in_order(older, kept[is_own]).tobytes())
 
-    def trim(self, most_bytes: int) -> bool:
-        """If it has outgrown this size, forget its oldest windows, down to three quarters of it. Whether it had."""
+    def trim(self, most_bytes: int, needed_us: int) -> int | None:
+        """If it has outgrown this size, forget its oldest windows, unless those from `needed_us` on are among them.
+
+        Returns the time from which it is then whole.
+        """
         if (size_bytes := sum(map(len, self.completed.values()))) <= most_bytes:
-            return False
+            return None
         starts = np.concatenate([self._kept(channel)["start"] for channel in self.completed])
         cut_us = int(np.quantile(starts, 1 - 0.75 * most_bytes / size_bytes)) // self.window_us * self.window_us
+        if cut_us > needed_us:
+            return None
         for channel in self.completed:
             # A held value may have last changed long before.
             start = max(int(np.searchsorted(self._kept(channel)["start"], cut_us)) - 1, 0)
             self.completed[channel] = self.completed[channel][start * channel.dtype.itemsize :]
-        return True
+        return cut_us
 
     def _kept(self, channel: Channel) -> Array:
         return np.frombuffer(self.completed.get(channel, b""), channel.dtype)
@@ -121,9 +131,18 @@ class History:
 
 
 def _in_order(*parts: Array) -> Array:
-    joined = np.concatenate(parts)
+    joined = np.concatenate(parts, dtype=parts[0].dtype)
     starts = joined["start"]
     return joined if (starts[1:] >= starts[:-1]).all() else joined[np.argsort(starts, kind="stable")]
+
+
+def _islands(own: Array, gap_us: int, channel: int) -> Array:
+    """A channel's summaries, joined wherever no more than this gap parts them."""
+    at = np.append(0, np.flatnonzero(own["start"][1:] - own["end"][:-1] > gap_us) + 1)
+    joins = [(np.minimum, "start"), (np.maximum, "end"), (np.minimum, "row"), (np.maximum, "row"), (np.add, "rows")]
+    return np.rec.fromarrays(
+        [*(join.reduceat(own[name], at) for join, name in joins), np.full(len(at), channel)], _ISLAND
+    )
 
 
 def _is_stray(group: Array, rest: Array, now_us: int) -> bool:
@@ -136,11 +155,9 @@ def _is_stray(group: Array, rest: Array, now_us: int) -> bool:
     if n_rows > max(_FEW_ROWS, n_others / 100) or n_rows >= n_others:
         return False
     gap_us = group["start"][0] - rest["end"].max() if is_after else rest["start"][0] - group["end"].max()
-    sign = 1 if is_after else -1
+    # Each of its channels has rows of the rest on the wrong side of it: further down the log if it is dated later.
+    field, sign = ("last_row", 1) if is_after else ("first_row", -1)
     is_out_of_order = all(
-        (
-            sign * rest["row"][rest["channel"] == channel] > (sign * group["row"][group["channel"] == channel]).max()
-        ).any()
-        for channel in np.unique(group["channel"])
+        (sign * rest[field][rest["channel"] == island["channel"]] > sign * island[field]).any() for island in group
     )
     return is_out_of_order or bool(gap_us > max(365 * _DAY_US, rest["end"].max() - rest["start"][0]))

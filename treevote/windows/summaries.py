@@ -83,7 +83,7 @@ class Summariser:
             found = _summaries(times, values, marks, np.concatenate([[0], starts]), is_new, carried)
         found["row"] = np.concatenate([carried["row"] if len(carried) else readings.rows[:1], readings.rows[starts]])
         self.open = found[-1:].copy()
-        return np.concatenate([completed, found[:-1]])
+        return np.concatenate([completed, found[:-1]], dtype=SUMMARY)
 
 
 def shape_sums(words: Words, readings: Readings, window_ms: int) -> Array:

@@ -96,3 +96,8 @@ def test_a_surveys_codes_and_a_sensors_sentinel_are_empty_cells_but_a_long_tail_
     assert np.isnan(features.values).sum(axis=0).tolist() == [6, 1, 0, 0]
     kept = read_features(save(frame.to_csv(index=False)), ReadOptions(id_column="none", missing=["NA"]))
     assert not np.isnan(kept.values).any()
+
+
+def test_a_failed_reading_far_down_a_table_is_an_empty_cell(save):
+    path = save("id,x\n" + "".join(f"p{n:04},{n}.5\n" for n in range(900)) + "q,---\n")
+    assert np.isnan(read_features(path, ReadOptions()).values[:, 0]).nonzero()[0].tolist() == [900]

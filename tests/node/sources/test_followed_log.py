@@ -7,9 +7,10 @@ import pytest
 
 from treevote.ensemble.windows import window_numbers
 from treevote.files.cells.options import ReadOptions
+from treevote.files.logs import log
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
-from treevote.node.sources import followed_log, kept_logs
+from treevote.node.sources import kept_logs
 from treevote.node.sources.child_process import NoChild
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.protocol.job import Period, SnapshotRequest
@@ -98,13 +99,15 @@ async def test_a_node_whose_folder_is_damaged_or_full_goes_on(node, caplog):
     assert caplog.text.count("Cannot keep") == 1
 
 
-async def test_a_node_keeps_only_its_newest_windows_and_learns_from_all_that_its_files_hold(node, monkeypatch):
-    monkeypatch.setattr(followed_log, "_KEPT_BYTES", 20 * 2 * 136)
+async def test_a_node_keeps_only_its_newest_windows_and_reads_older_ones_again_if_asked(node, monkeypatch):
+    monkeypatch.setattr(log, "_KEPT_BYTES", 20 * 2 * 136)
     node.write(rows(243, 280), 2_800)
-    await node.live()
-    node.restart()
-    assert await node.live() == list(range(29, 46))
+    assert await node.live(40) == list(range(40, 46))
+    assert await node.live() == list(range(46))
     assert await node.learn() == 46
+    node.path.write_text(rows(280, 283))
+    node.restart()
+    assert await node.learn() == 18
 
 
 async def test_rows_a_month_ahead_are_named_and_hold_up_nothing(node):

@@ -73,6 +73,7 @@ class Cursor:
     are_times_ids: bool = False
     step_us: float = 0  # the usual time from a sensor's row to its next
     last_us: int | None = None  # the time of the last row that was read
+    whole_since_us: int | None = None  # if earlier windows were read, and then forgotten
     later_keys: list[str] = field(default_factory=list)  # measurements that no layout knows
     paces: dict[str, Pace] = field(default_factory=dict)
     memories: dict[Channel, Memory] = field(default_factory=dict)

@@ -42,7 +42,12 @@ def advance(
             for part, summaries in _summed(channel, readings, cursor):
                 completed.setdefault(part, []).append(summaries)
     is_done = isinstance(source, Table) or all(place.version for place in cursor.places)
-    return Advance(cursor, [(channel, np.concatenate(each)) for channel, each in completed.items()], is_fresh, is_done)
+    return Advance(
+        cursor,
+        [(channel, np.concatenate(each, dtype=channel.dtype)) for channel, each in completed.items()],
+        is_fresh,
+        is_done,
+    )
 
 
 def readers(

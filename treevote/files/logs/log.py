@@ -26,6 +26,7 @@ from treevote.windows.summaries import Channel
 # The length of window that a log is summed up by until a run asks for one.
 SURVEY_MS = 3_600_000
 
+_KEPT_BYTES = 16 << 20  # a run reads the files afresh, so this limits only what outlasts them
 _HELD_STEP_MS = 300_000
 _SLACK_US = 60_000_000  # that a logger's clock or its buffer may be off by
 
@@ -60,6 +61,13 @@ class Log:
             self.history.inherit(self.earlier, now_us)
             self.earlier = None
 
+    def trim(self, needed_us: int = EVER_US) -> bool:
+        """Keep to a size that a small machine can hold for ever. Whether any window was forgotten."""
+        cut_us = None if self.earlier else self.history.trim(_KEPT_BYTES, needed_us)
+        if cut_us is not None:
+            self.cursor.whole_since_us = cut_us
+        return cut_us is not None
+
     def refuse_doubt(self) -> None:
         self.cursor.damage.refuse_if_mostly_unreadable(self.path)
         for layout in self.cursor.layouts:
@@ -75,8 +83,8 @@ class Log:
         spans = _clipped(spans_of(period), *history.believed(now_us)[:2], history.window_us)
 
         def within(channel: Channel) -> Array:
-            own = (history.of(channel, first * history.window_us, stop * history.window_us) for first, stop in spans)
-            return np.concatenate([np.zeros(0, channel.dtype), *own])
+            own = [history.of(channel, first * history.window_us, stop * history.window_us) for first, stop in spans]
+            return own[0] if len(own) == 1 else np.concatenate([np.zeros(0, channel.dtype), *own])
 
         # Home Assistant's exports, which have a row for each change, call their time this.
         is_on_change = layout.time_name == "last_changed"

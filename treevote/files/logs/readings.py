@@ -67,7 +67,7 @@ class BatchReader:
                     rows = self._from_first_reading(channel, places[rows], values, codes)
                 if len(own := values[rows]):
                     memory = self._cursor.memories[channel]
-                    lost = np.isin(own, rules[channel].failed if channel in rules else ())
+                    lost = np.isin(own, rules[channel].failed) if channel in rules else np.zeros(len(own), bool)
                     if self._missing is None:
                         sentinels, memory.ordinary = sentinels_in(own, memory.ordinary)
                         lost |= sentinels

@@ -10,7 +10,7 @@ from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Public, Reader
 from treevote.files.cells import column_names
 from treevote.files.cells.formats import is_array, read_array
-from treevote.files.cells.numbers import read_numbers, says_failure
+from treevote.files.cells.numbers import read_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import read_table
 from treevote.files.cells.table import Column, Table
@@ -94,19 +94,12 @@ def _measurements(
 
 def _numbers(table: Table, columns: Sequence[Column], reading: ReadOptions) -> tuple[Table, dict[Channel, Array]]:
     """The table may have gained a note."""
-    if reading.missing is not None:
-        values = read_numbers(table, columns, reading.marks).T
-    else:
-        failures = {text for column in columns for text in column.sample if says_failure(text)}
-        values = read_numbers(table, columns, {*reading.marks, *failures}).T
-        found = np.array([sentinels_in(own)[0] for own in values]).reshape(values.shape)
-        if found.any():
-            values[found] = np.nan
-            table = table.noting(
-                "took {cells} for a sensor's mark of a failed reading (first on {where}). {--missing} sets others.",
-                cells=Public(counted(int(found.sum()), "cell")),
-                where=table.where(int(np.argmax(found.any(axis=0)))),
-            )
+    values = read_numbers(table, columns, None if reading.missing is None else reading.marks).T
+    if reading.missing is None and (found := np.array([sentinels_in(own)[0] for own in values])).any():
+        values[found] = np.nan
+        template = "took {cells} for a sensor's mark of a failed reading (first on {where}). {--missing} sets others."
+        cells, row = Public(counted(int(found.sum()), "cell")), int(np.argmax(found.any(axis=0)))
+        table = table.noting(template, cells=cells, where=table.where(row))
     return table, {Channel("", column.key): own for column, own in zip(columns, values, strict=True)}
 
 

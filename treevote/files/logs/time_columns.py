@@ -31,6 +31,7 @@ _DATE_FORMATS = (
     *("%a %b %d %Y", "%a %d %b %Y", "%a, %d %b %Y"),
 )
 _COMPACT_FORMATS = tuple(f"%Y%m%d{mark}%H%M%S" for mark in ("T", "_", "-", " ", ""))
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\d{6})?")
 _PARTS = {
     "%Y": {"year", "yr", "yyyy", "yy"},
     "%m": {"month", "mon", "mo"},
@@ -72,7 +73,9 @@ def says_part(name: str) -> bool:
 
 
 def mostly(column: Column, is_kind: Callable[[str], object]) -> bool:
-    """Whether most of the rows that hold its first few texts, failed readings aside, are of this kind."""
+    """Whether it holds texts, and most rows that hold its first few, failed readings aside, are of this kind."""
+    if column.is_numeric:
+        return False
     pairs = zip(column.texts[:_FEW_TEXTS], column.counts[:_FEW_TEXTS].tolist(), strict=True)
     return sum(count if is_kind(text) else -count for text, count in pairs if not says_failure(text)) > 0
 
@@ -192,8 +195,8 @@ def _of_text(columns: Sequence[Column], format: str | None) -> Clock | None:
         date = re.split(r"[ T_,]*%[HI]:%M", format)[0]
         clocks = [Clock(keys, date_formats=(date,)), Clock(keys, format=format)]
         return None if format in UNITS_US else _best(columns, clocks)
-    if columns[0].is_numeric and not all(re.fullmatch(r"(19|20)\d{6}(\d{6})?", text) for text in columns[0].sample[:3]):
-        return _best(columns, [Clock(keys, date_formats=("%d.%m.%Y",))]) if mostly(columns[0], is_date) else None
+    if columns[0].is_numeric and not all(map(_COMPACT_DATE.fullmatch, columns[0].sample[:3])):
+        return None
     dated = [Clock(keys, date_formats=(each,)) for each in _DATE_FORMATS]
     return _best(columns, dated) or _best(columns, [Clock(keys, format=each) for each in _COMPACT_FORMATS])
 
