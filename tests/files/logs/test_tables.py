@@ -99,5 +99,5 @@ def test_a_surveys_codes_and_a_sensors_sentinel_are_empty_cells_but_a_long_tail_
 
 
 def test_a_failed_reading_far_down_a_table_is_an_empty_cell(save):
-    path = save("id,x\n" + "".join(f"p{n:04},{n}.5\n" for n in range(900)) + "q,---\n")
+    path = save("id,x\n" + "".join(f"p{n:04},{n}.5\n" for n in range(900)) + "q9999,---\n")
     assert np.isnan(read_features(path, ReadOptions()).values[:, 0]).nonzero()[0].tolist() == [900]
