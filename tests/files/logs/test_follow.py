@@ -272,3 +272,10 @@ def test_a_window_waits_for_a_sensor_that_is_due_but_not_for_a_dead_one(tmp_path
     assert len(read()) == 1
     log(range(70, 130, 10), "a")
     assert len(read()) == 2
+
+
+def test_a_slow_sensor_that_is_overdue_holds_only_one_window_open(tmp_path):
+    start, path = datetime(2026, 3, 4), tmp_path / "log.csv"
+    rows = [(s, name) for s in range(0, 2_710, 10) for name in ("a", "b") if name == "a" or s in (0, 600, 1_200)]
+    path.write_text("time,sensor,value\n" + "".join(f"{start + timedelta(seconds=s)},{n},{s % 7}.5\n" for s, n in rows))
+    assert len(Reader(path)()) == 44

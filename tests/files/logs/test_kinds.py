@@ -5,6 +5,7 @@ import pytest
 import treevote
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
+from treevote.files.logs import follow
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view, read_views
 from treevote.protocol.job import Period
@@ -209,9 +210,11 @@ def test_a_week_has_the_same_states_whether_it_is_polled_or_written_on_change(se
     assert pairs.idxmax(axis=1).nunique() == 3
 
 
-def test_a_waveform_has_features_of_shape(view):
+def test_a_waveform_has_features_of_shape_unless_the_log_is_too_wide(view, monkeypatch):
     rows = np.arange(8_000)
-    features = view(polled(0.02, x=np.sin(rows / np.where(rows // 2_000 % 2, 1.3, 3.1)).round(3)), 1)
+    features = view(lines := polled(0.02, x=np.sin(rows / np.where(rows // 2_000 % 2, 1.3, 3.1)).round(3)), 1)
     words = features.values[:, [each.figure == "word" for each in features.columns]]
     is_fast = np.arange(len(words)) // 40 % 2 == 1
     assert abs(np.corrcoef(words[:, 0], is_fast)[0, 1]) > 0.9
+    monkeypatch.setattr(follow, "_MOST_SHAPED_COLUMNS", 0)
+    assert view(lines, 1).names == ["x", "x (spread)"]

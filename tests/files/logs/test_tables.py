@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.typed import table_of
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
 
@@ -46,6 +49,11 @@ def test_a_column_that_cannot_be_used_is_named_and_can_be_passed_over(save):
     with pytest.raises(InputError, match='column "colour" holds text'):
         read_features(path, ReadOptions())
     assert read_features(path, ReadOptions(columns=["x"])).names == ["x"]
+
+
+def test_a_frame_with_no_rows_is_refused():
+    with pytest.raises(InputError, match="no rows"):
+        read_features(table_of(pd.DataFrame({"x": []}), Path("frame")), ReadOptions())
 
 
 def test_a_bad_cell_is_placed_but_not_repeated(save):
@@ -101,3 +109,9 @@ def test_a_surveys_codes_and_a_sensors_sentinel_are_empty_cells_but_a_long_tail_
 def test_a_failed_reading_far_down_a_table_is_an_empty_cell(save):
     path = save("id,x\n" + "".join(f"p{n:04},{n}.5\n" for n in range(900)) + "q9999,---\n")
     assert np.isnan(read_features(path, ReadOptions()).values[:, 0]).nonzero()[0].tolist() == [900]
+
+
+def test_a_code_that_one_question_repeats_counts_once_in_another(save):
+    frame = pd.DataFrame({"a": [1, 2, 3, 4, 5] * 4 + [99] * 3, "b": [99] + [1, 2, 3, 4] * 5 + [2, 2]})
+    features = read_features(save(frame.to_csv(index=False)), ReadOptions(id_column="none"))
+    assert np.isnan(features.values).sum(axis=0).tolist() == [3, 1]

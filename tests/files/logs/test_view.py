@@ -196,6 +196,10 @@ def test_only_windows_wholly_within_the_period_count(tmp_path, view):
     view([HEADER, *LINES])
     features = read_view(tmp_path / "log.csv", ReadOptions(), UTC, Period(60_000, start_ms + 1, start_ms + 239_999))
     assert features.ids.texts() == ["2026-03-14T08:01:00Z", "2026-03-14T08:02:00Z"]
+    also = Period(
+        60_000, start_ms + 480_000, None, ((start_ms, start_ms + 60_000), (start_ms + 420_000, start_ms + 540_000))
+    )
+    assert [each[15] for each in read_view(tmp_path / "log.csv", ReadOptions(), UTC, also).ids.texts()] == [*"0789"]
     with pytest.raises(InputError, match="within --since and --until"):
         read_view(tmp_path / "log.csv", ReadOptions(), UTC, Period(60_000, None, start_ms))
 

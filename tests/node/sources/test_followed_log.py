@@ -169,3 +169,19 @@ async def test_the_words_for_status_stay_the_same_while_failed_readings_go_on(no
         assert (await node.source.check(fresh=True)).endswith(
             "10 or more rows with a failed reading (first on line 245)"
         )
+
+
+async def test_a_window_that_a_new_file_holds_the_end_of_counts_once(node):
+    node.path.write_text(HEADER + rows(63, 243))
+    await node.live()
+    node.assert_as_one_file(HEADER + rows(0, 243))
+
+
+async def test_failed_readings_in_windows_whose_file_is_gone_are_no_states(node):
+    lines = rows(243, 300).splitlines(keepends=True)
+    node.write("".join(line[:26] + "850,51.5\n" if n % 12 == 5 else line for n, line in enumerate(lines)), 3_000)
+    await node.live()
+    node.path.write_text(rows(300, 303))
+    await node.learn()
+    await node.live()
+    assert np.nanmax(node.features.values[:, 0]) < 10

@@ -33,6 +33,8 @@ def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions,
     if isinstance(source, Path) and is_array(source):
         return _of_array(source, reading)
     table = read_table(source, reading)
+    if not table.n_rows:
+        raise table.error("it has no rows.")
     times = time_columns(table)
     ids = id_column(table, reading, times)
     if recipe is None:
