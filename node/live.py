@@ -82,6 +82,7 @@ class LiveVoter:
         self._following: asyncio.Task[None] | None = None
         self._window_ms = 0
         self._said: CannotRate | None = None
+        self._loaded: dict[int, Model] = {}  # the last that was followed, by its id
         self._lessons = asyncio.Queue[Lesson]()
         self._delivering = asyncio.Lock()
 
@@ -129,7 +130,9 @@ class LiveVoter:
         if not isinstance(self._source, WindowSource):
             self._say("it has no log")
             return
-        model = await self._model(model_id)
+        if model_id not in self._loaded:
+            self._loaded = {model_id: await self._model(model_id)}
+        model = self._loaded[model_id]
         while True:
             try:
                 features, stop = await self._source.windows(window_ms, first, model.recipe)

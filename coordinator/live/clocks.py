@@ -30,7 +30,7 @@ class Clocks:
         self._tolerance_s = tolerance_s
         self.shared_offset_s = 0.0  # how far the nodes are ahead, if the coordinator's clock is the wrong one
         self.wrong_from_ms: dict[str, int] = {}  # for each node whose clock is wrong, when that was found
-        self.proven: set[str] = set()  # those of them that were measured again beside a node that is right
+        self.wrong_until_ms: dict[str, int] = {}  # when each was last measured wrong beside a node that is right
         self._awaited: set[Member] = set()
         self._doubted: set[Member] = set()  # those whose last measurement may be from before a clock jumped
         self._all_answered = asyncio.Event()
@@ -100,7 +100,7 @@ class Clocks:
         if is_wrong or member.name in self.wrong_from_ms:
             self._compare(member)
         elif not member.is_relay:
-            for name in sorted(self.wrong_from_ms.keys() - self.proven):
+            for name in sorted(self.wrong_from_ms.keys() - self.wrong_until_ms.keys()):
                 if (suspect := self._roster.members.get(name)) and suspect not in self._awaited:
                     self.ask(suspect)
         self._on_judged(member)
@@ -112,13 +112,13 @@ class Clocks:
         is_shared = 2 * n_sharing > max(len(self._roster.voters), 2) and min(map(abs, offsets_s)) > self._tolerance_s()
         self.shared_offset_s = middle_s if is_shared else 0
         if not all(map(self._is_wrong, offsets_s)):
-            self.proven.add(measured.name)
+            self.wrong_until_ms[measured.name] = self.now_ms()
         for member in self._roster.online:
             offset_s = member.clock_offset_s
             if member.name in self.wrong_from_ms and offset_s is not None and not self._is_wrong(offset_s):
                 del self.wrong_from_ms[member.name]
                 self._on_judged(member)
-        self.proven.intersection_update(self.wrong_from_ms)
+        self.wrong_until_ms = {name: at for name, at in self.wrong_until_ms.items() if name in self.wrong_from_ms}
 
     def _answered(self, member: Member) -> None:
         self._doubted.discard(member)

@@ -170,13 +170,14 @@ class LiveLabelling:
             self._roster.disconnect(member, "sent a bad message (its ratings do not fit their windows)")
             return
         first, stop, ratings = rated.first, rated.stop, np.frombuffer(rated.rows, np.uint8).reshape(-1, width)
-        now = self.clocks.now_ms() // plan.window_ms
         if (wrong_from_ms := self.clocks.wrong_from_ms.get(name)) is not None:
-            # What it logged before then still counts. The rest is passed over once another node bears the fault out.
+            # What it logged before then still counts. It is passed over only as far as its clock is proven wrong.
             sound, place = wrong_from_ms // plan.window_ms, self._places.get(name, plan.first_to_rate)
-            first, stop = first if place < sound else place, min(stop, now if name in self.clocks.proven else sound)
+            first = first if place < sound else place
+            stop = min(stop, self.clocks.wrong_until_ms.get(name, wrong_from_ms) // plan.window_ms)
+            self.clocks.ask(member)
             ratings = ratings[: max(sound - first, 0)]
-        elif stop > now + 1:
+        elif stop > self.clocks.now_ms() // plan.window_ms + 1:
             self._following.discard(name)
             self.clocks.ask(member)
             return

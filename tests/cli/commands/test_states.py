@@ -18,7 +18,7 @@ def test_examples_are_taught_listed_and_forgotten_while_the_coordinator_is_stopp
     assert "no examples" in treevote("teach", *STATE).out
     for name, hour in (("lunch", 12), ("[red]x", 14)):
         stretch = "--since", f"2026-01-05T{hour}:00Z", "--until", f"2026-01-05T{hour}:30Z"
-        assert treevote("teach", name, *stretch, *STATE).status == 0
+        assert "with 3 windows" in treevote("teach", name, *stretch, *STATE).out
     assert "[red]x" in treevote("teach", *STATE).out
     assert treevote("teach", "--until", "2026-01-05T13:00Z", "--json", *STATE).json == {
         "examples": [{"name": "lunch", "since": "2026-01-05T12:00:00Z", "until": "2026-01-05T12:30:00Z"}]

@@ -123,10 +123,11 @@ async def test_a_node_whose_clock_is_off_by_over_half_a_window_does_not_vote_and
     await asyncio.sleep(100)
     assert max(each.voters for each in live_windows(fleet, first).values()) == 4
     fleet.machines["a"].clock_offset_s = 0
-    await asyncio.sleep(130)  # unasked, its next pulse shows the change
-    first = number_now(fleet)
+    first = number_now(fleet) + 1
     await asyncio.sleep(50)
-    assert max(each.voters for each in live_windows(fleet, first).values()) == 5
+    seen = {n for n in range(first, first + 3) if len(fleet.sources["a"].values([n])[0])}
+    assert seen <= {n for n, node, _ in fleet.store.live.ratings(first, 3) if node == "a"}
+    assert seen
 
 
 @on_a_live_fleet

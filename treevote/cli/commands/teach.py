@@ -29,7 +29,7 @@ def teach(
     Example: treevote teach --state fleet meeting --since 2026-03-02T10:00 --until 2026-03-02T11:30
     """
     from treevote.cli.display.terminal import print_json, show
-    from treevote.coordinator.client import edit_store
+    from treevote.coordinator.client import edit_store, read_store
     from treevote.files.logs.options import moment_ms_of
     from treevote.protocol.timeline import time_text
     from treevote.wire.messages import Forget, Teach, as_text
@@ -48,12 +48,15 @@ def teach(
     else:
         until_ms = round(1000 * time.time()) if until_ms is None else until_ms
         edit_store(state, Teach(as_text(name), since_ms, until_ms))
+        with read_store(state) as store:
+            n_windows = len(store.timeline.history(since_ms, until_ms - 1)[0])
+        since, until = time_text(since_ms), time_text(until_ms)
         if json:
-            print_json({"name": name.strip(), "since": time_text(since_ms), "until": time_text(until_ms)})
+            print_json({"name": name.strip(), "since": since, "until": until, "windows": n_windows})
         else:
             show(
-                f"{time_text(since_ms)} to {time_text(until_ms)} is an example of {quoted(name.strip())}. "
-                "The next run with --window learns from it."
+                f"{since} to {until} is an example of {quoted(name.strip())}, with {counted(n_windows, 'window')} of "
+                "the timeline so far. The next run with --window learns from it."
             )
 
 
