@@ -78,7 +78,7 @@ class Model:
         is_by_row = len(self.scaler.rarity) > 0
         with one_thread():
             for block in blocks(len(ratings), len(self.reaches) + (0 if is_by_row else len(places)), least=1):
-                values = features.values[block][:, places]
+                values: Any = features.values[block][:, places]
                 if is_by_row:
                     points = self.scaler.scaled(sparse_rows(values).multiply(places >= 0))
                     ratings[block] = self._rated(points, points, 0)

@@ -62,8 +62,8 @@ def test_guides_move_where_the_nodes_cannot_tell_them_apart():
 
 
 def test_states_that_are_all_well_taught_need_no_guides():
-    wanted, is_held = TRUTH % 2, np.arange(len(TRUTH)) < 4 * DAY
-    examples = examples_of(np.r_[wanted[:-5], 1 - wanted[-5:]], is_held=is_held)
+    wanted, is_held = TRUTH % 2, np.arange(len(TRUTH)) % 8 < 7
+    examples = examples_of(np.r_[wanted[:-1], 1 - wanted[-1:]], is_held=is_held)
     assert np.array_equal(named(learn(LOGS, k=2, examples=examples)[0]), wanted)
 
 

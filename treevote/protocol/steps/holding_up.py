@@ -15,8 +15,8 @@ from treevote.views.classifier import losses
 from treevote.views.decision import COSTS_PER_NAT, Rule
 from treevote.views.sequence import by_hour, by_hour_on_other_days, days_of, hours_of, visits
 
-# The nodes rate about this many cells, in stretches of this many windows.
-_CELLS, _STRETCH = 4_000, 48
+# The nodes rate about this many cells, or this many of examples, in stretches of this many windows.
+_CELLS, _TAUGHT_CELLS, _STRETCH = 2_000, 16_000, 48
 _FACTORS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)
 _SHARPNESSES = (1, 1.2, 1.4, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
 # States that the nodes found for themselves flatter them, so those earn at most this trust.
@@ -44,11 +44,11 @@ async def hold_up(
     if job.numbers is None or job.options.period is None or len(rule.moves) < 2:
         return rule, None, []
     rule = replace(rule, window_ms=job.options.period.window_ms)
-    judged, most_trust = np.arange(job.n_objects), _SELF_TRUST
+    judged, most_trust, n_cells = np.arange(job.n_objects), _SELF_TRUST, _CELLS
     if is_example is not None and np.count_nonzero(np.bincount(codes[is_example]) >= _STRETCH) > 1:
-        judged, most_trust = judged[is_example], 1
+        judged, most_trust, n_cells = judged[is_example], 1, _TAUGHT_CELLS
     stretches = np.arange(len(judged)) // _STRETCH
-    judged = judged[np.isin(stretches, evenly(np.unique(stretches), max(_CELLS // (k * _STRETCH), 8)))]
+    judged = judged[np.isin(stretches, evenly(np.unique(stretches), max(n_cells // (k * _STRETCH), 8)))]
     nats = await rate_all(tree, job, judged, k, [voter.index for voter in learners])
 
     truth, usual, once = codes[judged], None, {}

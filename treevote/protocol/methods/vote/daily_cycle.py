@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treevote.ensemble.matching import cross_count, matched
 from treevote.limits import MAX_WEIGHT
 from treevote.numerics.arrays import Array, cluster_means
 from treevote.numerics.k_means import k_means, nearest
@@ -19,7 +20,8 @@ from treevote.views.profile import LEAST_OBJECTS
 from treevote.views.sequence import HOURS, by_hour_on_other_days, days_of, hours_of
 
 # The rival is worked out on this many windows, in this many rounds, if the hours can be put in so many groups.
-_WINDOWS, _ROUNDS, _MOST_STATES = 1_000, 2, 8
+_WINDOWS, _ROUNDS, _MOST_STATES = 600, 2, 8
+_SAME = 0.95  # a rival that agrees on this share of the windows is not worth its bytes
 _PARTS = 1_000  # of a nat, and of a squared range
 _MOST = 100 * _PARTS
 
@@ -94,13 +96,13 @@ async def most_recurring(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
         _, loss, by_hour = calibration(by_hour_on_other_days(hours, codes, k, days), codes)
         return float((await tree.ask(Gain()))[0] / (_PARTS * np.mean(job.weights)) - loss), by_hour
 
+    found = verdict.labels[windows].astype(np.intp) - 1
     rival = _grouped(await tree.ask(CompareHours()), hours, k, job.options.seed)
     for _ in range(_ROUNDS):
         await tree.ask(Study(some, rival.astype(np.uint16) + 1, k, guess=False))
         rival = (await rate_all(tree, job, windows, k)).argmin(axis=1)
-        if len(np.unique(rival)) < k:
+        if len(np.unique(rival)) < k or matched(cross_count(rival + 1, k, found + 1, k)) > _SAME * len(windows):
             return verdict
-    found = np.unique(verdict.labels, return_inverse=True)[1][windows]
     if not np.greater(await worth(rival), await worth(found)).all():
         return verdict
     labels, tally = await count_and_run_off(
