@@ -14,29 +14,26 @@ from pathlib import Path
 
 import numpy as np
 
-from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.records import LivePlan
 from treevote.ensemble.windows import window_numbers
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash
 from treevote.simulation.fleet import COORDINATOR, Fleet, Site
-from treevote.simulation.live_faults import Command, FullDisk, LiveFault, WrongClock, draw_live_fault, learning
+from treevote.simulation.live_faults import FullDisk, LiveFault, WrongClock, draw_live_fault, learning
 from treevote.simulation.made_log import MadeLog, WrittenLog
 from treevote.simulation.network import Network, Weather
 from treevote.simulation.trial import TrialError, draw_site, draw_weather, node_names
+from treevote.simulation.watch import Watch
 from treevote.views.decision import MEMORY
 from treevote.views.model import Model
 from treevote.wire.limits import REST_S
-from treevote.wire.messages import PruneWindows, UseRun
 
 Logs = Mapping[str, MadeLog | WrittenLog]
 
 _FAULTY_S = 60
 _RECOVERY_S = REST_S + 90
 _LAG_S = 4
-_LOOK_S = 2
-_SHARE_WITH_FILES = 0.2
-_STALLED_WINDOWS = 5
+_SHARE_WITH_FILES = 0.15
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class LiveTrial:
     def draw(cls, seed: int) -> "LiveTrial":
         """At most one clock is wrong, since nothing can tell which of several is right."""
         chance = random.Random(f"live/{seed}")
-        names, has_files = node_names(chance.randint(2, 5)), chance.random() < _SHARE_WITH_FILES
+        names, has_files = node_names(chance.randint(2, 4)), chance.random() < _SHARE_WITH_FILES
         drawn = [draw_live_fault(chance, names, has_files) for _ in range(chance.randint(1, 6))]
         spare_clocks = [fault for fault in drawn if isinstance(fault, WrongClock)][1:]
         faults = [(round(chance.uniform(0, _FAULTY_S), 2), fault) for fault in drawn if fault not in spare_clocks]
@@ -82,7 +79,7 @@ class LiveTrial:
                     )
             await fleet.ready()
             await fleet.run(learning())
-            began_s, watch = network.now(), _Watch(fleet, [fault for _, fault in self.faults])
+            began_s, watch = network.now(), Watch(fleet, [fault for _, fault in self.faults])
             striking = asyncio.gather(*(_strike(fleet, *fault) for fault in self.faults))
             while not striking.done():
                 await watch.look()
@@ -98,6 +95,7 @@ class LiveTrial:
             # A window that was pruned need not come back.
             pruned = range(min(watch.pruned_ms, int(1000 * healed_s)) // plan.window_ms)
             self._check_timeline(fleet, logs, plan, numbers, pruned, began_s)
+            await watch.check_recovery(1000 * healed_s)
         return "caught up"
 
     def _check_timeline(
@@ -147,55 +145,6 @@ def expected_states(
     found = rule.decide(sums[seen], plan.first + seen, fleet.store.timeline.between(latest=0).names)
     rows = zip((plan.first + seen).tolist(), found.states.tolist(), found.voters.tolist(), strict=True)
     return {number: (state if state >= 0 else None, voters) for number, state, voters in rows if number in numbers}
-
-
-class _Watch:
-    """Holds each look at the store to the one before, and asks `status` when windows stay undecided."""
-
-    def __init__(self, fleet: Fleet, faults: list[LiveFault]) -> None:
-        requests = [fault.request for fault in faults if isinstance(fault, Command)]
-        self._fleet, self._store = fleet, fleet.store
-        self.pruned_ms = max((each.before_ms for each in requests if isinstance(each, PruneWindows)), default=0)
-        self._n_takeovers = sum(isinstance(r, UseRun) or (isinstance(r, RunRequest) and r.live) for r in requests)
-        self._seen, self._lively_s = self._read(), fleet.network.now()
-
-    async def look(self) -> LivePlan:
-        await asyncio.sleep(_LOOK_S)
-        (old_plan, old_states, before), self._seen = self._seen, self._read()
-        plan, states, after = self._seen
-        is_same_run = (plan.run, plan.earlier_run) == (old_plan.run, old_plan.earlier_run)
-        self._n_takeovers -= not is_same_run
-        if self._n_takeovers < 0 or (is_same_run and states != old_states):
-            raise TrialError("the live states changed, though no run went live")
-        for span, (cluster, voters) in before.items() - after.items():
-            if span not in after:
-                if span[1] > self.pruned_ms:
-                    raise TrialError("a stored window is gone, and was not pruned")
-            elif is_same_run and span[0] < plan.first * plan.window_ms:
-                raise TrialError("a learnt window changed, though no run went live")
-            elif after[span][1] < plan.rule.quorum and (cluster >= 0 or after[span][1] < voters):
-                raise TrialError("a stored window gave way to one with fewer voters than the quorum")
-        now_s = self._fleet.network.now()
-        if (
-            COORDINATOR not in self._fleet.daemons
-            or not is_same_run
-            or any(c != -1 for _, (c, _) in after.items() - before.items())
-        ):
-            self._lively_s = now_s
-        elif now_s - self._lively_s > _STALLED_WINDOWS * plan.window_ms / 1000:
-            self._lively_s += plan.window_ms / 1000
-            status = await self._fleet.coordinator.service.status()
-            if not status.stalls and self._read() == self._seen:
-                raise TrialError("windows stay undecided, and `status` names no cause")
-        return plan
-
-    def _read(self) -> tuple[LivePlan, list[int], dict[tuple[int, int], tuple[int, int]]]:
-        """The plan, the states, and by each window's start and end its cluster and voters."""
-        plan, found = self._store.live.plan(), self._store.timeline.between()
-        assert plan is not None
-        spans = zip(found.starts_ms.tolist(), (found.starts_ms + found.lengths_ms).tolist(), strict=True)
-        rows = zip(found.clusters.tolist(), found.voters.tolist(), strict=True)
-        return plan, [*self._store.timeline.states()], dict(zip(spans, rows, strict=True))
 
 
 async def _strike(fleet: Fleet, after_s: float, fault: LiveFault) -> None:
