@@ -91,3 +91,7 @@ def test_a_truth_about_a_tables_columns_points_to_transposing(save):
     samples, turned = Ids.sort(["s1", "s2", "s3"])[0], ReadOptions(transpose=True)
     assert names(read_truth(truth, samples, 3, inputs=[table], reading=turned)) == "aab"
     assert names(read_truth("kind", samples, 3, inputs=[table], reading=turned)) == "112"
+
+
+def test_one_example_on_a_line_with_no_end_is_read(save):
+    assert read_examples(save("id,name\nb,oak"), False, UTC).names == {0: "oak"}

@@ -113,7 +113,7 @@ class Column:
     @cached_property
     def distinct_share(self) -> float:
         """Distinct cells per filled row. At least half the rows count as filled, since ids are never sparse."""
-        return self.n_distinct / max(self.n_filled, len(self.codes) / 2)
+        return self.n_distinct / max(self.n_filled, len(self.codes) / 2, 1)
 
     @cached_property
     def holds_ids(self) -> bool:
