@@ -5,17 +5,16 @@ import copy
 import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from treevote.errors import InputError, Public
+from treevote.node.sources import child_work
+from treevote.node.sources.child_work import SIZE_BYTES
 
 T = TypeVar("T")
 
-_SIZE_BYTES = 8
 # Arrow's own allocator keeps tens of megabytes that it no longer uses, and each BLAS thread has a buffer.
 _FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -37,8 +36,8 @@ class Child:
         assert process.stdout is not None
         try:
             request = pickle.dumps(work)
-            process.stdin.writelines([len(request).to_bytes(_SIZE_BYTES), request])
-            size_bytes = int.from_bytes(await process.stdout.readexactly(_SIZE_BYTES))
+            process.stdin.writelines([len(request).to_bytes(SIZE_BYTES), request])
+            size_bytes = int.from_bytes(await process.stdout.readexactly(SIZE_BYTES))
             result = pickle.loads(await process.stdout.readexactly(size_bytes))
             self._process = process if self._linger_s else None
         except asyncio.IncompleteReadError:
@@ -91,7 +90,7 @@ async def _started() -> asyncio.subprocess.Process:
         sys.executable,
         "-P",
         "-m",
-        __name__,
+        child_work.__name__,
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env={**_FRUGAL, **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
@@ -106,30 +105,3 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         process.kill()
     process.stdin.close()
     await process.wait()
-
-
-def _serve() -> None:
-    requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    replies, sys.stdout = sys.stdout.buffer, sys.stderr
-    while True:
-        result: Any
-        try:
-            result = pickle.loads(requests.get())()
-        except InputError as error:
-            result = error
-        reply = pickle.dumps(result)
-        replies.writelines([len(reply).to_bytes(_SIZE_BYTES), reply])
-        replies.flush()
-
-
-def _listen(requests: SimpleQueue[bytes]) -> None:
-    """The pipe closes when the daemon ends, even by SIGKILL."""
-    with open(sys.stdin.fileno(), "rb", closefd=False) as pipe:
-        while size := pipe.read(_SIZE_BYTES):
-            requests.put(pipe.read(int.from_bytes(size)))
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    _serve()

@@ -15,7 +15,7 @@ from treevote.files.logs.cursor import Cursor, Version, versions_of
 from treevote.files.logs.layout import NoTimeError
 from treevote.files.logs.log import SURVEY_MS, Log
 from treevote.files.logs.options import LogOptions
-from treevote.node.sources import reader_work
+from treevote.node.sources import child_work
 from treevote.node.sources.child_process import Child, NoChild
 from treevote.node.sources.kept_logs import Completed, KeptLogs
 from treevote.protocol.job import Period
@@ -88,7 +88,7 @@ class FollowedLog:
                 await self._catch_up(followed, retry=True)
         cursor, earlier = self._start(period.window_ms, Recipe())
         work = partial(
-            reader_work.learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier
+            child_work.learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier
         )
         features, log = await self.call(work, "Reading")
         async with (followed := self._keep(_Followed(log))).lock:
@@ -190,7 +190,7 @@ class FollowedLog:
         log, is_done = followed.log, False
         while not is_done:
             async with self._child_lock:
-                work = partial(reader_work.advance, self._path, self._reading, self._options, log.cursor)
+                work = partial(child_work.advance, self._path, self._reading, self._options, log.cursor)
                 step = await self._child.call(work, f"Reading {self._path}")
             is_rebuilt = step.is_fresh or log.earlier is not None
             log.take(step, self._now_us())

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.windows.summaries import SHAPE_PART, Channel
+from treevote.windows.summaries import NO_SUMMARIES, SHAPE_PART, Channel
 
 EVER_US = 2**61
 
@@ -77,7 +77,7 @@ class History:
         parts = [
             _islands(own, gap_us, number)
             for number, channel in enumerate(self.columns)
-            for own in (self._kept(channel), self.open.get(channel, ()))
+            for own in (self._kept(channel), self.open.get(channel, NO_SUMMARIES))
             if len(own)
         ]
         places = _in_order(np.zeros(0, _ISLAND), *parts)
