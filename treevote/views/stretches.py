@@ -24,7 +24,7 @@ _APART_IN_CUTTING = 3
 # The share of a waveform's weight that goes to its words. The rest goes to its level.
 _WORDS_SHARE = 0.6
 # Whitening leaves a direction faint if it has less than this share of its column's variance.
-_RIDGE = 0.02
+_RIDGE, _RIDGE_WITH_WORDS = 0.001, 0.02
 # A column has its full weight if it can move this many standard deviations in this many windows. A drift cannot.
 _FULL_MOVE, _MOVE_WINDOWS = 2, 4
 _SHORTEST_STRETCH, _BLOCK_WINDOWS = 3, 512
@@ -161,7 +161,7 @@ def _step(leads: Array, is_second: Array, reach: int) -> float:
 def _of_slow_column(values: Array) -> Array:
     moves = np.abs(values[_MOVE_WINDOWS:, 0] - values[:-_MOVE_WINDOWS, 0]) / values[:, 0].std().clip(1e-9)
     move = np.quantile(moves, 0.997) if len(moves) else 0
-    return _whitened(values) * min(move / _FULL_MOVE or 1, 1)
+    return _whitened(values, _RIDGE) * min(move / _FULL_MOVE or 1, 1)
 
 
 def _of_waveform(values: Array, figures: Array) -> list[Array]:
@@ -182,7 +182,7 @@ def _smoothed(values: Array) -> Array:
     return (padded[:-2] + 2 * values + padded[2:]) / 4
 
 
-def _whitened(values: Array) -> Array:
+def _whitened(values: Array, ridge: float = _RIDGE_WITH_WORDS) -> Array:
     centred = values - values.mean(axis=0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    return centred @ (axes / np.sqrt(variances + _RIDGE * variances.sum() + 1e-30))
+    return centred @ (axes / np.sqrt(variances + ridge * variances.sum() + 1e-30))

@@ -30,8 +30,8 @@ _ENOUGH_ROWS, _LEAST_ROWS, _FAST_STEP_MS = 32, 4, 2_000
 _MANY_ROWS = 128
 # A column is slow if, in nine runs of ten, it shows less than this share of its variance.
 _SLOW_SHARE = 0.1
-# Windows this far apart share next to no rows. At some distance, their words must be alike by this many errors.
-_APART, _STANDARD_ERRORS = range(4, 13), 4
+# Windows this far apart share next to no rows. Their words must be alike by this many standard errors.
+_APART, _ERRORS, _ERRORS_TOGETHER = range(4, 13), 4, 6
 
 
 class Excerpts:
@@ -43,10 +43,12 @@ class Excerpts:
 
     def add(self, numbers: Array, values: Array) -> None:
         """Takes the next rows: each one's window number, ascending, and its reading, or NaN."""
-        starts = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1))
+        starts = np.flatnonzero(np.r_[len(numbers) > 0, numbers[1:] != numbers[:-1]])
         stops = np.r_[starts[1:], len(numbers)]
         # Multiples of the golden ratio spread the lowest ranks evenly over any stretch of time.
         ranks = (numbers[starts] // _RUN_WINDOWS).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        if len(self.runs) == _RUNS and not (ranks <= max(self.runs)).any():
+            return
         kept = sorted({*self.runs, *np.unique(ranks)[:_RUNS].tolist()})[:_RUNS]
         self.runs = {rank: self.runs.get(rank, {}) for rank in kept}
         for place in np.flatnonzero(np.isin(ranks, np.array(kept, np.uint64))).tolist():
@@ -163,5 +165,5 @@ def _persists(points: Array) -> bool:
     """Whether windows some distance apart are more alike than those of plain noise would be."""
     products = [np.einsum("ij,ij->i", points[apart:], points[:-apart]) for apart in _APART]
     # A lasting state shows at all distances together, and a slow wave only at some.
-    tried = [*products, np.concatenate(products)]
-    return any(each.mean() * np.sqrt(len(each)) > _STANDARD_ERRORS * each.std() for each in tried)
+    tried = [*((each, _ERRORS) for each in products), (np.concatenate(products), _ERRORS_TOGETHER)]
+    return any(each.mean() * np.sqrt(len(each)) > n_errors * each.std() for each, n_errors in tried)

@@ -4,7 +4,7 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score
 
-import treevote
+from treevote import cluster
 
 
 def states_in_turn(random, n_windows, n_states, lasting):
@@ -36,7 +36,7 @@ def test_states_that_differ_only_in_shape_are_found_and_labelled_later(seed, n_n
     random = np.random.default_rng(seed)
     learnt, later = (states_in_turn(random, 300, 3, lasting) for _ in range(2))
     logs = [[log_of(hums(random, states, 25), "20ms") for _ in range(n_nodes)] for states in (learnt, later)]
-    result = treevote.cluster(logs[0], k, window="auto")
+    result = cluster(logs[0], k, window="auto")
     assert result.k == 3
     assert agreement(result, learnt) > 0.9
     both = np.r_[result.labels[:300], result.predict(logs[1])[:300]]
@@ -47,7 +47,7 @@ def test_states_that_differ_only_in_shape_are_found_and_labelled_later(seed, n_n
 def test_states_too_faint_for_single_windows_are_found_as_stretches(seed):
     random = np.random.default_rng(seed)
     states = states_in_turn(random, 700, 3, 60)
-    result = treevote.cluster([log_of(1.8 * (states == n) + random.normal(size=700)) for n in range(3)], window="5min")
+    result = cluster([log_of(1.8 * (states == n) + random.normal(size=700)) for n in range(3)], window="5min")
     assert result.k == 3
     assert agreement(result, states) > 0.9
 
@@ -57,7 +57,7 @@ def test_states_too_faint_for_single_windows_are_found_as_stretches(seed):
 def test_brief_clear_states_are_kept(lasting, seed):
     random = np.random.default_rng(seed)
     states = states_in_turn(random, 300, 3, lasting)
-    result = treevote.cluster([log_of(12 * states + random.normal(size=300)) for _ in range(2)], window="5min")
+    result = cluster([log_of(12 * states + random.normal(size=300)) for _ in range(2)], window="5min")
     assert agreement(result, states) == 1
 
 
@@ -65,7 +65,7 @@ def test_brief_clear_states_are_kept(lasting, seed):
 @pytest.mark.parametrize("slope", [0, 0.03])
 def test_noise_and_drift_are_one_state(slope, seed):
     random = np.random.default_rng(seed)
-    result = treevote.cluster([log_of(slope * np.arange(400) + random.normal(size=400)) for _ in "ab"], window="5min")
+    result = cluster([log_of(slope * np.arange(400) + random.normal(size=400)) for _ in "ab"], window="5min")
     assert result.k == 1
     assert not result.structure
     assert any("one state" in note for note in result.notes)
@@ -75,24 +75,21 @@ def test_drifting_sensors_do_not_outvote_one_that_shows_the_states():
     random = np.random.default_rng(0)
     states = states_in_turn(random, 600, 2, 30)
     drifts = [log_of(np.sin(np.arange(600) / 40 + n / 3) + 0.01 * random.normal(size=600)) for n in range(3)]
-    assert (
-        agreement(treevote.cluster([log_of(5 * states + random.normal(size=600)), *drifts], window="5min"), states)
-        > 0.95
-    )
+    assert agreement(cluster([log_of(5 * states + random.normal(size=600)), *drifts], window="5min"), states) > 0.95
 
 
 def test_a_small_clear_state_counts_beside_a_large_one():
     random = np.random.default_rng(0)
     states = states_in_turn(random, 600, 3, 50)
     readings = np.array([0, 10, 60])[states] + 0.5 * random.normal(size=600) - 100
-    assert agreement(treevote.cluster(log_of(readings), window="5min"), states) == 1
+    assert agreement(cluster(log_of(readings), window="5min"), states) == 1
 
 
 def test_a_node_that_falls_silent_makes_no_state():
     random = np.random.default_rng(0)
     states = states_in_turn(random, 600, 2, 30)
     logs = [log_of(4 * states + random.normal(size=600)) for _ in range(3)]
-    result = treevote.cluster([logs[0], logs[1][:300], logs[2][:300]], window="5min")
+    result = cluster([logs[0], logs[1][:300], logs[2][:300]], window="5min")
     assert result.k == 2
     assert agreement(result, states) > 0.95
 
@@ -102,4 +99,18 @@ def test_the_heavier_node_decides_the_states():
     both = [states_in_turn(random, 500, 2, 40) for _ in range(2)]
     logs = [log_of(3 * states + random.normal(size=500)) for states in both]
     for states, weights in zip(both, ([20, 1], [1, 20]), strict=True):
-        assert agreement(treevote.cluster(logs, window="5min", weights=weights), states) > 0.9
+        assert agreement(cluster(logs, window="5min", weights=weights), states) > 0.9
+
+
+def test_a_fleet_chooses_the_window_and_the_states_that_one_process_does(treevote, tmp_path):
+    random = np.random.default_rng(0)
+    states = states_in_turn(random, 200, 3, 25)
+    logs = [log_of(hums(random, states, 25), "20ms"), log_of(hums(random, states, 25), "20ms")]
+    for name, log in zip("abc", [*logs, log_of(random.normal(size=100), "1s")], strict=True):
+        log.to_csv(tmp_path / f"{name}.csv", index=False)
+    for command in ("cluster", "simulate"):
+        ran = treevote(command, "a.csv", "b.csv", "c.csv", "--window", "auto", "--out", f"{command}.out.csv")
+        assert ran.status == 0, ran.err
+    found = pd.read_csv(tmp_path / "cluster.out.csv")
+    assert found.equals(pd.read_csv(tmp_path / "simulate.out.csv"))
+    assert adjusted_rand_score(states, found["cluster"]) > 0.85

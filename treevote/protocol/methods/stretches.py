@@ -1,7 +1,7 @@
 """States of windows, found as stretches of time. Every reply is a sum, so many nodes cost a link no more than one.
 
 The nodes say where they see a change, how unlike the stretches between the changes are, and what each window would
-cost in each state. The result takes the place of the vote's, unless that found states too brief to be seen this way.
+cost in each state. States too brief to be seen this way are found by joining the clusters of the ordinary vote.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _LEAST_WINDOWS, _MOST_STRETCHES = 32, 160
 _NOISE_PARTS, _DISTANCE_PARTS, _CONTRAST_PARTS, _COST_PARTS = 10**9, 256, 4_096, 32
 _LARGEST, _MOST_COST = 2**48, 3 * _COST_PARTS
 # Stretches may miss states that last under this many windows. The vote's must be this clear to take their place.
-_BRIEF_WINDOWS, _CLEAR = 16, 0.85
+_BRIEF_WINDOWS, _CLEAR, _CLEAR_WITH_WORDS = 16, 0.85, 0.92
 # Nodes see next to no change if they mark under this share of the windows.
 _FEW_CHANGES = 0.01
 # A waveform's windows differ by the part of the wave that they hold, so there a state lasts at least this many.
@@ -201,18 +201,18 @@ async def _clear_states(tree: Tree, job: Job, changes: Changes, voted: Array, n_
     if not is_missed or (changes.has_words and lasting < _LEAST_WITH_WORDS):
         return None
     last = clarities(gaps, deviations**2 if changes.is_start.mean() > _FEW_CHANGES else variances)[-1]
-    return states if last > _CLEAR else None
+    return states if last > (_CLEAR_WITH_WORDS if changes.has_words else _CLEAR) else None
 
 
 async def _joined(tree: Tree, job: Job, changes: Changes, groups: Array, unsmoothed: bool) -> tuple[Array, Array]:
     """The state of each window that has a group, both from 1, and the contrasts of the splits that make the states."""
     k, sizes = job.options.k, np.bincount(groups)[1:]
+    if len(sizes) == 1:
+        return groups, np.zeros((4, 0))
     distances, triangle = np.zeros((len(sizes), len(sizes))), np.triu_indices(len(sizes), 1)
     distances[triangle] = await tree.ask(CompareStretches(*_about(groups, job, changes, unsmoothed))) / _DISTANCE_PARTS
     # One split more than may be made shows how much would be left after the last.
     sides, gains = ward_splits(distances + distances.T, sizes, k or MOST_STATES + 1)
-    if not len(sides):
-        return groups, np.zeros((4, 0))
     _, members, finest = np.unique(sides, axis=1, return_index=True, return_inverse=True)
     query = ContrastStretches(*_about(np.r_[0, finest + 1][groups], job, changes, unsmoothed), sides[:, members])
     gaps, _, steps, variances = contrasts = (await tree.ask(query)).reshape(4, -1).astype(float)
