@@ -24,7 +24,9 @@ pytestmark = pytest.mark.slow
 
 ROLES = {"top": "a", "relay": "b", "leaf": "c"}
 PHASES = ["roll call", "ids", "survey", "count", "deliver", "score"]
-CASES = list(itertools.product([SIGKILL, SIGSTOP], ROLES, [SNAPSHOT, *PHASES, "certify", LEAVING]))
+# The signals take turns, so every role meets every moment, and each signal meets every role and every moment.
+PLACES = itertools.product([SNAPSHOT, *PHASES, "certify", LEAVING], ROLES)
+CASES = [(number, role, moment) for number, (moment, role) in zip(itertools.cycle([SIGKILL, SIGSTOP]), PLACES)]
 
 # With fewer objects the survey would hold them all, and there would be no count.
 N_OBJECTS = 45_000
@@ -68,7 +70,7 @@ def results(request, tmp_path_factory):
     chosen = [item.callspec.params for item in request.session.items if item.path == request.path]
     cases = [(each["number"], each["role"], each["moment"]) for each in chosen]
     _, holdings = ensemble_and_holdings()
-    with ThreadPoolExecutor(len(CASES) // 3) as pool:
+    with ThreadPoolExecutor(len(CASES) // 2) as pool:
         return {
             case: pool.submit(asyncio.run, suffer(tmp_path_factory.mktemp("fleet"), holdings, *case)) for case in cases
         }

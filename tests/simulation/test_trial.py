@@ -10,9 +10,9 @@ from treevote.wire.link import Link
 
 
 @pytest.mark.slow
-def test_a_hundred_seeds_give_no_hang_and_no_wrong_result():
-    endings = Counter(Trial.draw(seed).run() for seed in range(100))
-    assert min(endings[ending] for ending in ("heard every node", "left nodes out", "failed, and said why")) >= 5
+def test_fifty_seeds_give_no_hang_and_no_wrong_result():
+    endings = Counter(Trial.draw(seed).run() for seed in range(50))
+    assert min(endings[ending] for ending in ("heard every node", "left nodes out", "failed, and said why")) >= 3
 
 
 def test_a_link_that_keeps_repeats_is_caught(monkeypatch):

@@ -24,7 +24,7 @@ def test_the_planned_bytes_between_runs_are_those_that_the_daemons_send(is_live)
             await fleet.ready()
             request = learning(window_ms=WINDOW_MS, live=is_live)
             await fleet.run(replace(request, options=replace(request.options, deliver=False)))
-            await asyncio.sleep(130)
+            await asyncio.sleep(30)
             carry = network.carry
 
             def note(source, target, arrive, frame):
@@ -33,8 +33,8 @@ def test_the_planned_bytes_between_runs_are_those_that_the_daemons_send(is_live)
 
             network.carry = note
             await asyncio.sleep(3_600 * HOURS)
-        return sent["bytes"] / HOURS
+            return sent["bytes"] / HOURS
 
     planned = upkeep.idle().bytes_per_hour + is_live * upkeep.live(WINDOW_MS, N_STATES).bytes_per_hour
-    # A report that goes with a vote shares its packets, so with short windows the plan is a little high.
-    assert (0.94 if is_live else 0.99) < run_in_virtual_time(count()) / planned < 1.01
+    # A report waits for the next vote, so one in 120 s goes with these windows, and the plan is a little high.
+    assert (0.9 if is_live else 0.99) < run_in_virtual_time(count()) / planned < 1.01
