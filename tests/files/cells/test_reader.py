@@ -238,3 +238,7 @@ def test_a_message_among_the_first_rows_costs_none_of_them(message, header, n_be
 def test_a_frames_times_are_spelt_as_python_spells_them(times):
     moments = pd.to_datetime(pd.Series(times), format="ISO8601")
     assert column_of(1, moments).texts == ["" if each is pd.NaT else str(each) for each in moments]
+
+
+def test_a_serial_ports_garbage_is_no_byte_order_mark(save):
+    assert in_batches(save(b"\x01\n\xff\xfe\xff\xff\n" + PLAIN.encode()), KEYS)[0] == ROWS

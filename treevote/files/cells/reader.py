@@ -188,7 +188,8 @@ def _start_of(path: Path, file: IO[bytes], reading: ReadOptions, known: Sequence
         return None
     lines = head.split(b"\n", 10 * HEAD_LINES)[:-1]
     clean = [line for line in lines[: HEAD_LINES // 10] if not _NOISE.search(line)]
-    encoding = as_utf8(path, b"\n".join(clean), reading.encoding)[1]
+    # The space keeps a line's garbage from passing for a byte-order mark.
+    encoding = as_utf8(path, b" " + b"\n".join(clean), reading.encoding)[1]
     dialect, n_above, _ = dialect_of(path, _as_text(b"".join(line + b"\n" for line in lines), encoding), reading)
     fitting = [names for names in known if len(names) == len(dialect.names) and any(names)]
     if fitting and not any(dialect.names):
