@@ -12,8 +12,8 @@ def test_a_sentence_gives_the_telling_columns_the_usual_hours_and_the_length():
     first = np.column_stack([20 * truth + random.standard_normal(len(truth)), random.standard_normal(len(truth))])
     outcome, _ = learn([first, np.column_stack([random.standard_normal(len(truth)), -first[:, 0]])], k=2)
     assert sentences(outcome) == {
-        0: "Low column 1; high column 2. Usually 17:00 to 09:00 UTC, and lasts about 16.0 h.",
-        1: "High column 1; low column 2. Usually 09:00 to 17:00 UTC, and lasts about 8.0 h.",
+        0: "Low column 1; high column 2. Usually 17:00 to 09:00 UTC, and lasts about 16 h.",
+        1: "High column 1; low column 2. Usually 09:00 to 17:00 UTC, and lasts about 8 h.",
     }
     assert "Usually 11:00 to 19:00 EET" in sentences(outcome, timezone(timedelta(hours=2), "EET"))[1]
 

@@ -31,7 +31,7 @@ def label(
         raise InputError("There are no views to label.")
     every_ids = [view.ids for view in views.values() if view.ids is not None]
     ids, first = Ids.union(every_ids) if every_ids else None, next(iter(views.values()))
-    sums = np.zeros((len(first.values) if ids is None else len(ids), rule.width), np.int64)
+    sums = np.zeros((first.values.shape[0] if ids is None else len(ids), rule.width), np.int64)
     for name, view in views.items():
         if name in rule.weights:
             objects = slice(None) if ids is None or view.ids is None else view.ids.positions_in(ids)

@@ -48,7 +48,7 @@ def sentences(outcome: Outcome, zone: tzinfo = UTC) -> dict[int, str]:
 def _lasting(numbers: Array, window_ms: int) -> str:
     """The length of the visit that the state's median window is in, so that a few stray windows do not shorten it."""
     lengths = np.sort([len(visit) for visit in visits(numbers)])
-    typical = duration(np.repeat(lengths, lengths)[len(numbers) // 2] * window_ms / 1000)
+    typical = duration(np.repeat(lengths, lengths)[len(numbers) // 2] * window_ms / 1000).replace(".0 ", " ")
     return f"about {typical}" if len(lengths) > 1 else f"{typical}, once"
 
 
