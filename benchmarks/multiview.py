@@ -1,6 +1,6 @@
 """How well a fleet clusters measurements, beside methods that see all of them, and what that costs.
 
-`--data` names a folder with `multiview/*`, `dsads` and `logs/*`. Each set has a `truth.csv`, and a file for each view.
+`--data` names a folder with `multiview/*` and `dsads`. Each set has a `truth.csv`, and a file for each view.
 """
 
 import argparse
@@ -12,17 +12,18 @@ from pathlib import Path
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 
 import treevote
+from benchmarks.one_table import separated_blobs
 from treevote.coordinator.topology.plan import Topology
 from treevote.ensemble.clustering import Array, Clustering, canonical
 from treevote.ensemble.distances.truth import score
-from treevote.ensemble.ids import Ids
 from treevote.files.cells.options import ReadOptions
-from treevote.files.logs.options import LogOptions, window_ms_of
+from treevote.files.logs.options import LogOptions
 from treevote.files.logs.view import read_view
 from treevote.files.truth import read_truth
-from treevote.jobs.in_process import Held, NodeSettings
+from treevote.jobs.views import NodeSettings, inputs_of
 from treevote.numerics.arrays import unit_rows
 from treevote.numerics.graph import Graph
 from treevote.protocol.job import Options, SnapshotRequest
@@ -31,8 +32,7 @@ from treevote.views import holding_of
 from treevote.views.features import Features
 from treevote.views.view import View
 
-PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "logs", "scale")
-LOGS = {"room": ("5min", 4), "arem": ("5s", 7)}
+PARTS = ("accuracy", "peers", "k", "noise", "predict", "bytes", "clear", "scale")
 
 Method = Callable[[Sequence[Array], int, int], Array]
 
@@ -84,16 +84,20 @@ METHODS: dict[str, dict[str, Method]] = {
 
 
 def accuracy(data: Path, methods: dict[str, Method], seeds: range) -> None:
-    print(f"\n| NMI | {' | '.join(methods)} |")
+    def show(name: str, figures: Array) -> None:
+        print(f"| {name} | {' | '.join(f'{mean:.3f} ({spread:.2f})' for mean, spread in figures)} |", flush=True)
+
+    print(f"\n| NMI (its range over seeds) | {' | '.join(methods)} |")
     rows = []
     for folder in [*sorted((data / "multiview").iterdir()), data / "dsads"]:
         views, truth = load(folder)
         values = [view.values for view in views]
-        rows.append(
-            [np.mean([nmi(each(values, truth.n_clusters, seed), truth) for seed in seeds]) for each in methods.values()]
+        scores = np.array(
+            [[nmi(each(values, truth.n_clusters, seed), truth) for seed in seeds] for each in methods.values()]
         )
-        print(f"| {folder.name} | {' | '.join(f'{each:.3f}' for each in rows[-1])} |", flush=True)
-    print(f"| Mean | {' | '.join(f'{each:.3f}' for each in np.mean(rows, axis=0))} |")
+        rows.append(np.c_[scores.mean(axis=1), np.ptp(scores, axis=1)])
+        show(folder.name, rows[-1])
+    show("Mean", np.mean(rows, axis=0))
 
 
 def predict(data: Path, seeds: range) -> None:
@@ -114,7 +118,7 @@ def predict(data: Path, seeds: range) -> None:
 def traffic(data: Path) -> None:
     views, truth = load(data / "dsads")
     options = Options(k=truth.n_clusters)
-    held = Held.of({str(place): view for place, view in enumerate(views)}, NodeSettings(), options)
+    held = inputs_of({str(place): view for place, view in enumerate(views)}, NodeSettings(), options)
     outcome = run_simulated(held.holdings, options, Topology(kind="star"))
     assert outcome.traffic is not None
     for link in outcome.traffic.links[1:]:
@@ -126,17 +130,25 @@ def traffic(data: Path) -> None:
         print(f"dsads, a leaf: sends {sum(up.values()):.1f} bits per object ({phases}), gets {sum(down.values()):.1f}")
 
 
-def logs(data: Path, seeds: range) -> None:
-    for name, (window, k) in LOGS.items():
-        scores = []
-        for seed in seeds:
-            result = treevote.cluster(
-                sorted((data / "logs" / name / "nodes").iterdir()), k, seed, window, timezone="UTC"
-            )
-            known = data / "logs" / name / "truth.csv.gz"
-            truth = read_truth(known, Ids.sort(result.ids)[0], len(result.ids), window_ms=window_ms_of(window))
-            scores.append(nmi(result.labels, truth))
-        print(f"{name} at {window}: NMI {np.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})")
+def crossed_traits(random: np.random.Generator) -> tuple[list[Array], Array]:
+    """Three views that each show one yes-or-no trait, and each object's combination of the three."""
+    truth = np.arange(400) % 8
+    return [random.standard_normal((400, 2)) + np.outer(truth >> bit & 1, [12, 0]) for bit in range(3)], truth
+
+
+def dominant(random: np.random.Generator) -> tuple[list[Array], Array]:
+    """Three views of five blobs, of which one holds 80% of the objects."""
+    views, truths = zip(*(separated_blobs(random, np.array([480, 30, 30, 30, 30]), 3) for _ in range(3)), strict=True)
+    return list(views), truths[0]
+
+
+def clear_cases(n_draws: int) -> None:
+    for draw in (crossed_traits, dominant):
+        n_exact = 0
+        for seed in range(n_draws):
+            views, truth = draw(np.random.default_rng(1_000 + seed))
+            n_exact += adjusted_rand_score(truth, treevote.cluster(views, truth.max() + 1, seed).labels) == 1
+        print(f"{draw.__name__}: exact on {n_exact} of {n_draws} draws")
 
 
 def scale(sizes: Sequence[int]) -> None:
@@ -145,12 +157,11 @@ def scale(sizes: Sequence[int]) -> None:
         work(*arguments)
         return time.process_time() - started
 
-    columns = list(map(str, range(20)))
     for spread in (1, 6):
         values = make_blobs(sizes[0], 20, centers=10, cluster_std=spread, random_state=0)[0]
         took = {
             algorithm: min(
-                seconds(holding_of, values, None, columns, algorithm, 10, SnapshotRequest()) for _ in range(2)
+                seconds(holding_of, Features.of_array(values), algorithm, 10, SnapshotRequest()) for _ in range(2)
             )
             for algorithm in ("auto", "kmeans")
         }
@@ -168,21 +179,21 @@ def scale(sizes: Sequence[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"Some of {', '.join(PARTS)}. By default, all.")
-    parser.add_argument("--data", type=Path, help="Without it, only `scale` is run.")
-    parser.add_argument("--quick", action="store_true", help="One seed in place of three, and fewer rows.")
+    parser.add_argument("--data", type=Path, help="Without it, only `clear` and `scale` are run.")
+    parser.add_argument("--quick", action="store_true", help="One seed in place of five, and fewer rows.")
     arguments = parser.parse_args()
-    parts, data = arguments.parts or (PARTS if arguments.data else ["scale"]), arguments.data
-    if not set(parts) <= set(PARTS if data else ["scale"]):
-        parser.error(f"the parts are {', '.join(PARTS)}, and all but scale need --data")
-    seeds = range(1 if arguments.quick else 3)
+    parts, data = arguments.parts or (PARTS if arguments.data else ["clear", "scale"]), arguments.data
+    if not set(parts) <= set(PARTS if data else ["clear", "scale"]):
+        parser.error(f"the parts are {', '.join(PARTS)}, and all but clear and scale need --data")
+    seeds = range(1 if arguments.quick else 5)
     if methods := {name: method for part in parts for name, method in METHODS.get(part, {}).items()}:
         accuracy(data, methods, seeds)
     if "predict" in parts:
         predict(data, seeds)
     if "bytes" in parts:
         traffic(data)
-    if "logs" in parts:
-        logs(data, seeds)
+    if "clear" in parts:
+        clear_cases(2 if arguments.quick else 20)
     if "scale" in parts:
         scale([20_000, 60_000] if arguments.quick else [100_000, 300_000, 1_000_000])
 

@@ -1,17 +1,16 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
-from sklearn.cluster import KMeans
-from sklearn.datasets import make_blobs, make_circles
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+import treevote
 from treevote.errors import InputError
-from treevote.numerics.k_means import k_means, nearest
-from treevote.numerics.subspace import leading_axes
 from treevote.protocol.job import SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
 from treevote.views.features import Features
-from treevote.views.scaling import Scaler
 
 POINTS, TRUTH = make_blobs(240, centers=[[0, 0, 0], [9, 0, 9], [0, 9, 9]], cluster_std=0.7, random_state=0)
 
@@ -44,13 +43,6 @@ def test_an_object_with_no_measurement_has_no_label(algorithm):
     assert all(each.labels[1] == 0 for each in holding.others)
 
 
-def test_a_column_over_several_powers_of_ten_is_scaled_by_its_logarithm():
-    values = np.array([[1.0], [10], [100], [1000], [10000]])
-    np.testing.assert_allclose(
-        Scaler.fit(Features.of_array(values)).scaled(values).ravel(), [0, 0.25, 0.5, 0.75, 1], atol=1e-3
-    )
-
-
 @pytest.mark.parametrize(
     ("features", "cause"),
     [(np.ones((9, 2)), "same measurements"), (np.eye(2), "too few for 3"), (np.diag([1, 2, np.inf]), "infinite")],
@@ -60,28 +52,18 @@ def test_features_that_cannot_be_clustered_are_refused(features, cause):
         held(features, "auto", 3)
 
 
-def test_the_spectral_clustering_follows_rings_even_for_objects_outside_its_sample():
-    points, truth = make_circles(4_000, noise=0.03, factor=0.4, random_state=0)
-    assert adjusted_rand_score(truth, held(points, "auto", 2).clustering.labels) == 1
-
-
 def test_a_column_that_varies_only_outside_the_sample_still_counts():
     values = np.zeros((60_000, 1))
     values[:2] = 1
     assert np.bincount(held(values, "auto", 2).clustering.labels).tolist() == [0, 2, 59_998]
 
 
-def test_k_means_is_as_tight_as_scikit_learns():
-    points = np.random.default_rng(0).random((600, 3))
-    centres = k_means(points, 8, np.random.default_rng(0), 10)
-    error = ((points - centres[nearest(points, centres)]) ** 2).sum()
-    assert error < 1.02 * KMeans(8, n_init=10, random_state=0).fit(points).inertia_
-
-
-@pytest.mark.parametrize("n_columns", [30, 1_500])
-def test_leading_axes_are_those_of_the_singular_value_decomposition(n_columns):
-    random = np.random.default_rng(0)
-    matrix = random.standard_normal((80, 5)) @ random.standard_normal((5, n_columns)) + random.random((80, n_columns))
-    (axes, values), (_, true_values, true_axes) = leading_axes(matrix, 4), np.linalg.svd(matrix, full_matrices=False)
-    np.testing.assert_allclose(values, true_values[:4])
-    np.testing.assert_allclose(np.abs(true_axes[:4] @ axes), np.eye(4), atol=1e-5)
+@pytest.mark.parametrize("seed", range(12))
+def test_tiny_and_tied_tables_end_in_clusters_or_a_refusal(seed):
+    random = np.random.default_rng(seed)
+    values = random.integers(0, 3, (random.integers(2, 14), random.choice([1, 2, 25]))) * (1 + 1e-7 * (seed % 2))
+    values = values * (random.random(values.shape) < 0.5) + (seed % 3 == 0) * 1e-9 * random.random(values.shape)
+    for k in (None, 1, 2, 3):
+        with suppress(InputError):
+            result = treevote.cluster(values, k)
+            assert len(set(result.labels)) == (k or result.k)

@@ -56,7 +56,8 @@ def candidates(pools: Pools, k: int | None, most: int, seed: int) -> tuple[list[
     found = [each.cut(count, random, tuning.EMBEDDING_STARTS) for each in (embedding, second)]
     found.append(solve(pools.sample(Member.K_MEANS, Member.FINE_K_MEANS), count, seed).solution)
     counts = {count} if k else {count, *np.quantile(bests.n_clusters, [0.5, 1], method="higher").tolist()}
-    found = [*map(pools.polished, found), *(solve(bests, each, seed).solution for each in sorted(counts - {1}))]
+    found += [solve(bests, each, seed).solution for each in sorted(counts - {1})]
+    found = [pools.polished(solution) for solution in found]
     distinct = {canonical(solution).digest: by_size(solution) for solution in [*found, _crossed(pools, k, random)]}
     return [each for each in distinct.values() if each.max() == k or (k is None and each.max() > 1)], levels
 

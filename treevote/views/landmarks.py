@@ -12,6 +12,8 @@ from treevote.numerics.mixture import mixture
 from treevote.numerics.spanning_tree import SpanningTree
 from treevote.views import tuning
 
+_PADDING = 0.001
+
 
 class Landmarks:
     """Every cut gives codes from 0 for `points`. The graph and the tree hold each distinct point once."""
@@ -31,7 +33,7 @@ class Landmarks:
 
     @cached_property
     def _vectors(self) -> Array:
-        return self.graph.embedding(self._most, tuning.PADDING, self._random)
+        return self.graph.embedding(self._most, _PADDING, self._random)
 
     @cached_property
     def _tree(self) -> SpanningTree:

@@ -14,12 +14,13 @@ _CHANCE_SHARES = np.array([0.02, 0.1, 0.3, 0.6, 0.9, 1])
 
 
 def merits(points: Array, solutions: Sequence[Array]) -> Array:
-    """For each solution, as codes: how well neighbours foretell a cluster, and how far apart the clusters are.
+    """Two rows, with a column for each solution: what it tells, and how clearly its clusters stand apart.
 
-    Halving a large cluster tells more than setting small ones apart, so clusters that hardly leak earn more besides.
+    It tells by how well neighbours foretell a cluster, and by how far apart the clusters are. It is clear by how
+    little its leakiest cluster leaks.
     """
     if len(points) < 3:
-        return np.zeros(len(solutions))
+        return np.zeros((2, len(solutions)))
     points, found = points.astype(np.float64), []
     graph = Graph.of(points, min(tuning.NEIGHBOURS, len(points) // 2))
     for solution in solutions:
@@ -27,8 +28,8 @@ def merits(points: Array, solutions: Sequence[Array]) -> Array:
         apart = _separation(points, codes)
         told = (1 - tuning.SEPARATION_SHARE) * _foretold(graph.ends, codes) + tuning.SEPARATION_SHARE * apart
         clearness = np.log(tuning.CLEAR_LEAK / (graph.leaks(codes).max() + tuning.LEAK_FLOOR)) * codes.any()
-        found.append(told + max(clearness, 0))
-    return np.array(found)
+        found.append((told, clearness))
+    return np.transpose(found).clip(min=0)
 
 
 def _foretold(ends: Array, codes: Array) -> float:

@@ -146,7 +146,7 @@ def _category_weights(features: Features, ranges: Scaler) -> Array:
     A category always parts the rows by clean gaps, so one that has nothing to do with the rest would win every time.
     """
     weights, varied = np.ones(len(features.columns)), np.flatnonzero(ranges.span > 0)
-    if len(varied) > tuning.K_MEANS_OBJECTS // 20 or len(features.values) < 2 * len(varied) + 2:
+    if len(varied) > tuning.CATEGORY_COLUMNS or len(features.values) < 2 * len(varied) + 2:
         return weights
     gram, is_flag, total = np.zeros((len(varied),) * 2), np.ones(len(varied), bool), np.zeros(len(varied))
     for block in blocks(*features.values.shape):

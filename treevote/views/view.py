@@ -70,13 +70,9 @@ class View:
         if self.window_ms is not None:
             return [self.points]
         is_plain = all(each.figure == Figure.LEVEL for each in self.features) and not scaler.knee.any()
-        if (
-            is_plain
-            and len(spans) <= tuning.DIRECTION_COLUMNS
-            and 1.2 < spans.max() / spans.min() < tuning.ALIKE_RANGES
-        ):
+        if is_plain and len(spans) <= tuning.NARROW_COLUMNS and 1.2 < spans.max() / spans.min() < tuning.ALIKE_RANGES:
             return [self.points, self.points @ (self.projection.axes.T * spans / spans.max()).astype(np.float32)]
-        return [self.points, unit_rows(self.points)] if len(spans) > tuning.DIRECTION_COLUMNS else [self.points]
+        return [self.points, unit_rows(self.points)] if len(spans) > tuning.NARROW_COLUMNS else [self.points]
 
 
 def measured_rows(values: Any) -> Array:

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
+from benchmarks.multiview import crossed_traits
 from benchmarks.one_table import separated_blobs
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
@@ -12,29 +15,34 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.windows import window_ids
 from treevote.errors import InputError, RunError
 from treevote.node.sources.source import Fixed
+from treevote.protocol.gather import Objects
 from treevote.protocol.job import Options, Period
+from treevote.protocol.methods.vote.referee import best_of
+from treevote.protocol.query import NodeContext
 from treevote.protocol.run import run_holdings
+from treevote.protocol.steps.roll_call import call_roll
+from treevote.protocol.tree import Tree, run_in_process
 from treevote.simulation.clock import run_in_virtual_time
 from treevote.simulation.faults import Crash, Script
 from treevote.simulation.fleet import Fleet, run_simulated
 from treevote.simulation.network import Network, Weather
 from treevote.views import holding_of
 from treevote.views.features import Features
+from treevote.views.fleet_pools import Pools
 
 pytestmark = pytest.mark.slow
 
 
-def holdings_of(views, options, algorithm="auto", ids=None, share_means=False):
-    return {
-        f"n{node}": holding_of(
-            Features.of_array(view, ids and ids[node], list(map(str, range(view.shape[1])))),
-            algorithm,
-            None,
-            options.snapshot_request,
-            share_means,
-        )
-        for node, view in enumerate(views)
-    }
+def holdings_of(views, options, algorithm="auto", ids=None):
+    window_ms, request = options.period and options.period.window_ms, options.snapshot_request
+    features = [
+        replace(Features.of_array(view, ids and ids[node]), window_ms=window_ms) for node, view in enumerate(views)
+    ]
+    return {f"n{node}": holding_of(each, algorithm, None, request) for node, each in enumerate(features)}
+
+
+def contexts_of(holdings):
+    return [NodeContext(index, holding) for index, holding in enumerate(holdings.values())]
 
 
 def consensus(views, algorithm="auto", **options):
@@ -62,8 +70,7 @@ def test_several_clusterings_a_node_beat_one_and_a_noise_node_costs_nothing():
     assert [node.name for node in noisy.nodes if node.odd] == ["n4"]
 
 
-@pytest.mark.parametrize("k", [5, None])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("k", "seed"), [(5, 0), (5, 1), (None, 2)])
 def test_a_cluster_with_most_of_the_objects_stays_whole(k, seed):
     views, truth = blobs([480, 30, 30, 30, 30], seed=seed)
     assert adjusted_rand_score(truth, consensus(views, k=k).labels) == 1
@@ -80,10 +87,37 @@ def test_without_k_the_fleet_finds_clusters_that_no_node_sees_alone():
     assert max(outcome.evidence, key=lambda each: each.agreement).k == 6
 
 
-def test_views_that_each_show_another_trait_are_crossed():
-    random, truth = np.random.default_rng(0), np.arange(400) % 8
-    views = [random.standard_normal((400, 2)) + np.outer(truth >> bit & 1, [12, 0]) for bit in range(3)]
-    assert adjusted_rand_score(truth, consensus(views, k=8).labels) == 1
+@pytest.mark.parametrize(("k", "seed"), [(8, 0), (8, 1), (8, 2), (8, 3), (None, 4)])
+def test_views_that_each_show_another_trait_are_crossed(k, seed):
+    views, truth = crossed_traits(np.random.default_rng(seed))
+    assert adjusted_rand_score(truth, consensus(views, k=k).labels) == 1
+
+
+@pytest.mark.parametrize("seed", range(100, 103))
+def test_a_dominant_cluster_stays_whole_though_all_views_would_halve_it_alike(seed):
+    random = np.random.default_rng(seed)
+    points, truth = separated_blobs(random, np.array([480, 30, 30, 30, 30]), 3)
+    views = [points + 0.3 * random.normal(size=points.shape) for _ in range(3)]
+    assert adjusted_rand_score(truth, consensus(views, k=5, seed=seed - 100).labels) == 1
+
+
+def test_a_cut_that_is_clear_in_one_view_alone_does_not_beat_one_that_both_show():
+    random, truth, other = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) // 200
+    views = [random.standard_normal((400, 2)) + np.outer(truth, [4, 0]) for _ in range(2)]
+    views[0][:, 1] += 10 * other
+    pools = holdings_of(views, Options(k=2))
+    voters = run_in_process(call_roll(tree := Tree(list(pools)), Options(k=2)), contexts_of(pools)).job.voters
+    objects = Objects.first(0, 400).among(400)
+    labels = [np.array([each.labels[objects] for each in (held.clustering, *held.others)]) for held in pools.values()]
+    solutions = [other[objects] + 1, truth[objects] + 1]
+    work = best_of(tree, sorted(voters, key=lambda each: each.index), 0, Pools(labels, np.ones(2, int)), solutions)
+    assert run_in_process(work, contexts_of(pools)) is solutions[1]
+
+
+def test_views_that_share_little_do_not_give_one_giant_cluster():
+    random, truth = np.random.default_rng(0), np.arange(300) % 3
+    views = [random.standard_t(3, (300, 8)) + 2 * np.eye(8)[truth] for _ in range(3)]
+    assert max(consensus(views, k=3).sizes) < 150
 
 
 def test_objects_outside_the_sample_and_objects_that_few_nodes_saw_are_placed():

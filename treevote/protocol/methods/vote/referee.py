@@ -1,4 +1,4 @@
-"""Which of several solutions suits the nodes' measurements best. Each node answers with one integer for each."""
+"""Which of several solutions suits the nodes' measurements best. Each node answers with two integers for each."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ _MOST_NATS = 100
 
 
 class Referee(PerNode[Array]):
-    """How much each row of `solutions` tells of your measurements of these objects."""
+    """How much each row of `solutions` tells of your measurements of these objects, and how clear it is in them."""
 
     objects: Objects
     solutions: Array
@@ -34,25 +34,27 @@ class Referee(PerNode[Array]):
         seen = np.flatnonzero(rows >= 0)[: 2 * tuning.REFEREE_OBJECTS]
         with one_thread():
             nats = merits(holding.view.points[rows[seen]], list(self.solutions[:, seen].astype(np.intp)))
-        return np.rint(_PARTS_PER_NAT * np.clip(nats, 0, _MOST_NATS)).astype(np.uint32)
+        return np.rint(_PARTS_PER_NAT * np.minimum(nats, _MOST_NATS)).astype(np.uint32)
 
     def is_valid_value(self, value: Array) -> bool:
-        return fits(value, (len(self.solutions),), _PARTS_PER_NAT * _MOST_NATS)
+        return fits(value, (2, len(self.solutions)), _PARTS_PER_NAT * _MOST_NATS)
 
     def max_cells(self, n_nodes: int) -> int:
-        return n_nodes * len(self.solutions)
+        return 2 * n_nodes * len(self.solutions)
 
 
 async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, solutions: list[Array]) -> Array:
     """The solution that tells most of the labels and the measurements of `voters`, whose pools these are.
 
+    Halving a large cluster tells more than setting small ones apart, so what is clear in most views earns more.
     More clusters tell more, so solutions of different counts are charged for their entropy. The charge falls with
     what the nodes are seen to share, or one giant cluster would win for want of evidence.
     """
     if len(solutions) == 1:
         return solutions[0]
     by_labels = np.array([pools.information(solution) for solution in solutions]).T
-    by_views, seen = by_labels.copy(), np.array([np.mean(labels[0] != MISSING) for labels in pools.labels])
+    by_views, clearness = by_labels.copy(), np.zeros_like(by_labels)
+    seen = np.array([np.mean(labels[0] != MISSING) for labels in pools.labels])
     counts = {int(solution.max()) for solution in solutions}
     if asked := [voter.index for voter in voters if voter.has_view]:
         wanted = max(tuning.REFEREE_OBJECTS, 20 * max(counts)) / max(np.median(seen), 1e-9)
@@ -60,7 +62,8 @@ async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, 
         replies = await tree.ask(Referee(Objects.first(seed, shown.shape[1]), shown), to=asked)
         for row, voter in enumerate(voters):
             if voter.has_view:
-                by_views[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]
+                by_views[row], clearness[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]
     voices, entropies = pools.weights / pools.weights.mean(), np.array([entropy(each) for each in solutions])
     charge = min(1, tuning.ENTROPY_CHARGE * (voices @ by_labels / entropies).max()) if len(counts) > 1 else 0
-    return solutions[int(np.argmax(voices @ (by_labels + by_views) / 2 - charge * entropies))]
+    usual = np.quantile(np.repeat(clearness, pools.weights, axis=0), 0.5, axis=0, method="lower")
+    return solutions[int(np.argmax(voices @ (by_labels + by_views + usual) / 2 - charge * entropies))]

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from benchmarks.one_table import LUMPS, separated_blobs, spirals
+from treevote.views.structure import has_structure
+
+
+@pytest.mark.parametrize("kind", LUMPS)
+def test_one_lump_is_no_structure(kind):
+    random, found = np.random.default_rng(0), 0
+    for n_features in (1, 2, 3, 20):
+        for mixing in (np.eye(n_features), random.standard_normal((n_features, n_features))):
+            found += has_structure(LUMPS[kind](random, (200, n_features)) @ mixing, random)
+    assert found == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_spiral_is_structure(seed):
+    random = np.random.default_rng(seed)
+    assert has_structure(random.permutation(spirals(random, 400)[0]), random)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_objects_in_clear_groups_are_structure(seed):
+    random = np.random.default_rng(seed)
+    assert has_structure(separated_blobs(random, np.array([5, 5]), 3)[0], random)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clusters_that_overlap_are_structure(seed):
+    random = np.random.default_rng(seed)
+    assert has_structure(random.standard_normal((2_000, 5)) + 1.5 * random.integers(0, 2, (2_000, 1)), random)
