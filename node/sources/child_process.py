@@ -37,6 +37,7 @@ class Child:
         try:
             request = pickle.dumps(work)
             process.stdin.writelines([len(request).to_bytes(SIZE_BYTES), request])
+            del request  # it may hold many windows
             size_bytes = int.from_bytes(await process.stdout.readexactly(SIZE_BYTES))
             result = pickle.loads(await process.stdout.readexactly(size_bytes))
             self._process = process if self._linger_s else None

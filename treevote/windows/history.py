@@ -101,8 +101,10 @@ class History:
         begin_us = min((first[0] for first in firsts if first), default=EVER_US)
         for channel in (channel for channel in earlier.channels if channel.part != SHAPE_PART):
             older, kept = earlier.of(channel, until_us=begin_us), self._kept(channel)
+            if not len(older):
+                continue
             # Of a window that the files now hold only the end of, the earlier reading has the whole.
-            reach_us = max(older["end"].max(initial=-EVER_US), begin_us - 1)
+            reach_us = max(older["end"].max(), begin_us - 1)
             is_own = (kept["start"] >= since_us) & (kept["end"] > reach_us)
             self.completed[channel] = bytearray(_in_order(older, kept[is_own]).tobytes())
 
