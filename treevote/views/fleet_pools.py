@@ -70,7 +70,9 @@ class Pools:
 
     def _members(self, members: Sequence[Member]) -> list[Array]:
         """A node that has none of them gives its first clustering."""
-        return [labels[[member for member in members if member < len(labels)] or [0]] for labels in self.labels]
+        return [
+            labels[[member for member in members if member < len(labels)] or [Member.BEST]] for labels in self.labels
+        ]
 
 
 def entropy(labels: Array) -> float:

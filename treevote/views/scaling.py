@@ -155,7 +155,7 @@ def _category_weights(features: Features, ranges: Scaler) -> Array:
         is_flag &= np.isin(scaled, (0, 1)).all(axis=0)
     if not is_flag.any():
         return weights
-    n_rows, names = len(features.values), np.array([features.columns[place].column for place in varied])
+    n_rows, names = len(features.values), np.array([each.column for each in features.columns])[varied]
     gram -= np.outer(total, total / n_rows)
     inverse, foretold = np.linalg.inv(gram + 1e-6 * np.diag(gram.diagonal())), np.empty(len(varied))
     for name in set(names):

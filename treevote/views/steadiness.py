@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from treevote.numerics.arrays import Array, evenly
+from treevote.numerics.arrays import Array
 from treevote.numerics.k_means import nearest
 from treevote.views import tuning
 from treevote.views.landmarks import METHODS, Landmarks, Method
@@ -34,7 +34,7 @@ class Steadiness:
         place, method = _likest(marks, codes, k)
         points, resamples = marks[place].points, []
         for _ in range(tuning.RESAMPLES):
-            kept = points[evenly(random.permutation(len(rows)), max(int(tuning.RESAMPLED_SHARE * len(rows)), k))]
+            kept = random.permutation(points)[: max(int(tuning.RESAMPLED_SHARE * len(rows)), k)]
             landmarks = Landmarks(kept, random, k, k)
             found = method(landmarks, k) if len(landmarks.distinct) > k else landmarks.by_k_means(k)
             resamples.append(found[nearest(points, kept)])

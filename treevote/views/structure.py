@@ -59,8 +59,8 @@ def _valley(points: Array, count: int, random: np.random.Generator) -> float:
         return 0.0
     nearest = np.argsort(squared_distances(centres, centres), axis=1)[:, 1 : 1 + _NEAREST]
     pairs = np.unique(np.sort(np.c_[np.repeat(np.arange(len(centres)), nearest.shape[1]), nearest.ravel()]), axis=0)
-    left, valley, right = sum(
-        _counts(counted, lloyd(fitted, centres[None])[0][0], pairs) for fitted, counted in (halves, halves[::-1])
+    left, valley, right = np.add(
+        *(_counts(counted, lloyd(fitted, centres[None])[0][0], pairs) for fitted, counted in (halves, halves[::-1]))
     )
     hill, share = np.minimum(left, right), _WIDTHS[:, 1:] / _WIDTHS.sum(axis=1, keepdims=True)
     # Chernoff's bound on the binomial's tail.

@@ -27,25 +27,25 @@ _VOTES = 255
 _PARTS = 10_000
 
 
-class Traits(msgspec.Struct, frozen=True, array_like=True):
+class Examination(msgspec.Struct, frozen=True, array_like=True):
     has_structure: bool
     is_by_row: bool
 
 
-class Examine(PerNode[Traits]):
+class Examine(PerNode[Examination]):
     """Whether your measurements are more clustered than one lump, and whether you scaled them by row."""
 
     seed: int
     phase = "examine"
-    reply_type = dict[int, Traits]
+    reply_type = dict[int, Examination]
 
-    def value(self, context: NodeContext) -> Traits:
+    def value(self, context: NodeContext) -> Examination:
         view = view_holding(context).view
         with one_thread():
             found = has_structure(view.points, np.random.default_rng(self.seed % 2**64))
-        return Traits(found, bool(len(view.scaler.rarity)))
+        return Examination(found, bool(len(view.scaler.rarity)))
 
-    def is_valid_value(self, value: Traits) -> bool:
+    def is_valid_value(self, value: Examination) -> bool:
         return True
 
 
@@ -127,9 +127,9 @@ async def examined(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
     viewers = {voter.index: voter.name for voter in job.voters if voter.has_view}
     if not viewers:
         return verdict
-    traits = await tree.ask(Examine(job.options.seed), to=viewers) if verdict.structure is None else {}
-    verdict = replace(verdict, structure=verdict.structure or any(each.has_structure for each in traits.values()))
-    if by_row := sorted((viewers[index] for index, each in traits.items() if each.is_by_row), key=natural_order):
+    replies = await tree.ask(Examine(job.options.seed), to=viewers) if verdict.structure is None else {}
+    verdict = replace(verdict, structure=verdict.structure or any(each.has_structure for each in replies.values()))
+    if by_row := sorted((viewers[index] for index, each in replies.items() if each.is_by_row), key=natural_order):
         note = f"Most cells of {listed(by_row)} are 0, so rows count by their shares, and rare columns weigh more."
         verdict = replace(verdict, notes=[*verdict.notes, note])
     k = verdict.tally.n_clusters
