@@ -78,7 +78,7 @@ class Clusters(Consensus):
 
     @property
     def held_out(self) -> float | None:
-        """The share of the windows that got their state again from models that had not seen their day."""
+        """The share of the windows that got their state again from models that had not seen them."""
         return self._outcome.held_out
 
     @worded_for_python()

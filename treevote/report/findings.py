@@ -155,7 +155,7 @@ class Findings:
             scope = some if truth.n_objects < len(outcome.labels) - n_unlabelled else ""
             facts.append(("Truth", f"error {percent(truth.error)}, NMI {truth.nmi:.3f}, ARI {truth.ari:z.3f}{scope}"))
         if outcome.held_out is not None:
-            held = f"{percent(outcome.held_out)} of the windows got their state from models that had not seen their day"
+            held = f"{percent(outcome.held_out)} of the windows got their state from models that had not seen them"
             facts.append(("Held out", held))
         if self.replay:
             facts += _later_facts(self.replay)
