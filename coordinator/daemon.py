@@ -36,7 +36,8 @@ class Coordinator:
     ) -> None:
         self._host, self._operator_key = host, operator_key
         self._tasks: set[asyncio.Task[None]] = set()
-        store.fail_unfinished_runs("The coordinator stopped during the run.")
+        with suppress(RunError):  # on a full disk it must still start, to say so and to be pruned
+            store.fail_unfinished_runs("The coordinator stopped during the run.")
         self.store, self.roster = (
             store,
             Roster(host, store, keys, listen, lambda shut_out: self._server.evict(shut_out)),

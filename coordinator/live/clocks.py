@@ -44,6 +44,15 @@ class Clocks:
         """The time of day by the coordinator's clock or by the nodes' median one, whichever is later."""
         return self._host.now_ms() + round(1000 * max(median_low(self._offsets_s() or [0]), 0))
 
+    def spoilt_ms(self, member: Member, place_ms: int) -> tuple[int, int]:
+        """The stretch in which a node's wrong clock may have misdated rows, from `place_ms` on, as far as is proven."""
+        found_ms = self.wrong_from_ms[member.name]
+        until_ms = self.wrong_until_ms.get(member.name, found_ms)
+        behind_ms = max(round(1000 * (self._followed_offset_s - (member.clock_offset_s or 0))), 0)
+        # A clock that is far behind, as after a power cut, dates its rows among windows that have their votes.
+        from_ms = found_ms - (behind_ms if until_ms - behind_ms >= place_ms else 0)
+        return from_ms, until_ms if member.name in self.wrong_until_ms else from_ms
+
     async def refresh(self) -> None:
         """Ask every node in touch, and wait a moment for the answers."""
         for member in self._roster.online:
@@ -83,11 +92,11 @@ class Clocks:
             if news.asked_ms is not None:
                 # The node read its clock between the question and now. It gets the benefit of that doubt.
                 member.clock_offset_s = min(max(least_s, 0), (news.clock_ms - news.asked_ms) / 1000)
-                self._judge(member, member.clock_offset_s, news.clock_ms)
+                self._judge(member, member.clock_offset_s)
             elif abs(least_s - (member.clock_offset_s or 0)) > _DOUBT_S:
                 self.ask(member)
 
-    def _judge(self, member: Member, offset_s: float, clock_ms: int) -> None:
+    def _judge(self, member: Member, offset_s: float) -> None:
         is_wrong = self._is_wrong(offset_s) and not member.is_relay
         if is_wrong and member.name not in self.wrong_from_ms and member not in self._doubted:
             for other in self._roster.online:
@@ -96,7 +105,7 @@ class Clocks:
                     self.ask(other)
         self._answered(member)
         if is_wrong:
-            self.wrong_from_ms.setdefault(member.name, min(clock_ms, self.now_ms()))
+            self.wrong_from_ms.setdefault(member.name, self.now_ms())
         if is_wrong or member.name in self.wrong_from_ms:
             self._compare(member)
         elif not member.is_relay:

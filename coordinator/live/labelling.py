@@ -170,11 +170,11 @@ class LiveLabelling:
             self._roster.disconnect(member, "sent a bad message (its ratings do not fit their windows)")
             return
         first, stop, ratings = rated.first, rated.stop, np.frombuffer(rated.rows, np.uint8).reshape(-1, width)
-        if (wrong_from_ms := self.clocks.wrong_from_ms.get(name)) is not None:
+        if name in self.clocks.wrong_from_ms:
             # What it logged before then still counts. It is passed over only as far as its clock is proven wrong.
-            sound, place = wrong_from_ms // plan.window_ms, self._places.get(name, plan.first_to_rate)
-            first = first if place < sound else place
-            stop = min(stop, self.clocks.wrong_until_ms.get(name, wrong_from_ms) // plan.window_ms)
+            place = self._places.get(name, plan.first_to_rate)
+            sound, spoilt = (each // plan.window_ms for each in self.clocks.spoilt_ms(member, place * plan.window_ms))
+            first, stop = first if place < sound else place, min(stop, spoilt)
             self.clocks.ask(member)
             ratings = ratings[: max(sound - first, 0)]
         elif stop > self.clocks.now_ms() // plan.window_ms + 1:

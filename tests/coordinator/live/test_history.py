@@ -153,3 +153,17 @@ async def test_a_run_that_cannot_enter_the_timeline_changes_nothing(fleet):
             await fleet.run(request(k=4))
     assert [run.state for run in fleet.store.runs()] == ["failed", "finished"]
     assert (fleet.store.live.plan(), len(fleet.store.timeline.states(retired_too=True))) == (fleet.plan, 3)
+
+
+@on_three_nodes
+async def test_a_node_that_comes_back_with_the_clock_of_1970_loses_none_of_its_backlog(fleet):
+    fleet.crash("a")
+    await asyncio.sleep(200)
+    fleet.start("a")
+    fleet.machines["a"].clock_offset_s, back = -fleet.network.now(), number_now(fleet)
+    await asyncio.sleep(15)
+    assert await causes(fleet) == {"a": "clock"}
+    fleet.machines["a"].clock_offset_s = 0
+    await asyncio.sleep(30)
+    voted = {number for number, node, _ in fleet.store.live.ratings(fleet.plan.first, 99) if node == "a"}
+    assert voted >= set(fleet.sources["a"].values(range(fleet.plan.first, back))[0].tolist())
