@@ -7,7 +7,9 @@ state) and `nodes` (each channel's node). All are taken to run at 50 Hz. `peer` 
 """
 
 import argparse
-import resource
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,6 +20,13 @@ from sklearn import metrics
 import treevote
 
 PARTS = ("accuracy", "peer", "year")
+# A child's peak counts the memory of the process that started it, so a small one stands in between.
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{used.ru_utime + used.ru_stime:.1f} s, peak {used.ru_maxrss / 1e3:.0f} MB")
+"""
 
 
 def states_of(recording: Path, seed: int = 0) -> np.ndarray:
@@ -77,19 +86,21 @@ def peer(data: Path, step: int, most_rows: int) -> None:
 
 
 def year() -> None:
-    """Three logs with a row for each 5-minute window, and three states that last about two hours."""
+    """`treevote cluster` on three logs with a row for each 5-minute window, whose three states last about two hours."""
     random = np.random.default_rng(0)
     for n_days in (91, 365):
         times = pd.date_range("2025-01-01", periods=288 * n_days, freq="5min", tz="UTC")
         truth = random.integers(3, size=len(times)).repeat(random.integers(12, 36, len(times)))[: len(times)]
-        readings = [
-            random.permuted(np.eye(3), axis=1)[truth] * 3 + random.normal(size=(len(times), 3)) for _ in range(3)
-        ]
-        logs = [pd.DataFrame(each).add_prefix("signal_").assign(timestamp=times) for each in readings]
-        began_s, result = time.process_time(), treevote.cluster(logs, window="5min")
-        spent_s, peak_mb = time.process_time() - began_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-        agreement = metrics.adjusted_rand_score(truth, result.labels)
-        print(f"{len(times):,} windows: {spent_s:.1f} s, peak {peak_mb:.0f} MB, {result.k} states, ARI {agreement:.3f}")
+        with tempfile.TemporaryDirectory() as folder:
+            for name in "abc":
+                readings = pd.DataFrame(2 * np.eye(3)[truth] + random.normal(size=(len(times), 3))).round(3)
+                readings.add_prefix("signal_").assign(timestamp=times).to_csv(f"{folder}/{name}.csv", index=False)
+            words = ["cluster", "a.csv", "b.csv", "c.csv", "--window", "5min", "--out", "out.csv"]
+            command = [sys.executable, "-c", _MEASURED, sys.executable, "-m", "treevote", *words]
+            spent = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+            found = pd.read_csv(f"{folder}/out.csv")["cluster"]
+        agreement = metrics.adjusted_rand_score(truth[: len(found)], found)
+        print(f"{len(found):,} windows: {spent.strip()}, {found.nunique()} states, ARI {agreement:.3f}", flush=True)
 
 
 def main() -> None:
