@@ -23,6 +23,11 @@ def test_a_column_over_several_powers_of_ten_is_scaled_by_its_logarithm():
     np.testing.assert_allclose(found, [0, 0.25, 0.5, 0.75, 1], atol=1e-3)
 
 
+def test_a_glitch_does_not_set_the_scale():
+    [found] = scaled({("x", Figure.LEVEL): [*range(-50, 51), 1e9]}, None)
+    assert found[100] - found[0] == 1
+
+
 def test_a_long_tailed_sensor_keeps_its_low_levels_apart():
     [light] = scaled({("light", Figure.LEVEL): [0] * 20 + [5] * 9 + [30] * 9 + [5_000] * 2})
     assert light[29] - light[0] > 0.3

@@ -1,11 +1,11 @@
-"""The thresholds between measurements and a consensus. Each rule stands beside a test that fails without it.
+"""The thresholds between measurements and a consensus. Most rules stand beside a test that fails without them.
 
 A value marked `tables` or `views` was tuned on two thirds of the sets of `benchmarks.one_table` or
 `benchmarks.multiview`, and held on the rest.
 """
 
 # Scaling. This share of the values at each end of a column may be glitches, and so must not set its scale.
-WILD_SHARE = 0.001  # test_groups_are_found_despite_units_constant_columns_gaps_and_a_glitch
+WILD_SHARE = 0.001  # test_a_glitch_does_not_set_the_scale
 # A sensor with more skew than this gets a logarithmic scale, from this quantile of its positive values.
 LONG_TAIL, KNEE_QUANTILE = 1, 0.1  # test_a_long_tailed_sensor_keeps_its_low_levels_apart
 # How many ranges a column's words weigh together, and a category that the other columns foretell.
@@ -24,7 +24,7 @@ NARROW_COLUMNS, ALIKE_RANGES = 12, 50  # test_blobs_in_a_row_are_not_cut_across
 # One view's best cut. A cluster's leak is the share of the links to so many neighbours that leave it.
 NEIGHBOURS = 10  # test_shapes_are_followed
 # What the fit by Gaussians counts beside the log of the leak.
-FIT_WEIGHT = 3  # test_overlapping_gaussians_are_cut_where_they_meet; tables
+FIT_WEIGHT = 3  # tables
 # Leaks that are well below this count as alike.
 LEAK_FLOOR = 0.005  # tables
 # A count is tried if a cluster would have so many objects, and is compared with at least so many larger ones.

@@ -41,10 +41,6 @@ def holdings_of(views, options, algorithm="auto", ids=None):
     return {f"n{node}": holding_of(each, algorithm, None, request) for node, each in enumerate(features)}
 
 
-def contexts_of(holdings):
-    return [NodeContext(index, holding) for index, holding in enumerate(holdings.values())]
-
-
 def consensus(views, algorithm="auto", **options):
     return run_holdings(holdings_of(views, Options(**options), algorithm), Options(**options))[0]
 
@@ -93,25 +89,33 @@ def test_views_that_each_show_another_trait_are_crossed(k, seed):
     assert adjusted_rand_score(truth, consensus(views, k=k).labels) == 1
 
 
-@pytest.mark.parametrize("seed", range(100, 103))
+def refereed(views, solutions):
+    """The place of the solution, as codes from 0, that the referee takes."""
+    options, objects = Options(k=int(solutions[0].max()) + 1), Objects.first(0, len(views[0])).among(len(views[0]))
+    holdings = holdings_of(views, options)
+    tree, contexts = Tree(list(holdings)), [NodeContext(*each) for each in enumerate(holdings.values())]
+    voters = sorted(run_in_process(call_roll(tree, options), contexts).job.voters, key=lambda each: each.index)
+    labels = [
+        np.array([each.labels[objects] for each in (held.clustering, *held.others)]) for held in holdings.values()
+    ]
+    offered = [solution[objects] + 1 for solution in solutions]
+    taken = run_in_process(best_of(tree, voters, 0, Pools(labels, np.ones(len(views), int)), offered), contexts)
+    return [each is taken for each in offered].index(True)
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_a_dominant_cluster_stays_whole_though_all_views_would_halve_it_alike(seed):
     random = np.random.default_rng(seed)
     points, truth = separated_blobs(random, np.array([480, 30, 30, 30, 30]), 3)
-    views = [points + 0.3 * random.normal(size=points.shape) for _ in range(3)]
-    assert adjusted_rand_score(truth, consensus(views, k=5, seed=seed - 100).labels) == 1
+    halved = np.where(truth > 0, truth.clip(max=3), 4 * (points[:, 0] > np.median(points[truth == 0, 0])))
+    assert refereed([points + 0.1 * random.normal(size=points.shape) for _ in range(2)], [halved, truth]) == 1
 
 
 def test_a_cut_that_is_clear_in_one_view_alone_does_not_beat_one_that_both_show():
     random, truth, other = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) // 200
     views = [random.standard_normal((400, 2)) + np.outer(truth, [4, 0]) for _ in range(2)]
     views[0][:, 1] += 10 * other
-    pools = holdings_of(views, Options(k=2))
-    voters = run_in_process(call_roll(tree := Tree(list(pools)), Options(k=2)), contexts_of(pools)).job.voters
-    objects = Objects.first(0, 400).among(400)
-    labels = [np.array([each.labels[objects] for each in (held.clustering, *held.others)]) for held in pools.values()]
-    solutions = [other[objects] + 1, truth[objects] + 1]
-    work = best_of(tree, sorted(voters, key=lambda each: each.index), 0, Pools(labels, np.ones(2, int)), solutions)
-    assert run_in_process(work, contexts_of(pools)) is solutions[1]
+    assert refereed(views, [other, truth]) == 1
 
 
 def test_views_that_share_little_do_not_give_one_giant_cluster():
