@@ -39,7 +39,7 @@ class Child:
             process.stdin.writelines([len(request).to_bytes(SIZE_BYTES), request])
             del request  # it may hold many windows
             size_bytes = int.from_bytes(await process.stdout.readexactly(SIZE_BYTES))
-            result = pickle.loads(await process.stdout.readexactly(size_bytes))
+            reply = await process.stdout.readexactly(size_bytes)
             self._process = process if self._linger_s else None
         except asyncio.IncompleteReadError:
             was_killed = await process.wait() < 0
@@ -50,7 +50,7 @@ class Child:
                 await _end(process)
             else:
                 self._linger(process)
-        if isinstance(result, InputError):
+        if isinstance(result := pickle.loads(reply), InputError):
             raise result
         return result
 

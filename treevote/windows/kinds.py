@@ -53,8 +53,8 @@ def decide(
     parts = parts_of(history.channels)
     uses, times, is_quiet = [], [], []
     for use in plain:
-        own, kind = within(use.channel()), told.get(use.name)
         counts = {part: int(within(use.channel(part))["readings"].sum()) for part in parts[use.channel()]}
+        own, kind = within(use.channel()), told.get(use.name)
         found = of_kind(use, np.concatenate([own["low"], own["high"]]), counts, kind)
         if found and own["rows"].sum() >= (LEAST_ROWS if use.sensor else 1):
             if kind is None and found.kind is Kind.LEVEL and _is_total(use.name, own):
@@ -63,6 +63,7 @@ def decide(
             uses.append(replace(found, is_held=is_held or kind is Kind.HELD))
             times.append(np.column_stack([own["start"], own["end"]]))
             is_quiet.append(kind is None and int(own["changes"].sum()) < _FEW_CHANGES)
+        del own  # a year's are many megabytes
     if says_on_change or any(use.is_held for use in uses):
         # A column that has hardly changed shows nothing of when it is written, so it goes by its neighbours.
         uses = [replace(use, is_held=use.is_held or quiet) for use, quiet in zip(uses, is_quiet, strict=True)]
