@@ -58,6 +58,7 @@ class RunQueue:
 
     async def use(self, number: int) -> None:
         async with self._turn:
+            await self._live.clocks.refresh()
             await self._live.change(partial(takeover.use, self._store, number, self._live.clocks.latest_ms()))
 
     async def run(self, request: RunRequest, tell: Tell) -> Outcome:
@@ -91,6 +92,8 @@ class RunQueue:
             number = await self._host.compute(partial(self._store.begin_run, request.options.method))
             complete = partial(with_known_states, self._store.timeline, request.examples)
             outcome, run = await self._conduct(request, deadline, complete)
+            if outcome.options.period:
+                await self._live.clocks.refresh()
             left = run.model_id, run.lacking_models, self._live.clocks.latest_ms()
             await self._live.change(partial(takeover.conclude, self._store, number, request, outcome, *left))
             failure, self._last_request = None, None

@@ -167,3 +167,10 @@ async def test_a_node_that_comes_back_with_the_clock_of_1970_loses_none_of_its_b
     await asyncio.sleep(30)
     voted = {number for number, node, _ in fleet.store.live.ratings(fleet.plan.first, 99) if node == "a"}
     assert voted >= set(fleet.sources["a"].values(range(fleet.plan.first, back))[0].tolist())
+
+
+@on_three_nodes
+async def test_a_run_takes_over_at_the_true_time_though_the_coordinators_clock_has_just_jumped_back(fleet):
+    fleet.machines[COORDINATOR].clock_offset_s = -7_200
+    await fleet.run(request())
+    assert fleet.store.live.plan().first >= fleet.plan.first
