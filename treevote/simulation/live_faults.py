@@ -122,8 +122,8 @@ def draw_live_fault(chance: random.Random, names: list[str], has_files: bool) ->
     weights: list[tuple[LiveFault, int]] = [
         (draw_fault(chance, names), 8),
         (Command(learning(k, window_ms, live=chance.random() < 0.7)), 4),
-        (Command(chance.choice([PruneWindows(until_ms), PruneWindows(until_ms), PruneRuns(0)])), 2),
-        (Command(chance.choice([UseRun(1), NameCluster(0, "named")])), 1),
+        (Command(PruneWindows(until_ms) if chance.random() < 0.7 else PruneRuns(0)), 2),
+        (Command(UseRun(1) if chance.random() < 0.5 else NameCluster(0, "named")), 2),
         (WrongClock(machine, chance.choice([-1, 1]) * chance.choice([60, 7_200, _MONTH_S]), duration_s), 3),
         (FullDisk(machine, duration_s), 3),
         (Hole(node, duration_s), 2),

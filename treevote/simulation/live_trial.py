@@ -74,9 +74,7 @@ class LiveTrial:
             for name, log in logs.items():
                 if isinstance(log, WrittenLog):
                     fleet.states[name].folder = folder / name / "state"
-                    loggers.append(
-                        asyncio.create_task(log.keep_writing(lambda n=name: fleet.machines[n].clock_offset_s))
-                    )
+                    loggers.append(asyncio.create_task(log.keep_writing(fleet.machines)))
             await fleet.ready()
             await fleet.run(learning())
             began_s, watch = network.now(), Watch(fleet, [fault for _, fault in self.faults])

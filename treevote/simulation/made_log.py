@@ -5,7 +5,7 @@ import gzip
 import itertools
 import os
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -22,6 +22,7 @@ from treevote.files.logs.view import read_view
 from treevote.node.sources.feature_file import FeatureFile
 from treevote.protocol.job import Period, SnapshotRequest
 from treevote.protocol.timeline import time_text
+from treevote.simulation.network import Machine
 from treevote.views.features import Features
 from treevote.views.holding import holding_of
 
@@ -105,14 +106,14 @@ class WrittenLog(FeatureFile):
             self._append(path, _HEADER)
         super().__init__(self._file, algorithm="kmeans", in_process=True)
 
-    async def keep_writing(self, clock_offset_s: Callable[[], float]) -> None:
+    async def keep_writing(self, machines: Mapping[str, Machine]) -> None:
         """Each row is written `lag_s` after its time, and is dated by its machine's clock."""
         for at_ms in itertools.count(1000 * int(self.now_s()) - _LEARNT_WINDOWS * WINDOW_MS, _ROW_MS):
             if (wait_s := at_ms / 1000 + self.lag_s - self.now_s()) > 0:
                 await asyncio.sleep(wait_s)
             if not _is_paused(self.pauses_s, at_ms):
                 self._append(self._copy, self._row(at_ms, 0))
-                self._append(self._file, self._row(at_ms, clock_offset_s()))
+                self._append(self._file, self._row(at_ms, machines[self.name].clock_offset_s))
 
     def misdate(self, offset_s: float) -> None:
         """Add ten rows that are so far from now."""

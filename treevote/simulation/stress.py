@@ -23,7 +23,10 @@ def stress(
     processes: Annotated[int | None, typer.Option(min=1, help="By default, one for each core.")] = None,
     live: Annotated[bool, typer.Option("--live", help="Try live labelling, and not single runs.")] = False,
 ) -> None:
-    """Put the real daemons through seeded delay, loss, duplication, reordering, partitions and crashes."""
+    """Put the real daemons through seeded delay, loss, duplication, reordering, partitions and crashes.
+
+    With --live, also through learning again, pruning, rotation, holes, wrong dates and clocks, and full disks.
+    """
     kind = LiveTrial if live else Trial
     if replay is not None:
         handler = logging.StreamHandler(sys.stdout)
