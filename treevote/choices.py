@@ -1,5 +1,6 @@
 """The names and defaults that options offer. It imports nothing of treevote's, so that `--help` stays quick."""
 
+from enum import StrEnum
 from typing import Literal, get_args
 
 METHOD_NAMES = ("vote", "median", "geometric", "projected", "mcla", "mcla-aggregated", "eac", "random-walk")
@@ -15,3 +16,14 @@ RADIO_NAMES = ("802.15.4", "wifi")
 COORDINATOR_PORT = 7440
 NODE_PORT = 7441
 DEFAULT_TIMEOUT_S = 3600.0
+
+
+class Kind(StrEnum):
+    """What a column is taken for."""
+
+    LEVEL = "level"
+    HELD = "held"  # written only when it changes
+    TOTAL = "total"  # a meter
+    ANGLE = "angle"
+    CATEGORY = "category"
+    IGNORE = "ignore"

@@ -54,7 +54,7 @@ def test_starting_the_program_loads_no_heavy_library():
         ("combine a.csv --out - --json", "standard output"),
         ("local a.csv --topology ring", "fanout"),
         ("local a.csv --radius -1", "--radius"),
-        ("bound a.csv --consensus absent.csv", '--consensus "absent.csv"'),
+        ("bound a.csv --consensus absent.csv", "--consensus absent.csv is neither"),
         ("bound a.csv --consensus b.csv --k 2", "--k"),
         ("run --state nowhere", "not a coordinator's state folder"),
         ("run --state nowhere --timeout nan", "--timeout"),
