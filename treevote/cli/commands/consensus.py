@@ -26,7 +26,7 @@ def demo(
 ) -> None:
     """See it work: 12 node processes agree on handwritten digits.
 
-    Each node sees 20 random pixels of scikit-learn's digits and clusters them alone. Only labels and their sums
+    Each node sees 14 random pixels of scikit-learn's digits and clusters them alone. Only labels and their sums
     cross the links. Unless --k says otherwise, there are 10 clusters.
     """
     if live:
