@@ -36,18 +36,15 @@ def advance(
     if not locate(source, reading, log, cursor):
         is_fresh, cursor = True, cursor.afresh()
         locate(source, reading, log, cursor)
-    completed: dict[Channel, list[Array]] = {}
-    for reader in readers(source, reading, log, cursor, is_growing, _BYTES_AT_A_GO):
-        for channel, readings in reader.readings():
-            for part, summaries in _summed(channel, readings, cursor):
-                completed.setdefault(part, []).append(summaries)
+    completed = [
+        (part, summaries)
+        for reader in readers(source, reading, log, cursor, is_growing, _BYTES_AT_A_GO)
+        for channel, readings in reader.readings()
+        for part, summaries in _summed(channel, readings, cursor)
+        if len(summaries)
+    ]
     is_done = isinstance(source, Table) or all(place.version for place in cursor.places)
-    return Advance(
-        cursor,
-        [(channel, np.concatenate(each, dtype=channel.dtype)) for channel, each in completed.items()],
-        is_fresh,
-        is_done,
-    )
+    return Advance(cursor, completed, is_fresh, is_done)
 
 
 def readers(
