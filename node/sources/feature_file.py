@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.holdings import Holding
 from treevote.ensemble.ids import Ids
@@ -26,7 +27,7 @@ from treevote.phrases import counted, listed, quoted
 from treevote.protocol.job import Period, SnapshotRequest
 from treevote.views import holding_of
 from treevote.views.clusterers import Algorithm
-from treevote.views.features import Features, Kind
+from treevote.views.features import Features
 from treevote.windows.recipe import Recipe
 from treevote.wire.threads import in_thread
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import msgspec
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import Message
@@ -21,17 +22,6 @@ class Figure(StrEnum):
     DIRECTION = "direction"  # an angle's mean sine or cosine
     SHARE = "share"  # from 0 to 1: how much of the object is in one category
     WORD = "word"  # how far a window's waveform lies along one of its column's axes of shape
-
-
-class Kind(StrEnum):
-    """What a column is taken for."""
-
-    LEVEL = "level"
-    HELD = "held"  # written only when it changes
-    TOTAL = "total"  # a meter
-    ANGLE = "angle"
-    CATEGORY = "category"
-    IGNORE = "ignore"
 
 
 class Feature(msgspec.Struct, frozen=True, array_like=True):

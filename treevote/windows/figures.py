@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.windows import window_ids
 from treevote.limits import check_memory, check_size
-from treevote.views.features import Features, Kind
+from treevote.views.features import Features
 from treevote.windows.history import History
 from treevote.windows.recipe import ANGLE_PARTS, Recipe, Use, category_part
 from treevote.windows.summaries import SHAPE_PART

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
-from treevote.views.features import Kind
 from treevote.windows.failures import far_values
 from treevote.windows.history import History
 from treevote.windows.recipe import Recipe, Use, category_part

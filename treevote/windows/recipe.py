@@ -6,8 +6,9 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.errors import InputError
-from treevote.views.features import Feature, Figure, Kind
+from treevote.views.features import Feature, Figure
 from treevote.windows.shapes import Shape
 from treevote.windows.summaries import Channel
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
-from treevote.views.features import Features, Kind
+from treevote.views.features import Features
 from treevote.windows.failures import far_values
 from treevote.windows.kinds import LEAST_ROWS, of_kind, parts_of
 from treevote.windows.recipe import ANGLE_PARTS, Recipe, Use, category_part

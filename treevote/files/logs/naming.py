@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
 
+from treevote.choices import Kind
 from treevote.errors import Message, Public
 from treevote.files.cells.messages import about
 from treevote.files.logs.cursor import Cursor
 from treevote.files.logs.layout import says_value
 from treevote.files.logs.options import LogOptions
 from treevote.phrases import counted, listed, quoted
-from treevote.views.features import Kind
 from treevote.windows.recipe import Recipe, Use
 from treevote.windows.summaries import Channel
 

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from treevote.choices import Kind
 from treevote.errors import InputError, Option, Public
 from treevote.phrases import listed, printable, quoted
-from treevote.views.features import Kind
 
 UNITS_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 from treevote.files.cells.arrow import Cells, factorized, mapped
@@ -16,7 +17,6 @@ from treevote.files.logs.damage import Loss
 from treevote.files.logs.layout import Count, Layout, says_value
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.times import NO_TIME, one_text, read_times, ticks
-from treevote.views.features import Kind
 from treevote.windows.failures import sentinels_in
 from treevote.windows.kinds import says_angle
 from treevote.windows.recipe import ANGLE_PARTS, MAX_CATEGORIES, category_part

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Option, Reader
 from treevote.files.cells import column_names
@@ -18,7 +19,6 @@ from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, s
 from treevote.files.logs.time_columns import find_clock, moments_in, mostly, says_time, time_columns
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import id_column, is_counter
-from treevote.views.features import Kind
 from treevote.windows.kinds import says_meter
 from treevote.windows.recipe import MAX_CATEGORIES
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Public, Reader
 from treevote.files.cells import column_names
@@ -22,7 +23,7 @@ from treevote.files.logs.readings import category_of
 from treevote.files.logs.time_columns import time_columns
 from treevote.files.roles.ids import id_column
 from treevote.phrases import counted
-from treevote.views.features import Features, Kind
+from treevote.views.features import Features
 from treevote.windows import rows
 from treevote.windows.failures import sentinels_in
 from treevote.windows.recipe import MAX_CATEGORIES, Recipe, Use, category_part
