@@ -29,4 +29,11 @@ def test_a_few_objects_in_clear_groups_are_structure(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_clusters_that_overlap_are_structure(seed):
     random = np.random.default_rng(seed)
-    assert has_structure(random.standard_normal((2_000, 5)) + 1.5 * random.integers(0, 2, (2_000, 1)), random)
+    assert has_structure(random.standard_normal((1_000, 5)) + 1.4 * (np.arange(1_000) % 2)[:, None], random)
+
+
+@pytest.mark.parametrize("n_features", [2, 10])
+def test_an_even_spread_has_no_two_humps_from_any_side(n_features):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        assert not has_structure(random.random((600, n_features)), random)

@@ -1,4 +1,4 @@
-"""Whether points have any clusters at all: a group that stands apart, or a valley in their density.
+"""Whether points have any clusters at all: a group that stands apart, a valley in their density, or two humps.
 
 One lump has neither, whatever its skew, and nor has an even spread. Two arms of a spiral have a valley between them.
 """
@@ -19,11 +19,31 @@ _WIDTHS = np.array([(0.25, 0.25), (0.1, 0.3), (0.04, 0.35), (0.3, 0.1)])
 def has_structure(points: Array, random: np.random.Generator) -> bool:
     points = evenly(points, tuning.STRUCTURE_OBJECTS).astype(np.float64)
     counts = [count for count in _COUNTS if count == 2 or count * _FEWEST <= len(points)]
-    return any(
+    return _has_two_humps(points, random) or any(
         (count <= 5 and _apartness(points, count, random) > tuning.APART)
         or _valley(points, count, random) > tuning.VALLEY_NATS
         for count in counts
     )
+
+
+def _has_two_humps(points: Array, random: np.random.Generator) -> bool:
+    """Whether two bell-shaped clusters overlap so far that the valley between them is too shallow to count.
+
+    Along the line between them the points then spread far, and are much flatter than a bell, yet have tails that an
+    even spread lacks. Across it they are bell-shaped, which an even spread that is seen at a slant is not.
+    """
+    centres = k_means(points, 2, random, 3)
+    if len(centres) < 2 or len(points) < tuning.HUMP_OBJECTS or points.shape[1] < 2:
+        return False
+    line = (centres[1] - centres[0]) / np.linalg.norm(centres[1] - centres[0])
+    centred = points - points.mean(axis=0)
+    rest = centred - np.outer(centred @ line, line)
+    both = np.c_[centred @ line, rest @ np.linalg.eigh(rest.T @ rest)[1][:, -1]]
+    scores = both / np.maximum(both.std(axis=0), 1e-12)
+    along, across = (scores**4).mean(axis=0) - (scores**3).mean(axis=0) ** 2
+    has_tails = min(np.quantile(scores[:, 0], 0.995), -np.quantile(scores[:, 0], 0.005)) > tuning.HUMP_TAILS
+    is_long = both[:, 0].var() > 2 * both[:, 1].var()
+    return bool(is_long and has_tails and along < tuning.HUMP_KURTOSIS[0] and across > tuning.HUMP_KURTOSIS[1])
 
 
 def _apartness(points: Array, count: int, random: np.random.Generator) -> float:
