@@ -58,13 +58,10 @@ def accuracy(data: Path, n_seeds: int) -> None:
 
 def peer(data: Path, step: int, most_rows: int) -> None:
     """CPU time on one thread. Each program first does one recording untimed, which compiles claspy's kernels."""
-    from claspy.segmentation import BinaryClaSPSegmentation
     from claspy.state_detection import AgglomerativeCLaPDetection
 
     def clap(recording: Path) -> np.ndarray:
-        x = np.load(recording)["x"].astype(float)
-        changes = BinaryClaSPSegmentation(n_jobs=1).fit_predict(x)
-        return AgglomerativeCLaPDetection(n_jobs=1).fit_predict(x, changes)
+        return AgglomerativeCLaPDetection(n_jobs=1).fit_predict(np.load(recording)["x"].astype(float))
 
     paths = [path for path in sorted(data.glob("*/*.npz")) if len(np.load(path)["y"]) <= most_rows][::step]
     totals = np.zeros((2, 2))
