@@ -4,9 +4,6 @@ import json
 import logging
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated
-
-import typer
 
 from treevote.phrases import printable
 
@@ -14,9 +11,6 @@ from treevote.phrases import printable
 class LogFormat(StrEnum):
     PLAIN = "plain"
     JSON = "json"
-
-
-Logs = Annotated[LogFormat, typer.Option(help="The form of the log on standard error.")]
 
 
 class _Plain(logging.Formatter):

@@ -5,6 +5,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from treevote.cli.daemon_start import Serve, ending_of, parse_apart
 from treevote.errors import InputError, TreevoteError
 
 
@@ -15,16 +16,24 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        # Loaded here, so that Ctrl-C is as quiet in the first moments as later.
-        from treevote.cli.app import app
-
-        app(prog_name="treevote")
+        ending = parse_apart(_obey) if sys.argv[1:2] == ["node"] else ending_of(_obey)
+        if not isinstance(ending, Serve):
+            raise ending
+        ending.work()
+        sys.exit(0)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except (TreevoteError, OSError) as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except MemoryError:
         _fail("This machine ran out of memory. Use fewer objects or clusters, or a machine with more.", 1)
+
+
+def _obey() -> None:
+    # Loaded here, so that Ctrl-C is as quiet in the first moments as later.
+    from treevote.cli.app import app
+
+    app(prog_name="treevote")
 
 
 def _fail(message: str, status: int) -> NoReturn:

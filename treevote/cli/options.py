@@ -16,6 +16,7 @@ from treevote.choices import (
     TREE_SHAPES,
     TreeShape,
 )
+from treevote.cli.logs import LogFormat
 from treevote.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ Files = Annotated[
     list[Path],
     typer.Argument(metavar="FILE", help="Tables with a row per object and one or more label columns, or .npy files."),
 ]
+Logs = Annotated[LogFormat, typer.Option(help="The form of the log on standard error.")]
 OwnState = Annotated[
     Path, typer.Option(metavar="DIR", envvar="TREEVOTE_STATE", help="The daemon's own folder, for its keys and state.")
 ]

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import socket
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -145,3 +146,11 @@ def test_status_shows_a_nodes_data_in_full_and_what_needs_attention(capsys):
         "40% of the latest windows are unfamiliar: it is time to learn again with `treevote run --window 5min --live`",
     ):
         assert words in out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads a process's libraries in /proc")
+def test_a_node_holds_neither_the_parser_of_its_arguments_nor_the_readers_libraries(start):
+    node = start("node", "--state", "a", "--join-file", "later", "--listen", "127.0.0.1:0", "--features", "log.csv")
+    assert "Waiting for the join token" in node.stderr.readline()
+    libraries = Path(f"/proc/{node.pid}/maps").read_text()
+    assert [name for name in ("numpy", "pydantic", "pyarrow", "sklearn") if f"/{name}" in libraries] == ["numpy"]

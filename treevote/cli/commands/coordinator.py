@@ -7,8 +7,8 @@ import typer
 
 from treevote.choices import COORDINATOR_PORT
 from treevote.cli.broker_flags import BrokerFlags, broker_option
-from treevote.cli.logs import LogFormat, Logs, start_logging
-from treevote.cli.options import CoordinatorState, Json, OwnState, address_option, panel
+from treevote.cli.logs import LogFormat, start_logging
+from treevote.cli.options import CoordinatorState, Json, Logs, OwnState, address_option, panel
 from treevote.errors import RunError
 
 _page = panel("The page")

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,9 @@ import typer
 
 from treevote.choices import NODE_PORT
 from treevote.cli.broker_flags import BrokerFlags
-from treevote.cli.logs import LogFormat, Logs, start_logging
-from treevote.cli.options import OwnState, address_option
+from treevote.cli.daemon_start import Serve
+from treevote.cli.logs import LogFormat
+from treevote.cli.options import Logs, OwnState, address_option
 from treevote.cli.reading_flags import ReadingFlags
 from treevote.cli.view_flags import ViewFlags
 from treevote.errors import InputError, Option, Public
@@ -64,14 +66,6 @@ def node(
     reading: ReadingFlags,
 ) -> None:
     """Run a node. It joins the coordinator, votes in each run and relays for its children."""
-    from treevote.node.api import Node
-    from treevote.node.sources.feature_file import FeatureFile
-    from treevote.node.sources.label_file import LabelFile
-    from treevote.node.sources.record import Record
-    from treevote.node.sources.recorded import Recorded, feed_of
-    from treevote.node.sources.source import NoData, Source
-    from treevote.runtime.signals import run_until_stopped
-
     if bool(labels) + bool(features) + relay != 1:
         choices = {name: Option(name, "FILE") for name in ("labels", "features")}
         raise InputError("Give the node one of {labels}, {features} and {relay}.", **choices, relay=Option("relay"))
@@ -82,36 +76,17 @@ def node(
             features=Option("features"),
             other=Option("labels" if labels else "relay"),
         )
-    record = Record(state / "record", _seconds_of(keep or _KEEP))
-    feed = feed_of(features, record, broker.mqtt_password_file, broker.mqtt_ca_file) if features else None
-    if keep and not feed:
-        raise InputError(
-            "{keep} is for the record of a broker or a pipe. A log is its logger's to keep.", keep=Option("keep")
-        )
-    source: Source = NoData()
-    if labels:
-        source = LabelFile(labels, reading.build())
-    elif features:
-        settings: dict[str, Any] = {
-            "reading": reading.build(),
-            "algorithm": view.build_algorithm(),
-            "n_clusters": view.clusters,
-            "log": view.build_log(),
-            "share_means": share_means,
-        }
-        source = Recorded(feed, **settings) if feed else FeatureFile(Path(features), **settings)
-    start_logging(log_format)
-    serving = Node(
-        source,
-        name=socket.gethostname() if name is None else name,
-        state=state,
-        join_file=join_file,
-        listen=listen,
-        advertise=advertise,
-        coordinator=coordinator,
-        gateway=gateway,
-    ).serve()
-    run_until_stopped(source.serve_beside(serving) if isinstance(source, Recorded) else serving)
+    from treevote.cli.node_daemon import Data, serve_node
+
+    settings: dict[str, Any] = {"reading": reading.build()}
+    if features:
+        settings |= {"algorithm": view.build_algorithm(), "n_clusters": view.clusters, "log": view.build_log()}
+        settings["share_means"] = share_means
+    keep_s = _seconds_of(keep or _KEEP)
+    data = Data(labels, features, settings, keep_s, bool(keep), broker.mqtt_password_file, broker.mqtt_ca_file)
+    addresses = {"listen": listen, "advertise": advertise, "coordinator": coordinator, "gateway": gateway}
+    name = socket.gethostname() if name is None else name
+    raise Serve(partial(serve_node, data, log_format, state, name=name, join_file=join_file, **addresses))
 
 
 def _seconds_of(keep: str) -> int:
