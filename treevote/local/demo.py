@@ -15,7 +15,7 @@ from treevote.protocol.job import SnapshotRequest
 
 N_DIGITS = 10
 _N_NODES = 12
-_N_PIXELS = 20
+_N_PIXELS = 14
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
