@@ -34,7 +34,7 @@ ALSO_FITS = 0.05
 
 # Structure: the standard errors by which a cluster stands apart, or the nats of evidence for a valley.
 APART = 1.5  # test_a_few_objects_in_clear_groups_are_structure
-VALLEY_NATS = 6  # test_a_spiral_is_structure, test_one_lump_is_no_structure
+VALLEY_NATS = 8  # test_a_spiral_is_structure, test_an_even_spread_has_no_two_humps_from_any_side
 # Two humps: the most kurtosis along them and the least across, where a bell has 3; their tails, in deviations, where an
 # even spread has 1.7; and the fewest objects that show these. test_clusters_that_overlap_are_structure
 HUMP_KURTOSIS, HUMP_TAILS, HUMP_OBJECTS = (2.2, 2.6), 1.9, 500
