@@ -58,10 +58,14 @@ def accuracy(data: Path, n_seeds: int) -> None:
 
 def peer(data: Path, step: int, most_rows: int) -> None:
     """CPU time on one thread. Each program first does one recording untimed, which compiles claspy's kernels."""
+    from claspy.segmentation import BinaryClaSPSegmentation
     from claspy.state_detection import AgglomerativeCLaPDetection
 
     def clap(recording: Path) -> np.ndarray:
-        return AgglomerativeCLaPDetection(n_jobs=1).fit_predict(np.load(recording)["x"].astype(float))
+        x = np.load(recording)["x"].astype(float)
+        changes = BinaryClaSPSegmentation(n_jobs=1).fit_predict(x)
+        # Its detection fails on a recording in which it found no change.
+        return AgglomerativeCLaPDetection(n_jobs=1).fit_predict(x, changes) if len(changes) else np.zeros(len(x), int)
 
     paths = [path for path in sorted(data.glob("*/*.npz")) if len(np.load(path)["y"]) <= most_rows][::step]
     totals = np.zeros((2, 2))
