@@ -166,6 +166,7 @@ def test_a_table_with_a_column_per_cluster_needs_its_option(groups, refusal):
         ("0,1\na,5\nb,5\nc,6\n", ["a b", "c"]),
         ("a,x\nb,y\nc,y\n", ["a", "b c"]),
         ("a,0\nb,1\n", ["a", "b"]),
+        ("id,cluster\nN,x\n70,1\n79,1\n", ["70 79", "N"]),
         ("id,cluster\na,x\nb,y\n", ["a", "b"]),
         ("sample_1,noise\nsample_2,1\nsample_3,1\n", ["sample_1", "sample_2 sample_3"]),
         ("S_1,b.0\ns_2,b.1\ns_3,b.1\n", ["S_1", "s_2 s_3"]),

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.files.cells.column_names import is_familiar, says_time
+from treevote.files.cells.column_names import is_familiar, says_labels, says_time
 from treevote.files.cells.dates import is_clock, is_date
 from treevote.files.cells.numbers import is_reading, says_failure
 from treevote.files.cells.table import Column, Table
@@ -71,7 +71,9 @@ def longest_block(grid: Table, is_object: Callable[[int], bool]) -> Block | None
         return bool(is_alike and (n in named or len(blocks[n]) >= _FEW_ROWS or (is_dated and n not in headers)))
 
     if (first := next(filter(is_same_table, blocks))) in headers:
-        return Block(headers[first], above[first][-1] + 1, is_dated)
+        # Under the name of a clustering, a row of words is an object with its labels.
+        has_labels = not is_dated and any(map(says_labels, grid.row(headers[first])))
+        return Block(headers[first], (headers[first] if has_labels else above[first][-1]) + 1, is_dated)
     # The rows above a log's first header are its own, as after its file was emptied under the logger.
     later = [row for row in headers.values() if says_time(typed[0].cell(row)) and words[row].all()]
     is_plain = is_dated and len(fitting) and not (kinds[: fitting[0]] == _Kind.NUMBER).any()
