@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+LENGTHS_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000, "ms": 1}
+
 
 def listed(items: Iterable[str], most: int = 8) -> str:
     """As in "a, b and c", cut short if there are many."""
@@ -36,3 +38,11 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * unit_s:
             return f"{seconds / unit_s:,.1f} {unit}"
     return f"{1000 * seconds:,.0f} ms"
+
+
+def length_text(length_ms: int) -> str:
+    """As `--window` takes it: 300,000 gives 5min."""
+    if not length_ms:
+        return "auto"
+    unit = next(unit for unit, size in LENGTHS_MS.items() if length_ms % size == 0 and unit != "w")
+    return f"{length_ms // LENGTHS_MS[unit]}{unit}"

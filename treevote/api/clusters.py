@@ -13,11 +13,11 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.windows import window_ids, window_numbers
 from treevote.errors import InputError, worded_for_python
 from treevote.files.cells.options import ReadOptions
-from treevote.files.logs.options import LogOptions, length_text, zone_of
+from treevote.files.logs.options import LogOptions, zone_of
 from treevote.jobs.labelling import Labelled, label
 from treevote.jobs.sources import Sources
 from treevote.jobs.views import rows_in_order
-from treevote.phrases import listed, quoted
+from treevote.phrases import length_text, listed, quoted
 from treevote.protocol.job import Period
 from treevote.protocol.sentences import sentences
 from treevote.views.decision import UNDECIDED, UNFAMILIAR

@@ -11,8 +11,7 @@ from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
 from treevote.files.inputs.ensemble import abridged
 from treevote.files.inputs.label_file import Classes
-from treevote.files.logs.options import length_text
-from treevote.phrases import counted, quoted
+from treevote.phrases import counted, length_text, quoted
 from treevote.protocol.inputs import Inputs
 from treevote.protocol.job import Numbering, Options
 from treevote.protocol.outcome import Exclusion

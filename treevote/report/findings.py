@@ -12,7 +12,7 @@ import numpy as np
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.truth import TruthScore
-from treevote.phrases import counted, duration, listed, printable
+from treevote.phrases import counted, length_text, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
 from treevote.protocol.sentences import sentences
 from treevote.report.replay import Replay
@@ -140,7 +140,7 @@ class Findings:
         """The figures that apply to this run, each with its label."""
         outcome, facts = self.outcome, []
         if period := outcome.options.period:
-            facts.append(("Window", duration(period.window_ms / 1000)))
+            facts.append(("Window", length_text(period.window_ms)))
         if self.kinds:
             facts.append(("Kinds", f"{'; '.join(self.kinds)}. --kind overrules these"))
         if n_unlabelled := int((outcome.labels < 0).sum()):

@@ -68,11 +68,11 @@ def _tiles(findings: Findings) -> list[tuple[str, str, str]]:
     """The figures at the top of the page: a label, a value and a line beneath it."""
     outcome = findings.outcome
     tiles = [("Confidence", percent(float(np.nanmean(findings.confidence))), "mean share of votes")]
-    if agreements := [node.agreement for node in outcome.nodes if node.agreement is not None]:
+    if len(agreements := [node.agreement for node in outcome.nodes if node.agreement is not None]) > 1:
         spread = f"{findings.noun}s from {percent(min(agreements))} to {percent(max(agreements))}"
         tiles.append(("Agreement", percent(fmean(agreements)), spread))
     if findings.truth:
-        best = max((score.nmi for score in findings.node_truth.values()), default=None)
+        best = max(score.nmi for score in findings.node_truth.values()) if len(findings.node_truth) > 1 else None
         beneath = (
             f"error {percent(findings.truth.error)}" if best is None else f"best single {findings.noun} {best:.3f}"
         )

@@ -9,8 +9,9 @@ from treevote.choices import DEFAULT_TIMEOUT_S
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.topology.plan import Topology
 from treevote.errors import InputError
-from treevote.files.logs.options import length_text, moment_ms_of, window_ms_of
+from treevote.files.logs.options import moment_ms_of, window_ms_of
 from treevote.limits import MAX_CLUSTERS
+from treevote.phrases import length_text
 from treevote.protocol.job import Options, Period
 from treevote.protocol.timeline import Example, time_text
 

@@ -13,7 +13,8 @@ from treevote.coordinator.outlets.web.forms import Lesson, RunForm
 from treevote.coordinator.outlets.web.watch import Watch, data_age_s
 from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import NodeStatus, Stall
-from treevote.files.logs.options import length_text, window_ms_of
+from treevote.files.logs.options import window_ms_of
+from treevote.phrases import length_text
 from treevote.protocol.outcome import LinkTraffic
 from treevote.protocol.timeline import Window, namesakes
 from treevote.report.rendering import environment

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from treevote.errors import InputError
-from treevote.files.logs.options import LogOptions, length_text, moment_ms_of, window_ms_of
+from treevote.files.logs.options import LogOptions, moment_ms_of, window_ms_of
+from treevote.phrases import length_text
 
 START = datetime(2026, 3, 14, 11, 58, tzinfo=UTC)
 TIMES = [START + timedelta(seconds=20 * n) for n in range(13)]

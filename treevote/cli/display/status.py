@@ -9,8 +9,7 @@ from rich.text import Text
 from treevote.cli.display.terminal import show, table, text
 from treevote.coordinator.status import Cause, LiveStatus, NodeStatus, Status
 from treevote.coordinator.store.records import RunRecord
-from treevote.files.logs.options import length_text
-from treevote.phrases import counted, duration
+from treevote.phrases import counted, duration, length_text
 
 _STYLES = {"ready": "green", "starting": "yellow", "abstaining": "yellow", "relaying": "green", "offline": "red"}
 _NOTABLE_OFFSET_S = 1.0

@@ -11,13 +11,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from treevote.choices import Kind
 from treevote.errors import InputError, Option, Public
-from treevote.phrases import listed, printable, quoted
+from treevote.phrases import LENGTHS_MS, listed, printable, quoted
 
 UNITS_US = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
 
-_LENGTHS_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000, "ms": 1}
-_LENGTH = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_LENGTHS_MS)})")
-_LONGEST_WINDOW_MS = 366 * _LENGTHS_MS["d"]
+_LENGTH = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(LENGTHS_MS)})")
+_LONGEST_WINDOW_MS = 366 * LENGTHS_MS["d"]
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])([01]?\d)(?::?([0-5]\d))?")
 
 
@@ -107,14 +106,6 @@ def window_ms_of(text: str) -> int:
     return int(length)
 
 
-def length_text(length_ms: int) -> str:
-    """As `--window` takes it: 300,000 gives 5min."""
-    if not length_ms:
-        return "auto"
-    unit = next(unit for unit, size in _LENGTHS_MS.items() if length_ms % size == 0 and unit != "w")
-    return f"{length_ms // _LENGTHS_MS[unit]}{unit}"
-
-
 def moment_ms_of(text: str, option: str, zone: str | None = None) -> int:
     """A time in ISO 8601, or an age such as 30d, in milliseconds from the Unix epoch."""
     if (age_ms := _length_ms(text)) is not None:
@@ -132,4 +123,4 @@ def moment_ms_of(text: str, option: str, zone: str | None = None) -> int:
 
 def _length_ms(text: str) -> Fraction | None:
     length = _LENGTH.fullmatch(text.strip())
-    return Fraction(length[1]) * _LENGTHS_MS[length[2]] if length else None
+    return Fraction(length[1]) * LENGTHS_MS[length[2]] if length else None
