@@ -16,7 +16,7 @@ from treevote.files.cells.table import Column, Table
 from treevote.files.logs.layout import Count, Layout, says_value
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, successors
-from treevote.files.logs.time_columns import find_clock, moments_in, mostly, says_time, time_columns
+from treevote.files.logs.time_columns import find_clock, may_say_time, moments_in, mostly, time_columns
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import id_column, is_counter
 from treevote.windows.kinds import says_meter
@@ -55,7 +55,7 @@ def is_no_measurement(table: Table, column: Column) -> bool:
 
 def may_measure(key: str) -> bool:
     """For a column that the sample lacked, and that has only its name to be judged by."""
-    return not (says_time(key) or _says_label(key) or _NO_READING.fullmatch(" ".join(words(key))))
+    return not (may_say_time(key) or _says_label(key) or _NO_READING.fullmatch(" ".join(words(key))))
 
 
 def chosen_columns(table: Table, entries: Sequence[str] | None, option: str = "columns") -> list[Column]:

@@ -64,7 +64,7 @@ _DATE_WORDS = {"date", "datetime", "timestamp", "time", "datum"}
 _LIKE_A_DATE = re.compile(r"(\D*\d+\D){3}.*\d:\d\d|.*\b(19|20)\d\d[^\d.]+\d")
 
 
-def says_time(name: str) -> bool:
+def may_say_time(name: str) -> bool:
     return bool(_TIME_WORDS.intersection(words(name))) or _says_elapsed(name) or says_part(name)
 
 
@@ -180,7 +180,7 @@ def _dated(table: Table) -> Iterator[list[Column]]:
     """Each column of dates, with the nearest column of clocks if it has no clock of its own."""
     clocks = [column for column in table.columns if mostly(column, is_clock)]
     for column in table.columns:
-        if mostly(column, is_date) or (says_time(column.name) and column not in clocks):
+        if mostly(column, is_date) or (may_say_time(column.name) and column not in clocks):
             if clocks and not any(":" in text for text in column.sample):
                 yield [column, min(clocks, key=lambda clock: abs(clock.place - column.place - 0.5))]
             else:
@@ -217,7 +217,7 @@ def _best(columns: Sequence[Column], clocks: Sequence[Clock]) -> Clock | None:
 
 
 def _numeric_clocks(table: Table, format: str | None = None) -> list[Clock]:
-    named = [column for column in table.columns if says_time(column.name)] if table.has_header else table.columns[:1]
+    named = [column for column in table.columns if may_say_time(column.name)] if table.has_header else table.columns[:1]
     pairs = map(_of_seconds_and_fraction, pairwise(table.columns))
     return [each for each in [_of_parts(named), *pairs, *(_of_number(column, format) for column in named)] if each]
 
