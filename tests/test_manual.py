@@ -26,8 +26,13 @@ def fenced(page, *languages):
 
 
 def commands(page):
-    """treevote's own. Those that need root, Docker or systemd are run by the tests in `deploy`."""
+    """treevote's own. Those that need root, Docker or systemd are run by the tests in `deploy`.
+
+    A page that needs a broker and days of its messages is left out.
+    """
     lines = "".join(fenced(page, "sh", "console")).splitlines()
+    if any("--features 'mqtt://" in line for line in lines):
+        return []
     return [match[1] for line in lines if (match := re.match(r"(?:\S*\$ )?(?:uv run )?(treevote .*)", line))]
 
 
@@ -47,6 +52,16 @@ def folder(tmp_path):
     minutes = pd.date_range(end=pd.Timestamp.now("UTC"), periods=600, freq="min", name="time")
     levels = np.arange(600)[:, None] // 50 % 4 + np.random.default_rng(0).normal(0, 0.1, (600, 2))
     pd.DataFrame(levels, minutes, ["warmth", "light"]).to_csv(tmp_path / "log.csv")
+    hours = pd.date_range("2026-03-02", "2026-03-12", freq="5min", tz="UTC", name="time")
+    (tmp_path / "logs").mkdir()
+    for name in "ab":
+        noise = np.random.default_rng(ord(name)).normal(0, 0.1, len(hours))
+        pd.Series((hours.hour // 8 == 1) + noise, hours, name="level").to_csv(tmp_path / f"logs/{name}.csv")
+    known = {"start": hours[[0, 96]], "end": hours[[96, 192]], "name": ["empty", "occupied"]}
+    pd.DataFrame(known).to_csv(tmp_path / "known.csv", index=False)
+    steps = np.arange(4_000)
+    moments = pd.date_range("2026-03-02", periods=len(steps), freq="20ms", tz="UTC", name="time")
+    pd.Series(np.sin(steps / (1 + steps // 1_000 % 2)), moments, name="shake").to_csv(tmp_path / "motor.csv")
     (tmp_path / "floor.csv").write_text(fenced(ROOT / "docs/planning.md", "csv")[0])
     (tmp_path / "join.token").symlink_to("fleet/join.token")
     return tmp_path

@@ -71,7 +71,7 @@ class FollowedLog:
 
         It `may_lag` by up to 90 seconds: less on a node that has just started, since someone is watching it.
         """
-        followed = next(reversed(self._followed.values()), None) or self._of(SURVEY_MS, Recipe())
+        followed = next(reversed(self._followed.values()), None) or await self._of(SURVEY_MS, Recipe())
         self._started_at_s = _now_s() if self._started_at_s is None else self._started_at_s
         if not (may_lag and self._has_only_grown(followed, min(_STALE_S, (_now_s() - self._started_at_s) / 4))):
             try:
@@ -83,10 +83,7 @@ class FollowedLog:
 
     async def learn(self, period: Period) -> Features:
         """The period's windows under a new recipe. The files are read afresh, as `cluster` would read them."""
-        for followed in list(self._followed.values()):
-            if followed.log.cursor.window_ms == period.window_ms:
-                await self._catch_up(followed, retry=True)
-        cursor, earlier = self._start(period.window_ms, Recipe())
+        cursor, earlier = await self._start(period.window_ms, Recipe())
         work = partial(
             child_work.learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier
         )
@@ -101,9 +98,9 @@ class FollowedLog:
     async def windows(self, window_ms: int, first: int, stored: bytes) -> tuple[Features, int]:
         """The log is not read again while its open window is the one that the clock is in."""
         recipe = _recipe_of(stored)
-        followed, first_us = self._of(window_ms, recipe), 1_000 * window_ms * first
+        followed, first_us = await self._of(window_ms, recipe), 1_000 * window_ms * first
         if (whole_since_us := followed.log.cursor.whole_since_us) is not None and first_us < whole_since_us:
-            followed = self._keep(self._new(window_ms, recipe))
+            followed = self._keep(await self._new(window_ms, recipe))
         followed.first_us, followed.asked_at_s = first_us, _now_s()
         lead_s = _START_S if window_ms > 1_000 * _LINGER_S else 0
         is_early = followed.answer and 1_000 * (self._clock() + lead_s) // window_ms <= followed.answer[1][1]
@@ -135,20 +132,26 @@ class FollowedLog:
     def _now_us(self) -> int:
         return round(1e6 * self._clock())
 
-    def _of(self, window_ms: int, recipe: Recipe) -> _Followed:
-        followed = self._followed.get(Log.key_of(window_ms, recipe)) or self._new(window_ms, recipe)
+    async def _of(self, window_ms: int, recipe: Recipe) -> _Followed:
+        followed = self._followed.get(Log.key_of(window_ms, recipe)) or await self._new(window_ms, recipe)
         followed.log.cursor.recipe = recipe
         return self._keep(followed)
 
-    def _new(self, window_ms: int, recipe: Recipe) -> _Followed:
-        return _Followed(Log(self._path, self._options, *self._start(window_ms, recipe)))
+    async def _new(self, window_ms: int, recipe: Recipe) -> _Followed:
+        return _Followed(Log(self._path, self._options, *await self._start(window_ms, recipe)))
 
-    def _start(self, window_ms: int, recipe: Recipe) -> tuple[Cursor, History | None]:
+    async def _start(self, window_ms: int, recipe: Recipe) -> tuple[Cursor, History | None]:
         """A cursor that knows the log's files and header, and the latest reading that had windows of this length."""
+        for followed in list(self._followed.values()):
+            # Only a reading that knows the old files can tell where they have been rotated to.
+            await self._catch_up(followed, retry=True)
         logs = [followed.log for followed in reversed(self._followed.values())]
         cursor = replace(logs[0].cursor.afresh() if logs else Cursor(window_ms), window_ms=window_ms, recipe=recipe)
         alike = [log.earlier or log.history for log in logs if log.cursor.window_ms == window_ms]
-        return cursor, alike[0] if alike else None
+        if alike:
+            return cursor, alike[0]
+        # Kept windows of another length are of no use, so the files that were rotated away are read again.
+        return replace(cursor, rotated=[*cursor.finished, *cursor.rotated]), None
 
     def _keep(self, followed: _Followed) -> _Followed:
         key = followed.log.key

@@ -18,6 +18,7 @@ from treevote.files.cells.typed import table_of
 from treevote.files.logs.options import LogOptions
 from treevote.phrases import listed
 from treevote.views.features import Features
+from treevote.views.scaling import is_sparse
 
 
 def by_key(views: Any) -> dict[Hashable, Any]:
@@ -47,7 +48,7 @@ def source_of(
     if has_windows and log.rate is None and log.time_column is None:
         raise InputError(f"View {key!r} is an array, and a window needs times. Give a DataFrame with them, or rate=.")
     if (reading, log) != (ReadOptions(), LogOptions()):
-        if _is_sparse(table):
+        if is_sparse(table):
             raise InputError(f"View {key!r} is a sparse matrix, to which no option for reading applies.")
         import pyarrow
 
@@ -86,13 +87,9 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, str | os.PathLike) or hasattr(value, "to_frame") or is_frame(value) or np.ndim(value) == 2
 
 
-def _is_sparse(table: Any) -> bool:
-    return hasattr(table, "tocsr") and table.ndim == 2
-
-
 def _numbers(key: Hashable, table: Any) -> Array:
     """A sparse matrix stays sparse."""
-    if _is_sparse(table):
+    if is_sparse(table):
         return table
     try:
         values = np.ma.filled(np.ma.asarray(table, np.float64), np.nan)

@@ -41,3 +41,10 @@ def cluster_means(points: Array, codes: Array, n_clusters: int) -> tuple[Array, 
     cells = (codes[:, None] * points.shape[1] + np.arange(points.shape[1])).ravel()
     sums = np.bincount(cells, points.ravel(), n_clusters * points.shape[1]).reshape(n_clusters, points.shape[1])
     return sums / np.maximum(sizes, 1)[:, None], sizes
+
+
+def entropy(counts: Array) -> float:
+    """In nats."""
+    # Sorted, equal counts give equal sums to the last bit, so that a perfect clustering scores exactly 1.
+    shares = np.sort(counts[counts > 0]) / max(counts.sum(), 1)
+    return float(-(shares * np.log(shares)).sum())

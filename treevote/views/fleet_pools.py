@@ -10,7 +10,7 @@ import numpy as np
 from treevote.ensemble.clustering import MISSING
 from treevote.ensemble.matching import cross_count
 from treevote.ensemble.solver.sample import LabelSample, by_size
-from treevote.numerics.arrays import Array
+from treevote.numerics.arrays import Array, entropy
 from treevote.views import tuning
 from treevote.views.pool import Member
 
@@ -48,8 +48,8 @@ class Pools:
 
     def agreement(self, solution: Array) -> float:
         """The nodes' information as a share of the entropies, so that solutions of any size can be compared."""
-        theirs = self.shared.mean(np.array([entropy(row) for row in self.shared.labels]))
-        scale = entropy(solution) ** tuning.ENTROPY_POWER * theirs ** (1 - tuning.ENTROPY_POWER)
+        theirs = self.shared.mean(np.array([label_entropy(row) for row in self.shared.labels]))
+        scale = label_entropy(solution) ** tuning.ENTROPY_POWER * theirs ** (1 - tuning.ENTROPY_POWER)
         return float(np.clip(np.average(self.information(solution), weights=self.weights) / max(scale, 1e-9), 0, 1))
 
     def polished(self, solution: Array) -> Array:
@@ -75,10 +75,8 @@ class Pools:
         ]
 
 
-def entropy(labels: Array) -> float:
-    sizes = np.bincount(labels)[1:]
-    shares = sizes[sizes > 0] / max(sizes.sum(), 1)
-    return float(-(shares * np.log(shares)).sum())
+def label_entropy(labels: Array) -> float:
+    return entropy(np.bincount(labels)[1:])
 
 
 def _information(labels: Array, solution: Array) -> float:

@@ -101,7 +101,7 @@ class Projection:
 
 
 def is_sparse(values: Any) -> bool:
-    return hasattr(values, "toarray")
+    return hasattr(values, "toarray") and values.ndim == 2
 
 
 def sparse_rows(values: Any) -> Any:

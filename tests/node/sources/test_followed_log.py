@@ -1,5 +1,6 @@
 """A node's log through restarts, rotation and wrong clocks, read in this process and timed by a clock of the test's."""
 
+import os
 from datetime import UTC, datetime
 
 import numpy as np
@@ -89,6 +90,19 @@ async def test_a_log_that_was_rotated_while_the_node_was_down_loses_no_row(node)
     await node.live()
     node.assert_as_one_file(HEADER + rows(0, 320))
     assert await node.learn() == 53
+
+
+@pytest.mark.parametrize("is_read_first", [False, True])
+async def test_a_run_with_another_length_reads_the_files_that_were_rotated_away(is_read_first, node):
+    for number, (first, stop) in enumerate([(243, 280), (280, 320)]):
+        node.path.rename(node.folder / f"log.csv.{number}")
+        os.utime(node.folder / f"log.csv.{number}", (number + 1, number + 1))
+        node.write(HEADER + rows(first, stop), 10 * stop)
+    node.restart()
+    for stop in range(321, 323) if is_read_first else ():
+        node.write(rows(stop - 1, stop), 10 * stop)
+        await node.live()
+    assert len((await node.source.snapshot(SnapshotRequest(2, 0, Period(120_000)))).ids) == 26
 
 
 async def test_a_node_whose_folder_is_damaged_or_full_goes_on(node, caplog):

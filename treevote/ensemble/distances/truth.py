@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.matching import contingency, matched
 from treevote.errors import InputError
+from treevote.numerics.arrays import entropy
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,10 @@ def score(labels: Clustering, truth: Clustering) -> TruthScore:
 
 
 def _nmi(table: Array) -> float:
-    rows, columns = _entropy(table.sum(axis=1)), _entropy(table.sum(axis=0))
+    rows, columns = entropy(table.sum(axis=1)), entropy(table.sum(axis=0))
     if rows == columns == 0:
         return 1.0
-    return min(max((rows + columns - _entropy(table)) / max(rows, columns), 0.0), 1.0)
-
-
-def _entropy(counts: Array) -> float:
-    # Sorted, equal counts give equal sums to the last bit, so that a perfect clustering scores exactly 1.
-    shares = np.sort(counts[counts > 0]) / counts.sum()
-    return float(-(shares * np.log(shares)).sum())
+    return min(max((rows + columns - entropy(table)) / max(rows, columns), 0.0), 1.0)
 
 
 def _ari(table: Array) -> float:

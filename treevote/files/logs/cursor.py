@@ -67,6 +67,7 @@ class Cursor:
     survey: list[tuple[int, int]] = field(default_factory=list)  # the windows that excerpts are taken from
     headers: list[tuple[str, ...]] = field(default_factory=list)  # for a file that is cut short, and has none
     rotated: list[Path] = field(default_factory=list)  # files of the log that its path does not name
+    finished: list[Path] = field(default_factory=list)  # the latest such files that were read to their end
     places: list[Place] = field(default_factory=list)
     layouts: list[Layout] = field(default_factory=list)
     n_sampled: int = 0  # the rows that the layouts were found from
@@ -98,7 +99,7 @@ class Cursor:
     def afresh(self) -> Self:
         """A cursor at the start of the same files."""
         paths = [*self.rotated, *(place.path for place in self.places)]
-        return type(self)(self.window_ms, self.recipe, self.survey, self.headers, paths)
+        return type(self)(self.window_ms, self.recipe, self.survey, self.headers, paths, self.finished)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ from treevote.files.logs.times import NO_TIME
 _CHECKED_BYTES = 1 << 15
 _POOLED_FILES = 16
 _KEPT_HEADERS = 8
+_KEPT_FINISHED = 64
 
 
 def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: Cursor) -> bool:
@@ -47,7 +48,9 @@ def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: 
     for place in (place for place in rotating if place not in gone):
         unknown |= _rotated_after(place.path, beside)
     superseded = lost if len(lost) < len(cursor.places) else []
-    cursor.places = [p for p in cursor.places if p not in gone and not (p in superseded and p.version)]
+    finished = [place for place in superseded if place.version and place not in gone]
+    cursor.finished = list(dict.fromkeys([*cursor.finished, *(place.path for place in finished)]))[-_KEPT_FINISHED:]
+    cursor.places = [place for place in cursor.places if place not in gone and place not in finished]
     if not has_files and not cursor.places:
         raise refusal(source, "no file matches it." if is_pattern(source) else "there is no such file.")
 
@@ -61,7 +64,10 @@ def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: 
             samples[path] = sample
     if not samples and not cursor.layouts:
         raise InputError("{path}: it has no rows of numbers yet. Each needs a line, as in a CSV file.", path=source)
-    return _add(samples, [path for path in unknown if path in samples], reading, log, cursor, bool(gone))
+    new = [path for path in unknown if path in samples]
+    if not (holds := _add(samples, new, reading, log, cursor, bool(gone))):
+        cursor.rotated = new  # so that reading afresh finds them
+    return holds
 
 
 def checksum_of(path: Path, place: Place) -> int:

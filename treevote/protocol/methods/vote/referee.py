@@ -13,7 +13,7 @@ from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.steps.examine import view_holding
 from treevote.protocol.tree import Tree
 from treevote.views import tuning
-from treevote.views.fleet_pools import Pools, entropy
+from treevote.views.fleet_pools import Pools, label_entropy
 from treevote.views.merit import merits
 
 _PARTS_PER_NAT = 1_000
@@ -63,7 +63,7 @@ async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, 
         for row, voter in enumerate(voters):
             if voter.has_view:
                 by_views[row], clearness[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]
-    voices, entropies = pools.weights / pools.weights.mean(), np.array([entropy(each) for each in solutions])
+    voices, entropies = pools.weights / pools.weights.mean(), np.array([label_entropy(each) for each in solutions])
     charge = min(1, tuning.ENTROPY_CHARGE * (voices @ by_labels / entropies).max()) if len(counts) > 1 else 0
     usual = np.quantile(np.repeat(clearness, pools.weights, axis=0), 0.5, axis=0, method="lower")
     return solutions[int(np.argmax(voices @ (by_labels + by_views + usual) / 2 - charge * entropies))]
