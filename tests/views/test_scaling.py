@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_matrix, random_array
+from scipy.sparse import csr_matrix
 from sklearn.metrics import adjusted_rand_score
 
 import treevote
@@ -83,7 +83,9 @@ def test_flags_beside_measurements_are_no_counts():
 
 
 def test_a_sparse_matrix_is_never_made_dense():
-    features = Features.of_array(random_array((4_000, 10_000), density=0.001, rng=0))
+    random = np.random.default_rng(0)
+    cells = random.integers(4_000, size=40_000), random.integers(10_000, size=40_000)
+    features = Features.of_array(csr_matrix((random.random(40_000), cells), (4_000, 10_000)))
     tracemalloc.start()
     View.of(features, 0)
     peak_bytes = tracemalloc.get_traced_memory()[1]
