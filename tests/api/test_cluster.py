@@ -66,6 +66,7 @@ def test_a_view_that_cannot_be_clustered_abstains():
         ([["a", "b"], ["c", "d"]], {}, "table of numbers"),
         (POINTS, {"window": "5min"}, "needs times"),
         (POINTS, {"window": 5}, "with its unit"),
+        (POINTS, {"examples": 5}, "must be a vector"),
         (POINTS, {"k": 121}, "too few for 121"),
         (POINTS, {"k": 0}, "k must be from 1"),
         (POINTS, {"algorithm": "dbscan"}, "no algorithm"),
@@ -140,3 +141,12 @@ def test_examples_name_the_states_of_a_log(form):
     }[form]
     result = treevote.cluster(log, window="10min", examples=examples)
     assert result.to_frame()["name"].tolist() == np.repeat(["dark", "dark", "lit"] * 8, 6).tolist()
+
+
+def test_rows_at_a_rate_get_the_window_and_the_states_of_the_same_rows_with_times():
+    steps = np.arange(6_000)
+    wave = np.sin(steps / (1 + steps // 1_500 % 2)) + np.random.default_rng(0).normal(0, 0.1, len(steps))
+    timed = pd.DataFrame({"time": pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(20 * steps, "ms"), "x": wave})
+    by_rate, by_time = treevote.cluster(wave[:, None], window="auto", rate=50), treevote.cluster(timed, window="auto")
+    assert (by_rate.window, by_rate.k) == (by_time.window, 2)
+    assert by_rate.labels.tolist() == by_time.labels.tolist()

@@ -1,7 +1,7 @@
 """A Python program's examples, as the objects whose state a run is told."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ _HEADERS = {2: ["time", "class"], 3: ["start", "end", "name"]}
 
 def examples_of(examples: Any, tables: Sequence[Any], views: list[Features], log: LogOptions) -> Numbering:
     """`views` are what was read from the user's `tables`."""
+    if not isinstance(examples, Iterable | os.PathLike) and not is_frame(examples):
+        raise InputError(f"examples must be a vector, a mapping, a table or a path, not {examples!r}.")
     ids, window_ms = all_ids(views), views[0].window_ms
     rows = rows_in_order(views, ids)
     if (spec := _file_or_table(examples, window_ms is not None)) is not None:

@@ -35,6 +35,13 @@ class InputFiles:
     truth: str | None = None
     examples: str | None = None
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files that no output may replace."""
+        from treevote.files.roles.truth import file_of
+
+        return [*self.files, *([file_of(self.examples)] if self.examples else [])]
+
     def are_views(self, is_features: bool) -> bool:
         """Whether the files of `local` or `simulate` are measurements. Only those have windows."""
         if is_features or self.windows != WindowFlags():

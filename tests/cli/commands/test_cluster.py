@@ -104,6 +104,7 @@ def test_a_table_of_noise_is_called_that(treevote):
         (["cluster", "b.csv", "b.csv"], "given twice"),
         (["cluster", "b.csv", "--truth", "species"], "neither a file nor a column"),
         (["cluster", "b.csv", "--since", "1d"], "Add --window"),
+        (["cluster", "b.csv", "--examples", "a.csv:kind", "--out", "a.csv", "--force"], "would replace the input"),
         (["local", "b.csv", "--algorithm", "gmm"], "Add --features"),
         (["simulate", "--synthetic", "--features"], "makes labels"),
         (["demo", "--http", "8000"], "Add --live"),

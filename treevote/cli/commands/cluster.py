@@ -50,7 +50,7 @@ def cluster(
     from treevote.report.replay import Replay
 
     given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
-    options = given.with_period(prepare(consensus, output, files=files))
+    options = given.with_period(prepare(consensus, output, files=given.paths))
     whole_period = options.period
     if learn_until is not None:
         options = msgspec.structs.replace(options, period=_learning_period(whole_period, learn_until, view.timezone))

@@ -18,7 +18,7 @@ from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, s
 from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.layout import Clock, Count, NoTimeError
 from treevote.files.logs.options import UNITS_US, LogOptions
-from treevote.files.logs.times import ISO_DATE, NO_TIME, as_written, read_times
+from treevote.files.logs.times import ISO_DATE, NO_TIME, as_written, read_times, ticks
 
 _DATE_FORMATS = (
     *(ISO_DATE, "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%Y%m%d"),
@@ -124,7 +124,7 @@ def moments_in(table: Table, clock: Clock) -> Array:
     """Each row's time, or `NO_TIME`. All rows have none if the table lacks the clock's columns."""
     if not set(clock.keys) <= {column.key for column in table.columns}:
         return np.full(table.n_rows, NO_TIME)
-    return _read(table, clock, read_times)[0] if clock.keys else np.arange(table.n_rows)
+    return _read(table, clock, read_times)[0] if clock.keys else ticks(np.arange(table.n_rows), clock.rate)
 
 
 def _read(table: Table, clock: Clock, read: Callable[..., tuple[Array, Array]] = as_written) -> tuple[Array, Array]:

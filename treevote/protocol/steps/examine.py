@@ -10,7 +10,7 @@ from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import BadMessageError
 from treevote.numerics.arrays import Array, blocks
-from treevote.phrases import listed, natural_order
+from treevote.phrases import listed, natural_order, quoted
 from treevote.protocol.compare import Show, show, shown_labels
 from treevote.protocol.job import Evidence, Job, Verdict
 from treevote.protocol.query import NodeContext, PerNode, fits
@@ -130,7 +130,8 @@ async def examined(tree: Tree, job: Job, verdict: Verdict) -> Verdict:
     replies = await tree.ask(Examine(job.options.seed), to=viewers) if verdict.structure is None else {}
     verdict = replace(verdict, structure=verdict.structure or any(each.has_structure for each in replies.values()))
     if by_row := sorted((viewers[index] for index, each in replies.items() if each.is_by_row), key=natural_order):
-        note = f"Most cells of {listed(by_row)} are 0, so rows count by their shares, and rare columns weigh more."
+        views = listed(map(quoted, by_row))
+        note = f"Most cells of view {views} are 0, so rows count by their shares, and rare columns weigh more."
         verdict = replace(verdict, notes=[*verdict.notes, note])
     k = verdict.tally.n_clusters
     if len(job.voters) > 1 or job.options.examples is not None or not 1 < k <= tuning.MOST_CLUSTERS:
