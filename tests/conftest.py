@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,17 @@ import pandas as pd
 import pytest
 
 from treevote.cli.main import main
+
+
+def pytest_configure():
+    """The workers and their daemons share the cores, so a pool of threads in each would only spin."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left with one at the end."""
+    longest = ("tests/deploy/test_compose.py", "tests/test_manual.py", "tests/fleet/")
+    items.sort(key=lambda item: not item.nodeid.startswith(longest))
 
 
 @dataclass
