@@ -156,6 +156,8 @@ async def test_a_node_signs_in_over_tls_and_shows_no_password(record, tmp_path, 
 async def test_a_restart_holds_the_last_values_but_a_long_absence_ends_them(record, tmp_path, caplog, monkeypatch):
     caplog.set_level("INFO")
     monkeypatch.setattr(record_broker, "_MARK_S", 0.01)
+    # A thread would outlive its stopped node, and might touch the mark after the test has aged it.
+    monkeypatch.setattr(record_broker, "in_thread", lambda work: asyncio.sleep(0, work()))
     broker, mark = Mosquitto(tmp_path), tmp_path / "topics"
     async with broker.serving(), aiomqtt.Client(broker.host, broker.port) as device:
         for times in (1, 2):
