@@ -8,6 +8,7 @@ import numpy as np
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.windows import window_numbers
 from treevote.errors import InputError
+from treevote.jobs.views import all_ids
 from treevote.views.decision import Decided, Rule
 from treevote.views.features import Features
 from treevote.views.model import Model
@@ -29,8 +30,7 @@ def label(
     """
     if not views:
         raise InputError("There are no views to label.")
-    every_ids = [view.ids for view in views.values() if view.ids is not None]
-    ids, first = Ids.union(every_ids) if every_ids else None, next(iter(views.values()))
+    ids, first = all_ids(list(views.values())), next(iter(views.values()))
     sums = np.zeros((first.values.shape[0] if ids is None else len(ids), rule.width), np.int64)
     for name, view in views.items():
         if name in rule.weights:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from treevote.errors import InputError
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Table
 from treevote.files.logs.options import LogOptions
@@ -51,8 +50,7 @@ class Sources:
     def _logs(self, models: Mapping[str, Model]) -> list[tuple[Path | Table, ReadOptions, bytes]]:
         logs = []
         for name, table in self.tables.items():
-            if isinstance(table, Features):
-                raise InputError(f"View {name} is an array, and a window needs times. Give a DataFrame, or rate=.")
+            assert not isinstance(table, Features)
             logs.append((table, self.readings[name], _recipe(models, name)))
         return logs
 

@@ -50,7 +50,7 @@ def bound(
         loaded = read_files(files, replace(reading.build(consensus), is_consensus=True), options, tell)
         ensemble = loaded.ensemble
         check_unlisted(options.weights or {}, ensemble.names)
-        judged = loaded.truth or consensus_of(run_by_round(ensemble, options, tell))
+        judged = loaded.truth or consensus_of(run_by_round(loaded, options, tell)[0])
         tell(Doing("Bounding"))
         weights = None if options.weights is None else [options.weights.get(name, 1.0) for name in ensemble.names]
         certificate = certify(ensemble.clusterings, judged, options.metric, weights)

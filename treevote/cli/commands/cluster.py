@@ -1,11 +1,11 @@
 """The command that clusters measurements in one process."""
 
-import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from treevote.cli.commands.combine import run_by_round
 from treevote.cli.input_files import InputFiles, ShareMeans
 from treevote.cli.options import ConsensusFlags, Examples, OutputFlags, panel, prepare
 from treevote.cli.reading_flags import ReadingFlags
@@ -46,7 +46,6 @@ def cluster(
     from treevote.cli.display.terminal import progress
     from treevote.cli.present import present
     from treevote.jobs.replay import replay
-    from treevote.progress import RoundBegan
     from treevote.report.replay import Replay
 
     given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
@@ -54,10 +53,10 @@ def cluster(
     whole_period = options.period
     if learn_until is not None:
         options = msgspec.structs.replace(options, period=_learning_period(whole_period, learn_until, view.timezone))
-    rounds, replayed = itertools.count(1), None
+    replayed = None
     with progress() as tell:
         loaded, options = given.load(True, options, tell)
-        outcome, models = loaded.run(options, lambda phase: tell(RoundBegan(next(rounds), phase)))
+        outcome, models = run_by_round(loaded, options, tell)
         if whole_period and learn_until is not None:
             replayed = Replay(*replay(outcome, models, given.sources(tell), whole_period.until_ms))
     about = {

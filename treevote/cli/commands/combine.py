@@ -7,10 +7,11 @@ from treevote.cli.options import ConsensusFlags, Files, OutputFlags, prepare
 from treevote.cli.reading_flags import ReadingFlags
 
 if TYPE_CHECKING:
-    from treevote.ensemble.holdings import Ensemble
     from treevote.progress import Tell
+    from treevote.protocol.inputs import Inputs
     from treevote.protocol.job import Options
     from treevote.protocol.outcome import Outcome
+    from treevote.views.model import Model
 
 
 def combine(files: Files, consensus: ConsensusFlags, output: OutputFlags, reading: ReadingFlags) -> None:
@@ -24,13 +25,12 @@ def combine(files: Files, consensus: ConsensusFlags, output: OutputFlags, readin
     options = prepare(consensus, output, files=files)
     with progress() as tell:
         loaded = read_files(files, reading.build(output.truth), options, tell)
-        outcome = run_by_round(loaded.ensemble, options, tell)
+        outcome, _ = run_by_round(loaded, options, tell)
     present(outcome, output, loaded)
 
 
-def run_by_round(ensemble: "Ensemble", options: "Options", tell: "Tell") -> "Outcome":
+def run_by_round(inputs: "Inputs", options: "Options", tell: "Tell") -> tuple["Outcome", dict[str, "Model"]]:
     from treevote.progress import RoundBegan
-    from treevote.protocol.run import run_ensemble
 
     rounds = itertools.count(1)
-    return run_ensemble(ensemble, options, lambda phase: tell(RoundBegan(next(rounds), phase)))
+    return inputs.run(options, lambda phase: tell(RoundBegan(next(rounds), phase)))
