@@ -25,6 +25,11 @@ def test_two_dozen_seeds_keep_every_promise():
     assert {LiveTrial.draw(seed).run() for seed in range(24)} == {"caught up"}
 
 
+@pytest.mark.parametrize("seed", [1321, 1478], ids=["a window not yet announced", "pruned and learnt anew"])
+def test_what_happens_between_two_looks_breaks_no_promise(seed):
+    assert LiveTrial.draw(seed).run() == "caught up"
+
+
 def test_a_followed_file_outlasts_wrong_dates_and_each_kind_of_rotation():
     rotations = Rotate("a", "copytruncate", 15), Rotate("a", "compress", 15), Rotate("b", "rename", 0)
     assert story(WrongDates("a", 3e6), *rotations, Command(learning()), has_files=True).run() == "caught up"

@@ -12,6 +12,7 @@ from treevote.views.decision import UNDECIDED
 from treevote.wire.messages import PruneWindows, UseRun
 
 _LOOK_S = 2
+_ANNOUNCED_S = 1  # after it is stored, a window is shown within this time
 _STALLED_WINDOWS = 5
 _NEVER_BY_CHANCE = {Cause.CLOCK, Cause.NO_MODEL, Cause.COORDINATOR_CLOCK, Cause.COORDINATOR_DISK}
 
@@ -31,6 +32,10 @@ class Watch:
         self.pruned_ms = max((each.before_ms for each in requests if isinstance(each, PruneWindows)), default=0)
         self._n_takeovers = sum(isinstance(r, UseRun) or (isinstance(r, RunRequest) and r.live) for r in requests)
         self._fleet = fleet
+        self._deleted: set[int] = set()  # the starts of the windows deleted since the last look
+        with fleet.store.database.transaction() as db:
+            db.create_function("note_deletion", 1, self._deleted.add)
+            db.execute("CREATE TRIGGER watch AFTER DELETE ON timeline BEGIN SELECT note_deletion(old.start_ms); END")
         self._seen = self._read()
         # When each node last moved on, and under None, when a window was last decided.
         self._moved_s: dict[str | None, float] = dict.fromkeys([*fleet.sources, None], fleet.network.now())
@@ -45,6 +50,7 @@ class Watch:
 
     async def check_recovery(self, healed_ms: float) -> None:
         """Once all nodes have caught up, `status` blames no fault that is over, and shows a window of the present."""
+        await asyncio.sleep(_ANNOUNCED_S)
         status, now_ms = await self._fleet.coordinator.service.status(), 1000 * self._fleet.network.now()
         if stale := [stall.words for stall in status.stalls if stall.cause in _NEVER_BY_CHANCE]:
             raise TrialError(f"`status` names a cause that is gone: {stale[0]}")
@@ -62,13 +68,15 @@ class Watch:
         if self._n_takeovers < 0 or (is_same_run and after.states != before.states):
             raise TrialError("the live states changed, though no run went live")
         for (start_ms, end_ms), (cluster, voters) in before.windows.items() - after.windows.items():
-            if (row := after.windows.get((start_ms, end_ms))) is None:
+            # A run may have stored a window anew since it was pruned.
+            if (row := after.windows.get((start_ms, end_ms))) is None or start_ms in self._deleted:
                 if end_ms > self.pruned_ms:
                     raise TrialError("a stored window is gone, and was not pruned")
             elif is_same_run and start_ms < plan.first * plan.window_ms:
                 raise TrialError("a learnt window changed, though no run went live")
             elif row[1] < plan.rule.quorum and (cluster != UNDECIDED or row[1] < voters):
                 raise TrialError("a stored window gave way to one with fewer voters than the quorum")
+        self._deleted.clear()
 
     async def _check_causes(self, before: _Stored, after: _Stored) -> None:
         now_s, window_s = self._fleet.network.now(), after.plan.window_ms / 1000
