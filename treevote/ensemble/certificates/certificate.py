@@ -27,10 +27,12 @@ _NO_GAP = 1e-8
 MAX_GROUP = 500
 MAX_TABLE_WORK = 2e10
 MAX_PAIR_WORK = 3e11
-# Past this much work, about a second's, a bound may give up this share of the objective to save time.
+# Past this much work, about a second's, the minority votes may give up this share of the objective to save time.
 QUICK_WORK = 2e9
 _ALLOWANCE = 0.0048
-_QUICK_GROUP = 40
+# Past this much work on tables, nodes are dealt into groups, but none smaller than this. Each loses about 1/size.
+QUICK_TABLE_WORK = 1e9
+_QUICK_GROUP = 64
 _MAX_OVERLAP_CELLS = 20_000_000
 
 
@@ -154,11 +156,8 @@ def _best_bound(
     voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, distances: Array
 ) -> tuple[Fraction, Proof, int]:
     """The larger bound, its name, and the number of groups of nodes that it is summed over."""
-    n_objects, n_clusters, objective = (
-        consensus.n_objects,
-        _most_clusters(consensus, voters),
-        float(weights @ distances),
-    )
+    n_objects, n_clusters = consensus.n_objects, _most_clusters(consensus, voters)
+    objective = float(weights @ distances)
     # A few nodes often show that there are too many patterns, which saves finding those of all.
     if (
         metric == "mirkin"
@@ -172,9 +171,7 @@ def _best_bound(
         return (cuts, "triangle cuts", 1) if cuts > votes else (votes, "minority votes", 1)
 
     program = variance = Fraction(0)
-    n_groups = _n_groups(
-        voters, objective / (2 * n_objects * weights.sum()) if metric == "matching" else None, n_clusters
-    )
+    n_groups = _n_groups(voters)
     # Dealt in order of distance, every group gets its share of each kind of node.
     order = np.argsort(distances, kind="stable")
     for first in range(n_groups):
@@ -202,22 +199,14 @@ def _parts(patterns: Patterns, consensus: Clustering, voters: Sequence[Clusterin
     return np.unique(consensus.labels[patterns.first_object], return_inverse=True)[1]
 
 
-def _n_groups(voters: Sequence[Clustering], overruled: float | None, n_choices: int) -> int:
-    """Nodes are compared only within groups, so that time grows with their number and not with its square.
-
-    `overruled` is the share of the votes against the consensus, if the metric is `matching`.
-    """
+def _n_groups(voters: Sequence[Clustering]) -> int:
+    """Nodes are compared only within groups, so that time grows with their number and not with its square."""
     n_nodes, n_clusters = len(voters), np.mean([voter.n_clusters for voter in voters])
     work_per_pair = voters[0].n_objects / (3 if n_clusters < 16 else 1) + 8 * n_clusters**2
     n_groups = math.ceil(n_nodes / np.clip(2 * MAX_TABLE_WORK / (work_per_pair * n_nodes), 8, MAX_GROUP))
-    if work_per_pair * n_nodes**2 / (2 * n_groups) <= QUICK_WORK or _has_missing(voters):
+    if _has_missing(voters):
         return n_groups
-    if overruled is None:
-        return max(n_groups, n_nodes // _QUICK_GROUP)
-    # A node has no discord with itself, so a group of `g` shows 1/g too little. The bound loses that over its slope.
-    stray = overruled / max(n_choices - 1, 1)
-    slope = 2 * max(1 - overruled - stray, 0) / (2 - overruled - stray)
-    return n_groups + int(_ALLOWANCE * n_nodes * slope)
+    return max(n_groups, min(math.ceil(work_per_pair * n_nodes**2 / (2 * QUICK_TABLE_WORK)), n_nodes // _QUICK_GROUP))
 
 
 def _turnouts(voters: Sequence[Clustering], weights: Array) -> tuple[Array, Array]:

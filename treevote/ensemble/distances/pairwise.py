@@ -10,6 +10,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.metrics import Metric
 from treevote.ensemble.matching import contingency
+from treevote.ensemble.one_thread import one_thread
 
 # Contingency tables are measured together, about this many cells at a time.
 _BATCH_CELLS = 250_000
@@ -33,7 +34,10 @@ class _Bundle:
         radices = [clusterings[node].n_clusters + 1 for node in nodes]
         if len(nodes) == 1:
             return cls(nodes, clusterings[nodes[0]].labels, radices[0], None)
-        codes = np.ravel_multi_index([clusterings[node].labels for node in nodes], radices).astype(np.uint8)
+        codes = clusterings[nodes[0]].labels.astype(np.uint8)
+        for node, radix in zip(nodes[1:], radices[1:], strict=True):
+            codes *= radix
+            np.add(codes, clusterings[node].labels, out=codes, casting="unsafe")
         digits = np.unravel_index(np.arange(math.prod(radices)), radices)
         members = [np.eye(radix)[1:, digit] for radix, digit in zip(radices, digits, strict=True)]
         return cls(nodes, codes, math.prod(radices), np.concatenate(members))
@@ -81,14 +85,19 @@ def overlap_matrix(clusterings: Sequence[Clustering]) -> Array:
 
 def _tables(others: Sequence[_Bundle], bundle: _Bundle) -> Array:
     """A row for each cluster of `others`, and a column for each cluster of `bundle`."""
-    codes = bundle.codes.astype(np.min_scalar_type(max(other.n_codes for other in others) * bundle.n_codes))
+    from scipy.sparse import csr_array
+
+    height = max(other.n_codes for other in others)
+    own = np.multiply(bundle.codes, height, dtype=np.min_scalar_type(bundle.n_codes * height), casting="unsafe")
+    # A sparse row adds up its repeated cells, over twice as fast as `bincount` counts them.
+    ends, summed = np.array([0, len(own)], np.int32), np.empty_like(own)
+    cells = csr_array((np.ones(len(own), np.int32), own.astype(np.int32), ends), (1, bundle.n_codes * height))
     by_code = []
-    for other in others:
-        cells = np.multiply(other.codes, bundle.n_codes, dtype=codes.dtype, casting="unsafe")
-        cells += codes
-        counts = np.bincount(cells, minlength=other.n_codes * bundle.n_codes)
-        by_code.append(other.by_cluster(counts.reshape(other.n_codes, bundle.n_codes)))
-    return bundle.by_cluster(np.concatenate(by_code).T).T.astype(np.int64, copy=False)
+    with one_thread():
+        for other in others:
+            cells.indices[:] = np.add(own, other.codes, out=summed, casting="unsafe")
+            by_code.append(other.by_cluster(cells.toarray().reshape(-1, height).T[: other.n_codes]))
+        return bundle.by_cluster(np.concatenate(by_code).T).T.astype(np.int64, copy=False)
 
 
 def _bundles(clusterings: Sequence[Clustering]) -> Iterator[_Bundle]:
