@@ -14,6 +14,7 @@ MAX_WEIGHT = 255
 # Per-object messages travel in blocks of about this many integers.
 BLOCK_CELLS = 1_000_000
 
+_FITS_ANY_GROUP_BYTES = 10_000_000  # a fifth of what an idle node takes, so the limits need not be read
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
@@ -30,7 +31,7 @@ def check_size(n_objects: int, n_nodes: int) -> None:
 def check_memory(size_bytes: int, what: str, way_out: str = "") -> None:
     """Refuse work that would need more memory than this machine has, or than its container or service may use."""
     machine_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    have_bytes = min([machine_bytes, *_group_limits()])
+    have_bytes = min([machine_bytes, *(_group_limits() if size_bytes > _FITS_ANY_GROUP_BYTES else ())])
     if size_bytes > 0.8 * have_bytes:
         has = "this machine has" if have_bytes == machine_bytes else "this container or service is limited to"
         raise InputError(

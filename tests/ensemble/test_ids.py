@@ -1,3 +1,6 @@
+import random
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +26,12 @@ def test_ids_sort_by_length_then_bytes_and_unite_like_sets(first, second):
         in_order(second).index(text) if text in second else -1 for text in in_order(first)
     ]
     assert (ids.digest == other.digest) == (set(first) == set(second))
+
+
+@pytest.mark.parametrize("n_digits", [3, 8, 9, 20])
+def test_ids_sort_alike_however_many_of_their_bytes_differ(n_digits):
+    texts = list({f"cell-{random.Random(n).randrange(10**n_digits):0{n_digits}}é" for n in range(300)})
+    assert Ids.sort(texts)[0].texts() == in_order(texts)
 
 
 def test_ids_out_of_order_are_not_well_formed():

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from treevote.ensemble.clustering import canonical
 from treevote.ensemble.holdings import Ensemble
-from treevote.ensemble.matching import distance
+from treevote.ensemble.matching import contingency, table_distance
 from treevote.ensemble.randomness import random_bytes
 from treevote.errors import InputError
 from treevote.protocol.job import Options
@@ -20,6 +20,10 @@ from treevote.simulation.synthetic import benchmark_ensemble
 K = 3
 ORDERS = [list(order) for order in itertools.permutations(range(K))]
 seeds = pytest.mark.parametrize("seed", range(8))
+
+
+def distance(first, second):
+    return table_distance(contingency(first, second))
 
 
 def tiny(seed, n_nodes=4, n_objects=9):

@@ -70,7 +70,7 @@ class Consensus:
     @cached_property
     def confidence(self) -> Array:
         """The share of the votes that went to each object's cluster; NaN where it has none."""
-        return self._outcome.confidence()[self._rows]
+        return self._outcome.confidence[self._rows]
 
     @cached_property
     def memberships(self) -> Array:

@@ -4,11 +4,11 @@ Clusters count from 1 in order of first appearance, and `MISSING` is 0. So two c
 their names are equal byte for byte, and a label indexes a table whose row 0 says what a missing label does.
 """
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from treevote.errors import InputError
 from treevote.limits import MAX_CLUSTERS
@@ -16,8 +16,10 @@ from treevote.numerics.arrays import Array as Array
 
 MISSING = 0
 DIGEST_BYTES = 12
-# From this many objects on, it pays to look up two labels of a byte each as one number.
-_PAIRED_OBJECTS = 32_768
+# The first so many objects nearly always show every cluster, which saves a search of all the others.
+_HEAD_OBJECTS = 1_024
+# Up to so many codes, a search for each beats one pass that notes all.
+_FEW_CODES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,9 @@ class Clustering:
 
     @cached_property
     def digest(self) -> bytes:
+        """It tells copies from other clusterings. A node may claim any digest, so it need not resist forgery."""
         little_endian = np.ascontiguousarray(self.labels, self.labels.dtype.newbyteorder("<"))
-        return hashlib.sha256(little_endian.data).digest()[:DIGEST_BYTES]
+        return xxh3_128_digest(little_endian.data)[:DIGEST_BYTES]
 
     def spread(self, positions: Array, n_objects: int) -> "Clustering":
         """The same labels at the ascending `positions` of a longer list of objects."""
@@ -51,8 +54,7 @@ def canonical(codes: Array, missing: int | None = MISSING) -> Clustering:
     """Renumber small non-negative integers by first appearance. The code `missing` becomes `MISSING`."""
     n_codes = int(codes.max(initial=0)) + 1
     renaming = np.zeros(n_codes, np.int64)
-    # The first few objects nearly always show every cluster, which saves a sort of all the others.
-    seen = first_appearances(codes[:1024], missing)
+    seen = first_appearances(codes[:_HEAD_OBJECTS], missing)
     renaming[seen] = np.arange(1, len(seen) + 1)
     labels = rename(codes, renaming)
     if len(seen) + (missing is not None and missing < n_codes) < n_codes and not labels.all():
@@ -71,24 +73,20 @@ def canonical(codes: Array, missing: int | None = MISSING) -> Clustering:
 def rename(labels: Array, renaming: Array) -> Array:
     """`renaming[labels]`, in the narrowest unsigned type that holds `renaming`."""
     dtype = np.min_scalar_type(int(renaming.max(initial=0)))
-    if labels.dtype == dtype == np.uint8 and labels.ndim == 1 and len(labels) >= _PAIRED_OBJECTS:
-        return _rename_in_pairs(np.ascontiguousarray(labels), renaming[:256].astype(np.uint8))
+    if labels.dtype == dtype == np.uint8:
+        # Twice as fast as `take`, which first widens every label.
+        table = renaming[:256].astype(np.uint8).tobytes().ljust(256, b"\0")
+        return np.frombuffer(bytearray(labels.data).translate(table), np.uint8).reshape(labels.shape)
     return renaming.astype(dtype).take(labels)
-
-
-def _rename_in_pairs(labels: Array, renaming: Array) -> Array:
-    wide = np.zeros(256, np.uint16)
-    wide[: len(renaming)] = renaming
-    table = (wide[: len(renaming), None] * np.uint16(256) + wide).ravel()
-    renamed, even = np.empty_like(labels), len(labels) & ~1
-    table.take(labels[:even].view(np.uint16), out=renamed[:even].view(np.uint16), mode="wrap")
-    renamed[-1] = renaming[labels[-1]]
-    return renamed
 
 
 def first_appearances(codes: Array, missing: int | None) -> Array:
     """The codes that occur, other than `missing`, in the order in which they first do."""
-    first = np.full(int(codes.max(initial=0)) + 1, len(codes))
+    n_codes = int(codes.max(initial=0)) + 1
+    if codes.dtype == np.uint8 and n_codes <= _FEW_CODES:
+        find = codes.tobytes().find
+        return np.array(sorted((code for code in range(n_codes) if code != missing and find(code) >= 0), key=find), int)
+    first = np.full(n_codes, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     if missing is not None and missing < len(first):
         first[missing] = len(codes)

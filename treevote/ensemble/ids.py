@@ -21,14 +21,16 @@ class Ids(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     @classmethod
     def sort(cls, texts: Sequence[str]) -> tuple[Self, Array]:
         """Sort distinct, non-empty ids. The id at sorted position `i` is `texts[order[i]]`."""
-        encoded = np.array([text.encode() for text in texts], object)
-        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        joined = "".join(texts)
+        sizes = map(len, texts) if joined.isascii() else (len(text.encode()) for text in texts)
+        utf8, lengths = joined.encode(), np.fromiter(sizes, np.int64, len(texts))
+        offsets = np.cumsum(lengths) - lengths
         by_length = np.argsort(lengths, kind="stable")
         distinct, starts = np.unique(lengths[by_length], return_index=True)
         groups, order = {}, [by_length[:0]]
         for length, rows in zip(distinct.tolist(), np.split(by_length, starts[1:]), strict=False):
-            group = np.frombuffer(b"".join(encoded[rows]), f"S{length}")
-            by_bytes = np.argsort(group, kind="stable")
+            group = np.ndarray(len(utf8) - length + 1, f"S{length}", utf8, strides=(1,))[offsets[rows]]
+            by_bytes = _order_of(group)
             groups[length] = group[by_bytes]
             order.append(rows[by_bytes])
         return cls._of(groups), np.concatenate(order)
@@ -104,3 +106,14 @@ class Ids(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
         for length, count in zip(self.lengths, self.counts, strict=True):
             yield length, start, self.text[offset : offset + length * count].view(f"S{length}")
             start, offset = start + count, offset + length * count
+
+
+def _order_of(group: Array) -> Array:
+    """The order of distinct strings of one width. Ids seldom differ in more bytes than make one number."""
+    cells = group.view(np.uint8).reshape(len(group), -1)
+    varying = np.flatnonzero((cells != cells[0]).any(axis=0))
+    if len(varying) > 8:
+        return np.argsort(group, kind="stable")
+    words = np.zeros((len(group), 8), np.uint8)
+    words[:, : len(varying)] = cells[:, varying]
+    return np.argsort(words.view(">u8").ravel().astype(np.uint64))

@@ -1,6 +1,7 @@
 """Contingency tables, the best one-to-one matching of clusters, and the distance of Ding, Su and Xu."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from lap import lapjv
@@ -61,30 +62,26 @@ def matched(table: Array) -> int:
     return int(table[best_matching(table)].sum())
 
 
-def chi_squared_terms(counts: Array, row_totals: Array, column_totals: Array) -> Array:
-    """Summed over a table of `n` objects, times `n`, less `n`: Pearson's chi-squared."""
-    return (counts / row_totals) * (counts / column_totals)
+def associations(tables: Sequence[Array]) -> list[tuple[int, int, int]]:
+    """For each table: Pearson's chi-squared beyond what chance gives, its degrees of freedom, and the most it could be.
 
-
-def association(table: Array) -> tuple[int, int, int]:
-    """Pearson's chi-squared beyond what chance gives, its degrees of freedom, and the most that it could be.
-
-    Each term is rounded before the sum, so that every platform gets the same integers.
+    The tables have the same columns, and a row or more each. Each term is rounded before the sum, so that every
+    platform gets the same integers.
     """
-    rows, columns = table.sum(axis=1), table.sum(axis=0)
-    n_objects, n_rows, n_columns = sum(rows.tolist()), int(np.count_nonzero(rows)), int(np.count_nonzero(columns))
-    row, column = table.nonzero()
-    cells = table[row, column]
-    terms = chi_squared_terms(cells, rows[row], columns[column]) * (256 * n_objects)
-    freedom = max(n_rows - 1, 0) * max(n_columns - 1, 0)
-    excess = int(np.rint(terms).sum(dtype=np.int64)) // 256 - n_objects - freedom
-    return excess, freedom, n_objects * max(min(n_rows, n_columns) - 1, 0) - freedom
-
-
-def distance(first: Clustering, second: Clustering) -> int:
-    """Definition 2 on the objects that both labelled: twice those that the best matching parts (Remark 1)."""
-    return table_distance(contingency(first, second))
+    stacked, heights = np.concatenate(tables), np.array([len(table) for table in tables])
+    starts, owners = np.cumsum(heights) - heights, np.repeat(np.arange(len(tables)), heights)
+    rows, columns = stacked.sum(axis=1), np.add.reduceat(stacked, starts, dtype=np.int64)
+    n_objects = columns.sum(axis=1)
+    n_rows, n_columns = np.bincount(owners[rows > 0], minlength=len(tables)), np.count_nonzero(columns, axis=1)
+    row, column = np.nonzero(stacked)
+    owner, cells = owners[row], stacked[row, column]
+    terms = (cells / rows[row]) * (cells / columns[owner, column]) * (256 * n_objects)[owner]
+    freedom = np.maximum(n_rows - 1, 0) * np.maximum(n_columns - 1, 0)
+    excess = np.bincount(owner, np.rint(terms), len(tables)).astype(np.int64) // 256 - n_objects - freedom
+    most = n_objects * np.maximum(np.minimum(n_rows, n_columns) - 1, 0) - freedom
+    return list(zip(excess.tolist(), freedom.tolist(), most.tolist(), strict=True))
 
 
 def table_distance(table: Array) -> int:
+    """Definition 2 on the objects that both labelled: twice those that the best matching parts (Remark 1)."""
     return 2 * (int(table.sum()) - matched(table))

@@ -94,7 +94,7 @@ def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
 
 def write_labels(path: Path, outcome: Outcome, order: Array | None = None) -> None:
     """`id,cluster,confidence`, and `name` once a cluster has one. `order` lists the objects' positions, by row."""
-    _write_clusters(path, outcome.ids, outcome.labels, order, outcome.confidence(), outcome.names)
+    _write_clusters(path, outcome.ids, outcome.labels, order, outcome.confidence, outcome.names)
 
 
 def write_timeline(path: Path, timeline: Timeline) -> None:
@@ -161,7 +161,9 @@ def _lines(
     size = max(1, _BLOCK_CELLS // len(header))
     yield mark.join(["id", *header]) + "\n"
     for block in (positions[start : start + size] for start in range(0, len(positions), size)):
-        yield "".join(map(str.__add__, cells[block].tolist(), tails(block)))
+        parts = [""] * (2 * len(block))
+        parts[::2], parts[1::2] = cells[block].tolist(), tails(block)
+        yield "".join(parts)
 
 
 def _needs_care(texts: list[str], mark: str) -> bool:

@@ -80,7 +80,7 @@ class Distance(Total):
     phase = "selection"
 
     def answer(self, context: NodeContext) -> int:
-        return context.weight * table_distance(table_with_shown(context))
+        return context.weight * table_distance(table_with(context))
 
 
 class MatchShown(Total):
@@ -89,7 +89,7 @@ class MatchShown(Total):
     phase = "match"
 
     def answer(self, context: NodeContext) -> int:
-        return adopt(context, one_to_one(table_with_shown(context)))
+        return adopt(context, one_to_one(table_with(context)))
 
 
 async def show(tree: Tree, clustering: Clustering, query: type[Show] = Show) -> None:
@@ -101,21 +101,33 @@ def shown_labels(context: NodeContext) -> Array:
     return np.concatenate([block.labels for block in context.scratch[_SHOWN]])
 
 
-def table_with_shown(context: NodeContext) -> Array:
-    own = context.clustering
+def table_with(context: NodeContext, sampled: Sampled | None = None) -> Array:
+    """The node's table with the sample, or without one, with the clustering shown."""
+    return _table(context.clustering, context, sampled)
+
+
+def tables_with(contexts: Sequence[NodeContext], sampled: Sampled | None) -> list[Array]:
+    """`table_with` for nodes that share a process. Two with few clusters are counted in one pass over the objects."""
+    tables: list[Array] = []
+    while pair := [context.clustering for context in contexts[len(tables) : len(tables) + 2]]:
+        heights = [each.n_clusters + 1 for each in pair]
+        if sampled is not None or len(pair) == 1 or math.prod(heights) > 255:
+            tables.append(table_with(contexts[len(tables)], sampled))
+            continue
+        # No joint label is missing, so that the table has a row for each.
+        joint = Clustering(pair[0].labels * np.uint8(heights[1]) + pair[1].labels + np.uint8(1), math.prod(heights))
+        both = _table(joint, contexts[0], None).reshape(*heights, -1)
+        tables += [both[1:].sum(axis=1), both[:, 1:].sum(axis=0)]
+    return tables
+
+
+def _table(own: Clustering, context: NodeContext, sampled: Sampled | None) -> Array:
+    if sampled is not None:
+        labels = own.labels[sampled.objects.among(own.n_objects)]
+        return cross_count(labels, own.n_clusters, sampled.labels, sampled.n_clusters)
     return sum(  # type: ignore[return-value]
         cross_count(own.labels[block.start :][: len(block.labels)], own.n_clusters, block.labels, block.n_clusters)
         for block in context.scratch[_SHOWN]
-    )
-
-
-def table_with(context: NodeContext, sampled: Sampled | None) -> Array:
-    """The node's table with the sample, or without one, with the clustering shown."""
-    if sampled is None:
-        return table_with_shown(context)
-    own = context.clustering
-    return cross_count(
-        own.labels[sampled.objects.among(own.n_objects)], own.n_clusters, sampled.labels, sampled.n_clusters
     )
 
 

@@ -16,7 +16,7 @@ def default_quorum(n_nodes: int) -> int:
 def timeline_of(outcome: Outcome) -> Timeline:
     """The windows of a run, with their states."""
     numbers, window_ms, voters = _windows(outcome)
-    confidence = np.nan_to_num(outcome.confidence())
+    confidence = np.nan_to_num(outcome.confidence)
     lengths_ms = np.full(len(numbers), window_ms)
     return Timeline(numbers * window_ms, lengths_ms, outcome.labels, confidence, voters, outcome.names)
 

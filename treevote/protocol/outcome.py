@@ -1,6 +1,7 @@
 """Everything that is known about a finished run. It is what gets stored, sent to the operator and written out."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -95,7 +96,7 @@ class Traffic(msgspec.Struct, frozen=True):
         return sizes
 
 
-class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False, dict=True):
     """Per-object arrays are in the order of `ids`."""
 
     options: Options
@@ -135,6 +136,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             shares[block] = self.shares(block, tally)
         return shares
 
+    @cached_property
     def confidence(self) -> Array:
         """The votes for each object's own cluster, as a share of its votes or of `usual_votes` if those are more.
 
@@ -149,6 +151,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
             confidence[block] = np.where(totals > 0, votes / np.maximum(totals, 1), 1 / len(columns))
         return np.where(self.labels >= 0, confidence, np.nan)
 
+    @cached_property
     def coassociation(self) -> Array:
         """How often an object of one of `clusters` and one of another are put together, shape (k, k).
 
@@ -169,7 +172,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     def stability(self) -> list[float]:
         """For each of `clusters`, how often two of its objects are put together."""
-        return self.coassociation().diagonal().tolist()
+        return self.coassociation.diagonal().tolist()
 
     def hierarchy(self) -> list[Merge]:
         """The clusters joined by average link on their co-association, the closest first. The last merge has all."""
@@ -178,7 +181,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         if len(self.clusters) < 2:
             return []
         groups, merges = [[cluster] for cluster in self.clusters], []
-        apart = (1 - self.coassociation()[np.triu_indices(len(groups), 1)]).clip(0, 1)
+        apart = (1 - self.coassociation[np.triu_indices(len(groups), 1)]).clip(0, 1)
         for left, right, height, _ in average(apart).tolist():
             merges.append(Merge(groups[int(left)], groups[int(right)], 1 - height))
             groups.append(merges[-1].left + merges[-1].right)

@@ -69,6 +69,10 @@ class Query(msgspec.Struct, Generic[Reply], frozen=True, eq=False, array_like=Tr
         """One node's own reply. It is called once per round, and may change the context."""
         raise NotImplementedError
 
+    def answers(self, contexts: Sequence[NodeContext]) -> list[Reply]:
+        """The replies of nodes that share a process, which some queries find faster together."""
+        return [self.answer(context) for context in contexts]
+
     def merge(self, replies: Sequence[Reply]) -> Reply:
         """One reply from one or more: the node's own if it was asked, then its children's in order."""
         raise NotImplementedError

@@ -61,6 +61,6 @@ def run_in_process(
         # Merging as the answers come keeps memory to that of a relay.
         reply: list[Any] = []
         for start in range(0, len(asked), 64):
-            reply = [step.query.merge(reply + [step.query.answer(context) for context in asked[start : start + 64]])]
+            reply = [step.query.merge(reply + step.query.answers(asked[start : start + 64]))]
         step = advance(work, reply[0])
     return step

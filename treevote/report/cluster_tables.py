@@ -59,7 +59,7 @@ def relations(outcome: Outcome) -> Relations | None:
     merges = outcome.hierarchy()
     order = merges[-1].left + merges[-1].right
     places = np.searchsorted(outcome.clusters, order)
-    together = outcome.coassociation()[np.ix_(places, places)]
+    together = outcome.coassociation[np.ix_(places, places)]
     # A tiny cluster keeps a band that can be seen.
     sizes = np.array(outcome.sizes)[places]
     edges = np.cumsum([0, *np.maximum(sizes, sizes.sum() / 100)])

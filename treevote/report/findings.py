@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from treevote.ensemble.certificates.certificate import Certificate
-from treevote.ensemble.clustering import Array, Clustering
+from treevote.ensemble.clustering import Clustering
 from treevote.ensemble.distances.truth import TruthScore
 from treevote.phrases import counted, length_text, listed, printable
 from treevote.protocol.outcome import NodeScore, Outcome
@@ -107,14 +107,10 @@ class Findings:
         return [*self.remarks, *self.outcome.notes]
 
     @cached_property
-    def confidence(self) -> Array:
-        return self.outcome.confidence()
-
-    @cached_property
     def clusters(self) -> list[ClusterSize]:
         """Largest first."""
         labels, numbers = self.outcome.labels, self.outcome.clusters
-        sums = np.bincount(np.searchsorted(numbers, labels[labels >= 0]), self.confidence[labels >= 0])
+        sums = np.bincount(np.searchsorted(numbers, labels[labels >= 0]), self.outcome.confidence[labels >= 0])
         rows = zip(numbers, self.outcome.sizes, sums.tolist(), strict=True)
         return sorted((ClusterSize(number, n, total / n) for number, n, total in rows), key=lambda row: -row.size)
 

@@ -30,7 +30,7 @@ def render_timeline(timeline: Timeline) -> str:
 
 
 def _parts(findings: Findings) -> dict[str, Any]:
-    outcome, confidence = findings.outcome, findings.confidence
+    outcome, confidence = findings.outcome, findings.outcome.confidence
     # A cluster's colour follows from its number, as on the live page. With too many clusters, all get the first.
     n_colours = N_COLOURS if len(outcome.clusters) <= N_COLOURS else 1
     colours = [cluster % n_colours for cluster in outcome.clusters]
@@ -67,7 +67,7 @@ def _over_time(findings: Findings) -> TimeChart | None:
 def _tiles(findings: Findings) -> list[tuple[str, str, str]]:
     """The figures at the top of the page: a label, a value and a line beneath it."""
     outcome = findings.outcome
-    tiles = [("Confidence", percent(float(np.nanmean(findings.confidence))), "mean share of votes")]
+    tiles = [("Confidence", percent(float(np.nanmean(findings.outcome.confidence))), "mean share of votes")]
     if len(agreements := [node.agreement for node in outcome.nodes if node.agreement is not None]) > 1:
         spread = f"{findings.noun}s from {percent(min(agreements))} to {percent(max(agreements))}"
         tiles.append(("Agreement", percent(fmean(agreements)), spread))

@@ -11,7 +11,7 @@ from treevote.ensemble.certificates import triangles
 from treevote.ensemble.distances.metrics import METRICS
 from treevote.ensemble.holdings import Ensemble
 from treevote.ensemble.labels import to_clustering
-from treevote.ensemble.matching import distance
+from treevote.ensemble.matching import contingency, table_distance
 from treevote.ensemble.median import search as median_search
 from treevote.errors import InputError
 from treevote.protocol.job import Options
@@ -95,7 +95,7 @@ def test_median_is_never_above_another_method_or_a_node(noise):
     rivals = [*map(to_clustering, others), *ensemble.clusterings]
     medians = {k: run(ensemble, method="median", k=k).objective for k in {rival.n_clusters for rival in rivals}}
     for rival in rivals:
-        assert medians[rival.n_clusters] <= sum(distance(rival, node) for node in ensemble.clusterings)
+        assert medians[rival.n_clusters] <= sum(table_distance(contingency(rival, n)) for n in ensemble.clusterings)
 
 
 @pytest.mark.parametrize("metric", METRICS)

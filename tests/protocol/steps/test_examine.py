@@ -23,7 +23,7 @@ def test_one_table_gives_what_a_fleet_of_one_does():
     points[7] = np.nan
     here, there = run_holdings(*alone(points))[0], run_simulated(*alone(points), Topology())
     assert np.array_equal(here.labels, there.labels)
-    assert np.array_equal(here.confidence(), there.confidence(), equal_nan=True)
+    assert np.array_equal(here.confidence, there.confidence, equal_nan=True)
     assert (here.stability(), here.evidence, here.structure) == (there.stability(), there.evidence, True)
     assert max(here.evidence, key=lambda each: each.agreement).k == len(here.clusters)
 
@@ -33,7 +33,7 @@ def test_confidence_finds_the_wrong_objects(seed):
     truth = np.arange(300) % 3
     outcome = run_holdings(*alone(np.random.default_rng(seed).standard_normal((300, 3)) + 2.5 * np.eye(3)[truth], 3))[0]
     meanings = np.array([np.bincount(truth[outcome.labels == each]).argmax() for each in range(3)])
-    assert roc_auc_score(meanings[outcome.labels] == truth, outcome.confidence()) > 0.8
+    assert roc_auc_score(meanings[outcome.labels] == truth, outcome.confidence) > 0.8
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "hdbscan"])

@@ -17,7 +17,7 @@ def test_objects_that_one_node_of_seven_saw_rank_low_even_when_they_are_most():
     labels = np.tile(np.arange(300) % 3, (7, 1))
     labels[1:, 90:] = -1
     labels[1, :3] = [1, 2, 0]
-    confidence = outcome_of(labels, 3).confidence()
+    confidence = outcome_of(labels, 3).confidence
     np.testing.assert_allclose(confidence, np.r_[[6 / 7] * 3, [1] * 87, [1 / 7] * 210])
 
 

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.cluster import contingency_matrix
 
+import treevote
 from benchmarks import cases
 from tests.protocol.test_invariant import ensemble_of
 from treevote.ensemble.clustering import canonical
@@ -38,6 +41,15 @@ def test_a_good_node_that_saw_little_is_not_named(noise, exact):
         own[random.random(len(own)) > share] = -1
     labels[50:, truth != 0] = -1
     assert odd_nodes(labels, truth, exact) == []
+
+
+def test_nodes_that_are_counted_together_each_get_their_own_agreement():
+    random = np.random.default_rng(0)
+    labels = [random.integers(-1, k, 500) for k in (3, 5, 40, 2, 14, 15, 4)]
+    result = treevote.combine(labels, 4)
+    for node, own in enumerate(labels):
+        table = contingency_matrix(own[own >= 0], result.labels[own >= 0])
+        assert result.agreement[node] == table[linear_sum_assignment(-table)].sum() / table.sum()
 
 
 def test_no_node_is_named_when_the_consensus_only_copies_one_of_many_unrelated_nodes():

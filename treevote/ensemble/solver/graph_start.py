@@ -14,7 +14,7 @@ from treevote.ensemble.coassociation.linkage import average_link
 from treevote.ensemble.coassociation.pair_votes import coassociation
 from treevote.ensemble.coassociation.patterns import Patterns
 from treevote.ensemble.solver import tuning
-from treevote.ensemble.solver.matrices import dense, matrix
+from treevote.ensemble.solver.matrices import dense, matrix, non_zeros
 from treevote.ensemble.solver.sample import LabelSample, by_size
 from treevote.numerics.arrays import unit_rows
 from treevote.numerics.k_means import k_means_codes
@@ -34,7 +34,7 @@ def even_weights(panel: LabelSample) -> Array:
 
 def cluster_weights(panel: LabelSample) -> Array:
     """The even weights, less for a cluster that the other nodes scatter."""
-    one, other, counts = panel.overlaps
+    one, other, counts = non_zeros(panel.overlaps)
     sizes = np.maximum(panel.row_sizes, 1).astype(np.float64)
     voice = panel.by_row(panel.independence * panel.weights)
     shares = counts / sizes[one]

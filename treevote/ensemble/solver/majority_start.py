@@ -67,8 +67,13 @@ def settle(panel: LabelSample, solution: Array, max_rounds: int = tuning.MAX_STE
 def majority(panel: LabelSample, choice: Array) -> Array:
     """Each object's cluster when every row votes for its `choice`. Ties go to the earlier cluster."""
     weights = panel.by_row(panel.weights)[panel.rows] if np.ptp(panel.weights) else None
-    voted = panel.by_label(np.arange(panel.n_objects))
-    objects, clusters, votes = count_pairs(voted, choice[panel.rows], int(choice.max()), weights)
+    width = int(choice.max()) + 1
+    if width * panel.n_objects <= 4 * len(panel.rows):
+        cells = choice.take(panel.rows) + width * panel.object_of_label
+        tally = np.bincount(cells, weights, width * panel.n_objects).reshape(-1, width)
+        tally[:, MISSING] = 0
+        return tally.argmax(axis=1)
+    objects, clusters, votes = count_pairs(panel.object_of_label, choice[panel.rows], width - 1, weights)
     solution, won = np.zeros(panel.n_objects, np.intp), is_best(objects, votes)
     solution[objects[won]] = clusters[won]
     return solution

@@ -1,4 +1,4 @@
-"""Matrices that are mostly zeros. Small ones are dense, since importing SciPy would take longer than their work."""
+"""Matrices that are mostly zeros. Small or well-filled ones are dense, which is faster and needs no SciPy."""
 
 from typing import Any
 
@@ -7,14 +7,16 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 
 _SMALL_CELLS = 20_000
+_FILLED_CELLS = 1_000_000
+_CELLS_PER_VALUE = 12
 
 
 def matrix(values: Array, row_lengths: Array, columns: Array, n_columns: int) -> Any:
     """From its non-zero cells, row by row. Use only `@`, `*` and `.T` on it, which both kinds have."""
     shape = len(row_lengths), n_columns
-    if shape[0] * n_columns <= _SMALL_CELLS:
+    if shape[0] * n_columns <= np.clip(_CELLS_PER_VALUE * len(values), _SMALL_CELLS, _FILLED_CELLS):
         cells = np.zeros(shape, values.dtype)
-        cells[np.repeat(np.arange(shape[0]), row_lengths), columns] = values
+        cells.ravel()[np.repeat(np.arange(shape[0]) * n_columns, row_lengths) + columns] = values
         return cells
     from scipy.sparse import csr_array
 
@@ -23,6 +25,16 @@ def matrix(values: Array, row_lengths: Array, columns: Array, n_columns: int) ->
 
 def dense(cells: Any) -> Array:
     return cells if isinstance(cells, np.ndarray) else cells.toarray()
+
+
+def divided(cells: Any, totals: Array, groups: Array) -> Any:
+    """Each cell over its row's total for the group of its column. `totals` has shape (n_rows, n_groups)."""
+    if isinstance(cells, np.ndarray):
+        shares = np.maximum(totals, 1).take(groups, axis=1)
+        return np.divide(cells, shares, out=shares)
+    shares = cells.tocoo().astype(np.float64)
+    shares.data /= totals[shares.row, groups[shares.col]]
+    return shares.tocsr()
 
 
 def non_zeros(cells: Any) -> tuple[Array, Array, Array]:

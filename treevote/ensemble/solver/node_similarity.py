@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.matching import chi_squared_terms
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.solver import tuning
+from treevote.ensemble.solver.matrices import dense, divided, matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +22,16 @@ class NodeSimilarity:
     n_shared: Array
 
     @classmethod
-    def of(cls, overlaps: tuple[Array, Array, Array], n_rows: Array) -> Self:
-        """From each two clusters that share objects, and how many. Node `i` has `n_rows[i]` clusters."""
-        (one, other, counts), n_nodes, starts = overlaps, len(n_rows), np.cumsum(n_rows) - n_rows
+    def of(cls, overlaps: Any, n_rows: Array) -> Self:
+        """From the matrix of the objects that each two clusters share. Node `i` has `n_rows[i]` clusters."""
+        n_nodes, starts = len(n_rows), np.cumsum(n_rows) - n_rows
         node = np.repeat(np.arange(n_nodes), n_rows)
-        first, second = node[one], node[other]
         # A cluster's margin in the table with another node counts only the objects that that node labelled.
-        places = one * n_nodes + second
-        margins = np.bincount(places, counts, len(node) * n_nodes).reshape(-1, n_nodes)
-        terms = chi_squared_terms(counts, margins.take(places), margins.take(other * n_nodes + first))
-        fit = np.bincount(first * n_nodes + second, terms, n_nodes**2).reshape(n_nodes, n_nodes)
+        membership = matrix(np.ones(len(node), np.float32), np.ones_like(node), node, n_nodes)
+        with one_thread():
+            margins = dense(overlaps @ membership).astype(np.float64)
+            shares = divided(overlaps, margins, node)
+            fit = dense(membership.T @ ((shares * shares.T) @ membership))
         used = np.maximum(np.add.reduceat(margins > 0, starts, dtype=np.int64) - 1, 0) * ~np.eye(n_nodes, dtype=bool)
         freedom, shared = used * used.T, np.add.reduceat(margins, starts)
         excess = np.where(freedom > 0, shared * (fit - 1) - freedom * shared / np.maximum(shared - 1, 1), 0)

@@ -38,7 +38,7 @@ def _components(panel: LabelSample, groups: Array, is_used: Array) -> Array:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ends = panel.by_label(np.arange(panel.n_objects))[is_used], groups[is_used] + panel.n_objects
+    ends = panel.object_of_label[is_used], groups[is_used] + panel.n_objects
     size = panel.n_objects + int(groups.max()) + 1
     graph = coo_array((np.ones(len(ends[0]), bool), ends), (size, size))
     return connected_components(graph, directed=False)[1][: panel.n_objects]

@@ -11,7 +11,7 @@ from treevote.ensemble.clustering import MISSING, Array
 from treevote.ensemble.one_thread import one_thread
 from treevote.ensemble.solver import tuning
 from treevote.ensemble.solver.cells import Cells, count_pairs
-from treevote.ensemble.solver.matrices import dense, matrix, non_zeros
+from treevote.ensemble.solver.matrices import dense, matrix
 from treevote.ensemble.solver.node_similarity import NodeSimilarity
 
 
@@ -70,6 +70,10 @@ class LabelSample:
         return np.repeat(values, self.n_votes)
 
     @cached_property
+    def object_of_label(self) -> Array:
+        return self.by_label(np.arange(self.n_objects))
+
+    @cached_property
     def members(self) -> Any:
         """The matrix, shape (n_objects, n_rows), with a 1 where an object is in a cluster."""
         return matrix(np.ones(len(self.rows), np.float32), self.n_votes, self.rows, len(self.node_of_row))
@@ -87,13 +91,13 @@ class LabelSample:
         return shares / np.maximum(self.n_labelled, 1)
 
     @cached_property
-    def overlaps(self) -> tuple[Array, Array, Array]:
-        """Each two rows that share objects, and how many."""
+    def overlaps(self) -> Any:
+        """The matrix of the objects that each two rows share."""
         # Dense products are far faster per term, and exact for counts like these.
         is_dense = len(self.node_of_row) * self.n_objects <= 40 * len(self.rows) <= 80_000_000
         members = dense(self.members) if is_dense else self.members
         with one_thread():
-            return non_zeros(members.T @ members)
+            return members.T @ members
 
     @cached_property
     def node_similarity(self) -> NodeSimilarity:

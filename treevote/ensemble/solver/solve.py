@@ -89,10 +89,17 @@ def chained(panel: LabelSample, first: int | None = None) -> Array:
 
 
 def _is_confirmed(panel: LabelSample, majority: Array, polished: Array) -> bool:
-    """Whether the nodes back every cluster, and the model only confirms the majority."""
+    """Whether the nodes back every cluster, and the model and the majority agree.
+
+    Where clusters are large enough to fill tables, the majority may first be matched anew to the model's clusters.
+    """
     k = int(majority.max())
-    n_kept = np.sort(count_pairs(majority, polished, k)[2])[-k:].sum()
-    return polished.max() == k and n_kept > (1 - tuning.PLAIN) * panel.n_objects and _is_plain(panel, polished)
+
+    def agrees(voted: Array) -> bool:
+        return bool(np.sort(count_pairs(voted, polished, k)[2])[-k:].sum() > (1 - tuning.PLAIN) * panel.n_objects)
+
+    is_plain = polished.max() == k and _is_plain(panel, polished)
+    return is_plain and (agrees(majority) or (not _are_tiny(panel, k) and agrees(settle(panel, polished, 1))))
 
 
 def _is_plain(panel: LabelSample, solution: Array) -> bool:

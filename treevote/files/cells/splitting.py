@@ -57,7 +57,8 @@ def headers_in(data: bytes, dialect: Dialect) -> Iterator[tuple[int, int, Dialec
     while names := [name for name in dialect.header if name and not is_number(name)][:2]:
         spelt = [name.encode(dialect.encoding, "replace") for name in names]
         # Single bytes are ruled out far sooner than words, and a pattern that starts with a word skips ahead to it.
-        spelt = [re.escape(name) for name in spelt if all(byte in data for byte in name) and name in data]
+        spelt = [re.escape(name) for name in spelt if all(byte in data for byte in name)]
+        spelt = [name for name in spelt if re.search(name, data)]
         pattern = re.compile(b"|".join(rb"%b(?<!\w%b)(?!\w).*" % (name, name) for name in spelt))
         for found in pattern.finditer(data, done) if spelt else ():
             start, done = data.rfind(b"\n", 0, found.start()) + 1, found.end()

@@ -262,9 +262,9 @@ def _composed(text: str) -> str:
 
 
 def coded(cells: Sequence[str]) -> Coded:
+    if len(set(cells)) == len(cells):
+        return tidied(np.arange(len(cells)), list(cells))
     distinct = list(dict.fromkeys(cells))
-    if len(distinct) == len(cells):
-        return tidied(np.arange(len(cells)), distinct)
     code_of = {text: code for code, text in enumerate(distinct)}
     return tidied(np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells)), distinct)
 

@@ -185,7 +185,7 @@ def _built(table: Table, ids: Column | None, roles: Roles, truth: list[Column], 
 def _settled(objects: ObjectRows, codes: Array) -> tuple[Array, Array]:
     """Each object's code, or 0 for one that has two, and the rows that give a second."""
     torn = objects.torn(codes)
-    if len(np.unique(objects.of_row[torn])) > _MOST_TORN * len(objects.ids):
+    if len(set(objects.of_row[torn].tolist())) > _MOST_TORN * len(objects.ids):
         objects.gather(codes)
     settled = codes.take(objects.rows)
     settled[objects.of_row[torn]] = 0

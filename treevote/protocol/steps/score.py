@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
-from treevote.ensemble.matching import association, matched
-from treevote.limits import MAX_OBJECTS
+from treevote.ensemble.matching import associations, matched
+from treevote.limits import MAX_CLUSTERS, MAX_OBJECTS
+from treevote.numerics.arrays import blocks
 from treevote.phrases import natural_order
-from treevote.protocol.compare import Sampled, Show, Tabulate, show, shown_labels, table_with
+from treevote.protocol.compare import Sampled, Show, Tabulate, show, shown_labels, tables_with
 from treevote.protocol.gather import GatherToScore, Objects, ask_about, has_every_label, on_copies
 from treevote.protocol.job import Job, Voter
 from treevote.protocol.outcome import NodeScore
@@ -34,8 +35,7 @@ class NodeAgreement(msgspec.Struct, frozen=True, array_like=True):
     error: int  # its standard error for an unrelated node; `_FULL_STRENGTH` if the objects compared cannot tell
 
     @classmethod
-    def of(cls, table: Array) -> "NodeAgreement":
-        excess, freedom, most = association(table)
+    def of(cls, table: Array, excess: int, freedom: int, most: int) -> "NodeAgreement":
         strength = min(_FULL_STRENGTH, _FULL_STRENGTH * max(excess, 0) // max(most, 1))
         error = (
             min(_FULL_STRENGTH, math.isqrt(2 * freedom * _FULL_STRENGTH**2) // most + 1) if most > 0 else _FULL_STRENGTH
@@ -53,7 +53,14 @@ class Score(PerNode[NodeAgreement]):
     reply_type = dict[int, NodeAgreement]
 
     def value(self, context: NodeContext) -> NodeAgreement:
-        return NodeAgreement.of(table_with(context, self.sampled))
+        return self.answers([context])[0][context.index]
+
+    def answers(self, contexts: Sequence[NodeContext]) -> list[dict[int, NodeAgreement]]:
+        marks = []
+        for block in blocks(len(contexts), max(each.clustering.n_clusters for each in contexts) * MAX_CLUSTERS, 1):
+            tables = tables_with(contexts[block], self.sampled)
+            marks += [NodeAgreement.of(table, *each) for table, each in zip(tables, associations(tables), strict=True)]
+        return [{context.index: mark} for context, mark in zip(contexts, marks, strict=True)]
 
     def is_valid_value(self, value: NodeAgreement) -> bool:
         is_share = all(0 <= each <= _FULL_STRENGTH for each in (value.strength, value.error))

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits, make_blobs
 
 import treevote
 from benchmarks import cases, mixed
+from treevote.ensemble.solver import solve
 
 
 def solved(case, seed, give_k=True):
@@ -109,9 +110,11 @@ def test_a_dominant_cluster_among_tiny_ones():
     assert mixed.draw(20_031).error("vote") < 0.05
 
 
-@pytest.mark.parametrize(("seed", "most"), [(10_152, 0.07), (10_195, 0.07), (10_313, 0.07), (10_569, 0.35)])
-def test_mixed_draws_that_likelihood_alone_gets_wrong(seed, most):
-    assert mixed.draw(seed).error("vote") < most
+@pytest.mark.parametrize(("draw", "most"), [(10_152, 0.04), (10_162, 0.015), (10_195, 0.07), (10_313, 0.07)])
+def test_mixed_draws_that_likelihood_alone_gets_wrong(draw, most):
+    each = mixed.draw(draw)
+    results = [treevote.combine(each.labels, each.truth.max() + 1, seed=seed) for seed in range(6)]
+    assert np.mean([cases.scored(result.labels, each.truth).error for result in results]) < most
 
 
 def test_a_node_that_sees_only_one_cluster_votes_for_it():
@@ -143,6 +146,14 @@ def mean_error(case, n_seeds):
 
 def test_a_majority_that_the_model_doubts():
     assert mean_error(cases.sparse_votes(0.3), 8) < 0.1
+
+
+def test_a_majority_that_follows_the_model_needs_no_search(monkeypatch):
+    searches, search = [], solve._searched
+    monkeypatch.setattr(solve, "_searched", lambda *given: searches.append(1) or search(*given))
+    case = cases.plain(0.4, 32, n_objects=2_000, shares=lambda _: np.r_[np.full(9, 0.11), 0.016])
+    assert mean_error(case, 20) < 0.001
+    assert len(searches) <= 2
 
 
 def test_stretches_that_hold_few_of_each_cluster():

@@ -130,7 +130,7 @@ def test_objects_outside_the_sample_and_objects_that_few_nodes_saw_are_placed():
     views[0][rows % 3 == 0] = views[1][rows % 5 == 0] = views[2][rows % 10 == 0] = np.nan
     outcome, unseen = consensus(views, k=3), rows % 30 == 0
     assert np.array_equal(outcome.labels, np.where(unseen, -1, truth))
-    assert set(outcome.confidence()[(rows % 15 == 0) & ~unseen].round(2)) == {0.33}
+    assert set(outcome.confidence[(rows % 15 == 0) & ~unseen].round(2)) == {0.33}
 
 
 def test_a_node_has_one_voice_beside_nodes_with_labels_and_weights_count():
@@ -157,7 +157,7 @@ def test_any_tree_order_and_names_give_the_result_of_one_process(k, shape):
     alone = run_holdings(holdings, options)[0]
     fleet = run_simulated(dict(zip("zyxw", holdings.values(), strict=True)), options, Topology(kind=shape))
     assert np.array_equal(alone.labels, fleet.labels)
-    assert np.array_equal(alone.confidence(), fleet.confidence())
+    assert np.array_equal(alone.confidence, fleet.confidence)
     assert fleet.certificate.objective == alone.objective
     assert np.bincount(fleet.voters).tolist() == [0, 0, 0, 58, 242]
     assert fleet.traffic.bytes_by_phase["ids"] < 1_000
@@ -203,4 +203,4 @@ def test_after_a_node_is_lost_the_result_is_that_of_the_others(number):
     rest = run_holdings({name: each for name, each in holdings.items() if name != "n1"}, options)[0]
     assert [each.name for each in outcome.excluded] == ["n1"]
     assert np.array_equal(outcome.labels, rest.labels)
-    assert np.array_equal(outcome.confidence(), rest.confidence())
+    assert np.array_equal(outcome.confidence, rest.confidence)

@@ -43,16 +43,20 @@ def test_a_few_votes_give_the_labels_of_a_full_count(both_ways, noise, most_vote
     assert cases.scored(waves.labels, truth).error <= cases.scored(full.labels, truth).error + 0.0002
 
 
-def test_nodes_that_err_together_need_a_longer_lead(both_ways):
-    random = np.random.default_rng(0)
-    labels, truth = cases.plain(0.02, 200, n_objects=20_000, n_merges=0)(random)
-    hard = random.random(len(truth)) < 0.04
-    labels[:, hard] = [
-        np.where(random.random(len(truth)) < 0.3, own[np.argmax(truth == 0)], own)[hard] for own in labels
-    ]
-    waves, full = both_ways(labels)
-    assert votes_per_object(waves) < 30
-    assert cases.scored(waves.labels, full.labels).error < 0.001
+@pytest.mark.slow
+def test_nodes_that_err_together_need_a_longer_lead():
+    errors = []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        labels, truth = cases.plain(0.02, 200, n_objects=20_000, n_merges=0)(random)
+        hard = random.random(len(truth)) < 0.04
+        labels[:, hard] = [
+            np.where(random.random(len(truth)) < 0.3, own[np.argmax(truth == 0)], own)[hard] for own in labels
+        ]
+        waves = run_ensemble(ensemble_of(labels), Options(k=10))
+        assert votes_per_object(waves) < 30
+        errors.append(cases.scored(waves.labels, truth).error)
+    assert np.mean(errors) < 0.001
 
 
 def test_confidence_finds_the_hard_objects_and_those_that_few_nodes_saw(both_ways):
@@ -62,8 +66,8 @@ def test_confidence_finds_the_hard_objects_and_those_that_few_nodes_saw(both_way
     labels[1:, 500:510] = -1
     waves, _ = both_ways(labels)
     assert votes_per_object(waves) < 30
-    assert roc_auc_score(np.arange(len(truth)) >= 500, waves.confidence()) > 0.97
-    assert waves.confidence()[500:510].max() < 0.4 < np.median(waves.confidence())
+    assert roc_auc_score(np.arange(len(truth)) >= 500, waves.confidence) > 0.97
+    assert waves.confidence[500:510].max() < 0.4 < np.median(waves.confidence)
 
 
 @pytest.mark.slow
@@ -86,7 +90,7 @@ def test_neither_the_tree_nor_the_way_that_labels_travel_changes_the_result(monk
     for kind in ("star", "chain", "disk"):
         outcome = run_simulated(ensemble.holdings(), options, Topology(kind=kind))
         np.testing.assert_array_equal(outcome.labels, expected.labels)
-        np.testing.assert_array_equal(outcome.confidence(), expected.confidence())
+        np.testing.assert_array_equal(outcome.confidence, expected.confidence)
         scores.append([node.agreement for node in outcome.nodes])
     assert scores[0] == scores[1] == scores[2] == pytest.approx([node.agreement for node in expected.nodes], abs=0.08)
 

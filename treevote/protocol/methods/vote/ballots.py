@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.ensemble.matching import association, cross_count
+from treevote.ensemble.matching import associations, cross_count
 from treevote.ensemble.solver.majority_start import winners
 from treevote.ensemble.solver.sample import LabelSample
 from treevote.ensemble.solver.solve import Solved, weak_clusters
@@ -50,7 +50,8 @@ class DrawUpBallot(Order):
     phase = "ballots"
 
     def answer(self, context: NodeContext) -> None:
-        context.scratch[BALLOT] = derive(_unless_unrelated(table_with(context, self.solution)), self.form)
+        (table,) = _unless_unrelated([table_with(context, self.solution)])
+        context.scratch[BALLOT] = derive(table, self.form)
 
 
 async def count_votes(tree: Tree, survey: Survey, solved: Solved) -> Verdict:
@@ -109,7 +110,7 @@ class _Ballots:
         return [self._ballots[voter.index] for voter in voters]
 
     def _derive(self, by_node: dict[int, Array]) -> None:
-        tables = [_unless_unrelated(table) for table in by_node.values()]
+        tables = _unless_unrelated(list(by_node.values()))
         ballots = [derive(table, self._form) for table in tables]
         if self._form < Form.SCORED:
             ballots = [Ballot(each.choice, scores) for each, scores in zip(ballots, scores_of(tables), strict=True)]
@@ -186,8 +187,11 @@ def _head_start(solution: Array, weight: float) -> Array:
     return np.rint(16 * weight * np.log(np.bincount(solution)[1:]) / np.log(SCORE_RATIO)) / 16
 
 
-def _unless_unrelated(table: Array) -> Array:
-    """The table, or a blank one if it shows no association. A node that sees only one cluster has none to show."""
-    excess, freedom, _ = association(table)
-    is_chance = table.sum() >= _OBJECTS_PER_CELL * freedom and max(excess, 0) ** 2 <= 2 * freedom * _NO_ASSOCIATION**2
-    return np.zeros_like(table) if is_chance and np.count_nonzero(table.any(axis=0)) > 1 else table
+def _unless_unrelated(tables: Sequence[Array]) -> list[Array]:
+    """Each table, or a blank one if it shows no association. A node that sees only one cluster has none to show."""
+    kept = []
+    for table, (excess, freedom, _) in zip(tables, associations(tables), strict=True):
+        is_weak = max(excess, 0) ** 2 <= 2 * freedom * _NO_ASSOCIATION**2
+        is_unrelated = is_weak and table.sum() >= _OBJECTS_PER_CELL * freedom and table.any(axis=0).sum() > 1
+        kept.append(np.zeros_like(table) if is_unrelated else table)
+    return kept
