@@ -17,6 +17,7 @@ from treevote.wire.keys import KeyPair
 from treevote.wire.limits import MAX_LINKS_PER_KEY, MAX_MESSAGE_BYTES, MAX_STRANGERS
 from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import Introduce, Join, Refused, Request, Welcome
+from treevote.wire.tasks import Tasks
 from treevote.wire.transport import Admission
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Coordinator:
         publish: Callable[[bytes], None] = lambda _: None,
     ) -> None:
         self._host, self._operator_key = host, operator_key
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         with suppress(RunError):  # on a full disk it must still start, to say so and to be pruned
             store.fail_unfinished_runs("The coordinator stopped during the run.")
         self.store, self.roster = (
@@ -51,17 +52,16 @@ class Coordinator:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Coordinator"]:
-        self._tasks.add(asyncio.create_task(self.service.live.serve()))
+        self._tasks.start(self.service.live.serve())
         for member in self.roster.members.values():
             self.roster.reachability.recall(member)
         try:
             yield self
         finally:
-            for task in self._tasks:
-                task.cancel()
+            self._tasks.cancel()
             self._server.close()
             await self.roster.reachability.close()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._tasks.wait()
 
     def _admits(self, key: bytes) -> Admission:
         return Admission.ADMITTED if key == self._operator_key else self.roster.admits(key)
@@ -75,9 +75,7 @@ class Coordinator:
             link = self._server.expect(key, Link(session, self._host.silence_s, keepalive=True))
             if is_operator:
                 link.max_bytes = MAX_MESSAGE_BYTES
-            task = asyncio.create_task(self._attend(key, link))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.start(self._attend(key, link))
 
     async def _attend(self, key: bytes, link: Link) -> None:
         try:

@@ -5,9 +5,9 @@ at rest on a link which the coordinator has lost.
 """
 
 import asyncio
-from collections.abc import Collection, Coroutine, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from treevote.coordinator.topology.plan import Edge, Obstacles
 from treevote.runtime.host import Host
@@ -16,6 +16,7 @@ from treevote.wire.codec import encode
 from treevote.wire.keys import KeyPair
 from treevote.wire.limits import FIRST_RECHECK_S, RECALL_S, RECHECK_S, REST_S, RETRY_S
 from treevote.wire.messages import Tried, TryParent
+from treevote.wire.tasks import Tasks
 
 if TYPE_CHECKING:
     from treevote.coordinator.roster import Member
@@ -26,7 +27,7 @@ class Reachability:
         self._host, self._keys, self._members = host, keys, members
         self._listen = listen
         self._watches: dict[Member, asyncio.Task[None]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._knocks: dict[Member, asyncio.Task[None]] = {}
         self._tries: dict[Member, dict[bytes, asyncio.Future[bool | None]]] = {}
 
@@ -46,13 +47,13 @@ class Reachability:
         member.n_moves, member.is_open = member.n_moves + 1, None
         member.tried.clear()
         self._knock(member)
-        self._watches[member] = self._start(self._watch(member))
+        self._watches[member] = self._tasks.start(self._watch(member))
 
     def recall(self, member: "Member") -> None:
         """Knock until the member is back, or must have noticed by its own next ping that it is lost."""
         self.forget(member)
         if member.via is None and member.address.port:
-            self._watches[member] = self._start(self._recall(member))
+            self._watches[member] = self._tasks.start(self._recall(member))
 
     def forget(self, member: "Member") -> None:
         for tasks in (self._watches, self._knocks):
@@ -89,24 +90,17 @@ class Reachability:
     async def recheck(self) -> None:
         """Try every closed port and broken link now. A node that has stopped answering is not waited for."""
         online = [member for member in self._members.values() if member.link]
-        doubts = [self._start(self._look(member)) for member in online if not member.is_open or member.unreached]
+        doubts = [self._tasks.start(self._look(member)) for member in online if not member.is_open or member.unreached]
         if doubts:
             await asyncio.wait(doubts, timeout=2 * RETRY_S)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
+        await self._tasks.close()
 
     def _watch_closely(self, member: "Member") -> None:
         if member.link:
             self._watches.pop(member).cancel()
-            self._watches[member] = self._start(self._watch(member))
+            self._watches[member] = self._tasks.start(self._watch(member))
 
     async def _watch(self, member: "Member") -> None:
         wait_s = FIRST_RECHECK_S
@@ -133,7 +127,7 @@ class Reachability:
             del self._knocks[member]
 
         if member.link and member.via is None and member not in self._knocks:
-            self._knocks[member] = self._start(knock())
+            self._knocks[member] = self._tasks.start(knock())
 
     async def _is_open(self, member: "Member") -> bool:
         address = member.address.seen_from(self._listen.host)

@@ -22,6 +22,7 @@ from treevote.wire.keys import Token
 from treevote.wire.limits import FIRST_RETRY_S, PULSE_S, RETRY_S
 from treevote.wire.link import Link, LinkError, SilenceError
 from treevote.wire.messages import Command, Refused
+from treevote.wire.tasks import start_task
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class NodeDaemon:
         return had_joined
 
     async def _work(self, session: ControlSession, control: Link, token: Token) -> None:
-        chores = [asyncio.create_task(each) for each in (self._keep_state(control, token), _pulse(session, control))]
+        chores = [start_task(each) for each in (self._keep_state(control, token), _pulse(session, control))]
         try:
             while True:
                 command = decode(await control.receive(), Command | Refused)

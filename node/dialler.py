@@ -24,6 +24,7 @@ from treevote.wire.limits import (
 )
 from treevote.wire.link import ClosedError, Link, NotAdmittedError
 from treevote.wire.messages import BAD_TOKEN, REMOVED, Introduce, Join, Message, Moved, Refused, Via, Welcome
+from treevote.wire.tasks import start_task
 from treevote.wire.transport import Closable, Route
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class Dialler:
         self.ports.on_knock = self._hear_knock
         self.ports.open_gateway(self.route)
         self.rest()
-        self._minding = asyncio.create_task(self._mind(self._line))
+        self._minding = start_task(self._mind(self._line))
         self._choose_spare()
 
     def alert(self, *, may_stall: bool) -> None:
@@ -191,7 +192,7 @@ class Dialler:
         if self._keeping_spare:
             self._keeping_spare.cancel()
         if self.route.gateway and (others := [way for way in self._ways if way != self.address]):
-            self._keeping_spare = asyncio.create_task(self._keep_spare(others))
+            self._keeping_spare = start_task(self._keep_spare(others))
 
     async def _keep_spare(self, others: Sequence[Address]) -> None:
         """A gateway that loses its power says nothing, so the coordinator needs another way to call."""
@@ -214,7 +215,7 @@ class Dialler:
                 spare.send(Frame(FrameKind.ECHO, False, self.control.session, 1).encode())
                 await self._next_pulse()
 
-        greeting = asyncio.create_task(greet())
+        greeting = start_task(greet())
         try:
             await has_broken.wait()
         finally:

@@ -15,6 +15,7 @@ from treevote.wire import tcp
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode
 from treevote.wire.limits import CHUNK_BYTES, MAX_FORWARDED, MAX_TEXT_CHARS, REDIAL_S, SILENCE_S
+from treevote.wire.tasks import Tasks
 from treevote.wire.transport import Gateway, Route
 
 _ZMTP = b"\xff"
@@ -57,7 +58,7 @@ class Forwarder:
             raise OSError(error.errno, os.strerror(error.errno or 0)) from None
         self._socket.setblocking(False)
         self.address = Address(address.host, self._socket.getsockname()[1])
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._socket, self._accept)
 
@@ -66,8 +67,7 @@ class Forwarder:
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket)
             self._socket.close()
-            for task in self._tasks:
-                task.cancel()
+            self._tasks.cancel()
 
     def _accept(self) -> None:
         try:
@@ -77,10 +77,7 @@ class Forwarder:
         if len(self._tasks) >= MAX_FORWARDED:
             caller.close()
             return
-        task = asyncio.create_task(self._serve(caller))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: caller.close())
+        self._tasks.start(self._serve(caller)).add_done_callback(lambda _: caller.close())
 
     async def _serve(self, caller: socket.socket) -> None:
         with suppress(OSError):

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from treevote.coordinator.roster import Member, MemberNews, Roster
 from treevote.coordinator.store.records import LivePlan
 from treevote.coordinator.store.store import Store
 from treevote.ensemble.windows import Windows
-from treevote.errors import RunError
+from treevote.errors import RunError, TreevoteError
 from treevote.protocol.job import Period, SnapshotRequest
 from treevote.protocol.timeline import Window
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode, wrap
 from treevote.wire.messages import CannotRate, Current, Follow, Join, Lesson, LiveCommand, NeedsModel, Rated
+from treevote.wire.tasks import Tasks, report
 
 Result = TypeVar("Result")
 
@@ -46,7 +47,7 @@ class LiveLabelling:
         self._inbox: deque[tuple[Member, Rated | NeedsModel]] = deque()
         self._has_mail = asyncio.Event()
         self._storing = asyncio.Lock()  # so that `plan` and the places are never older than the store's
-        self._changes: set[asyncio.Task[Any]] = set()
+        self._changes = Tasks()
         self._is_delivery_due = False
         roster.news.subscribe(self._hear)
 
@@ -62,17 +63,14 @@ class LiveLabelling:
                     await self._attend(*self._inbox.popleft())
         finally:
             self._announcer.close()
-            for task in self._changes:
-                task.cancel()
+            self._changes.cancel()
 
     async def change(self, work: Callable[[], Result]) -> Result:
         """Do something to the store that may change the plan, the timeline or the names, and go by what it leaves.
 
         The plan also loses any node that was removed. Like its thread, this outlasts a caller that is cancelled.
         """
-        self._changes.add(task := asyncio.create_task(self._change(work)))
-        task.add_done_callback(self._changes.discard)
-        return await asyncio.shield(task)
+        return await asyncio.shield(self._changes.start(self._change(work), TreevoteError))
 
     async def _change(self, work: Callable[[], Result]) -> Result:
         async with self._storing:
@@ -91,6 +89,7 @@ class LiveLabelling:
         if is_new:
             self._following.clear()
             self.complaints.clear()
+            self.store_problem = ""
             self._announcer.close()
             self._announcer = Announcer(self.current, self._tell)
             for member in self._roster.online:
@@ -148,9 +147,16 @@ class LiveLabelling:
         except RunError as error:
             log.warning("Live votes could not be stored, and will be asked for again. %s", error)
             self.store_problem = str(error)
-            self._events.publish(FleetChanged())
-            await asyncio.sleep(_RETRY_S)
-            self._follow(member)
+        except Exception as error:
+            report("Taking live votes", error)
+            self.store_problem = (
+                f"Taking live votes raised {type(error).__name__}; the coordinator's log has the cause."
+            )
+        else:
+            return
+        self._events.publish(FleetChanged())
+        await asyncio.sleep(_RETRY_S)
+        self._follow(member)
 
     async def _teach(self, member: Member, need: NeedsModel, plan: LivePlan) -> None:
         """A node of the run gets its model back from the run's own windows. Any other learns from the live ones too."""
