@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.windows import Windows, window_ids, window_numbers
 from treevote.errors import InputError, Reader, TreevoteError
 from treevote.limits import MAX_OBJECTS
+from treevote.node.sources.discretion import Discretion
 from treevote.node.sources.source import Source
 from treevote.node.state import NodeState
 from treevote.protocol.job import Period
@@ -39,6 +40,7 @@ from treevote.wire.messages import (
     Report,
     as_text,
 )
+from treevote.wire.tasks import Tasks
 
 _POLL_S = 0.2
 _RETRY_S = 5.0
@@ -78,7 +80,7 @@ class LiveVoter:
 
     def __init__(self, host: Host, state: NodeState, source: Source, report: Callable[[Report], None]) -> None:
         self._host, self._state, self._source, self._report = host, state, source, report
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks, self._discretion = Tasks(), Discretion()
         self._following: asyncio.Task[None] | None = None
         self._window_ms = 0
         self._said: CannotRate | None = None
@@ -89,41 +91,36 @@ class LiveVoter:
     def obey(self, command: LiveCommand) -> None:
         match command:
             case AskTime(now_ms):
-                self._start(self._answer(now_ms))
+                self._tasks.start(self._answer(now_ms))
             case Follow(model_id, window_ms, first):
                 if self._following:
                     self._following.cancel()
                 self._window_ms = window_ms
-                self._following = None if model_id is None else self._start(self._follow(model_id, window_ms, first))
+                if model_id is not None:
+                    self._following = self._tasks.start(self._follow(model_id, window_ms, first))
             case Lesson():
                 self._lessons.put_nowait(command)
             case Current():
-                self._start(self._deliver(command, self._window_ms))
+                self._tasks.start(self._deliver(command, self._window_ms))
 
     def pulse(self, asked_ms: int | None = None) -> None:
         self._report(Pulse(asked_ms, self._host.now_ms(), self._source.newest_ms))
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        await self._tasks.close()
 
     async def _answer(self, asked_ms: int) -> None:
         loop = asyncio.get_running_loop()
         heard_at = loop.time()
         if self._source.newest_ms is not None:
-            await asyncio.wait([self._start(self._look_at_log())], timeout=_FRESH_S)
+            await asyncio.wait([self._tasks.start(self._look_at_log(fresh=True))], timeout=_FRESH_S)
         self.pulse(asked_ms + int(1000 * (loop.time() - heard_at)))
 
-    async def _look_at_log(self) -> None:
-        with suppress(InputError):  # the session's own checks report it
-            await self._source.check(fresh=True)
+    async def _look_at_log(self, fresh: bool = False) -> str | None:
+        """A few words on the log, or None if it cannot be used. The session's own checks report why."""
+        with suppress(Exception):
+            return await self._source.check(fresh)
+        return None
 
     async def _follow(self, model_id: int, window_ms: int, first: int) -> None:
         self._said = None
@@ -142,9 +139,10 @@ class LiveVoter:
                     self._report(rated)
                     first = rated.stop
                     if rated.has_more:
+                        self._say("")
                         return
             except Exception as error:
-                self._say(_words(error))
+                self._say(self._discretion.words(error))
                 await asyncio.sleep(_RETRY_S)
             else:
                 notes = (each if isinstance(each, str) else each.worded(Reader.COORDINATOR) for each in features.notes)
@@ -157,10 +155,11 @@ class LiveVoter:
             if data := await self._host.compute(partial(self._state.follow_model, model_id)):
                 return Model.from_bytes(data)
         self._say("it is learning its model from the timeline", lacks_model=True)
-        wait_s = _RETRY_S
+        wait_s, is_retry = _RETRY_S, False
         while True:
+            about_log = await self._look_at_log()
             try:
-                self._report(NeedsModel(model_id, wait_s > _RETRY_S))
+                self._report(NeedsModel(model_id, is_retry))
                 async with asyncio.timeout(_LESSON_S):
                     while (lesson := await self._lessons.get()).model != model_id:
                         pass
@@ -169,9 +168,17 @@ class LiveVoter:
             except TimeoutError:
                 self._say("it has no model, and the timeline has no windows to learn one from", lacks_model=True)
             except Exception as error:
-                self._say(f"it has no model yet: {_words(error)}", lacks_model=True)
-            await asyncio.sleep(wait_s)
-            wait_s = min(2 * wait_s, _LAST_RELEARN_S)
+                self._say(f"it has no model yet: {self._discretion.words(error)}", lacks_model=True)
+            has_changed = await self._log_changes(about_log, wait_s)
+            wait_s, is_retry = _RETRY_S if has_changed else min(2 * wait_s, _LAST_RELEARN_S), True
+
+    async def _log_changes(self, about_log: str | None, within_s: float) -> bool:
+        """Wait, but only while the log is as it was: a complaint must not outlast its cause."""
+        for _ in range(round(within_s / _RETRY_S)):
+            await asyncio.sleep(_RETRY_S)
+            if await self._look_at_log() != about_log:
+                return True
+        return False
 
     def _learn(self, holding: Holding, lesson: Lesson) -> Model:
         windows, states = unwrap(lesson.windows, tuple[Windows, Array], MAX_OBJECTS, max_body_bytes(1))
@@ -206,11 +213,6 @@ class LiveVoter:
                 await self._host.compute(partial(self._state.deliver_current, window.summary()))
             except (TreevoteError, OSError) as error:
                 log.warning("Cannot store the current state: %s", error)
-
-
-def _words(error: Exception) -> str:
-    """Only treevote's own messages are sure to quote no measurement."""
-    return str(error) if isinstance(error, InputError) else f"it failed with {type(error).__name__}"
 
 
 def _rated(model: Model, features: Features, model_id: int, first: int, stop: int) -> Rated:

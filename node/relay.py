@@ -1,7 +1,6 @@
 """A node's part in one attempt: take each query from its parent, ask its children, answer, merge and reply."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 import treevote.protocol.run  # noqa: F401  (fills QUERIES)
 from treevote.errors import BadMessageError, InputError, TreevoteError
+from treevote.node.sources.discretion import Discretion
 from treevote.node.state import NodeState
 from treevote.protocol.job import SnapshotRequest
 from treevote.protocol.query import QUERIES, NodeContext, Query
@@ -22,8 +22,6 @@ from treevote.wire.link import Link, LinkError
 from treevote.wire.messages import Ask, Assign, Busy, Counted, Fault, Reply, Report, as_text
 
 _SLOW_S = 2.0
-
-log = logging.getLogger(__name__)
 
 
 class _Step(NamedTuple):
@@ -75,11 +73,9 @@ class Relay:
             self._blame(None, "silent", error)
         except BadMessageError as error:
             self._blame(None, "malformed", error)
-        except InputError as error:
-            self._blame(self._context.index, "bad input", error)
         except Exception as error:
-            log.exception("A query failed.")
-            self._blame(self._context.index, "failed", error)
+            kind = "bad input" if isinstance(error, InputError) else "failed"
+            self._blame(self._context.index, kind, Discretion().words(error))
 
     def close(self) -> Counted:
         for link in (self._up, *(branch.link for branch in self._branches)):
@@ -176,5 +172,5 @@ class Relay:
         self._down_bytes[phase] += self._up.received_bytes - self._down_bytes.total()
         self._phase = phase
 
-    def _blame(self, culprit: int | None, kind: Any, error: Exception) -> None:
+    def _blame(self, culprit: int | None, kind: Any, error: Exception | str) -> None:
         self._report(Fault(self.attempt, culprit, kind, as_text(error) or type(error).__name__))

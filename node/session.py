@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from treevote.ensemble.holdings import Holding
-from treevote.errors import InputError
 from treevote.node.dialler import Dialler
 from treevote.node.live import LiveVoter, ProposesLength
 from treevote.node.relay import Relay
+from treevote.node.sources.discretion import Discretion
 from treevote.node.sources.function import Function
 from treevote.node.sources.source import NoData, Source
 from treevote.node.state import NodeState
@@ -37,6 +37,7 @@ from treevote.wire.messages import (
     TryParent,
     as_text,
 )
+from treevote.wire.tasks import Tasks
 
 _CHECK_S = 5.0
 
@@ -54,8 +55,9 @@ class ControlSession:
         self._request = SnapshotRequest()
         self._relay: Relay | None = None
         self._line: LinkClient | None = None  # to the parent, which is most often the next attempt's too
-        self._tries: set[asyncio.Task[None]] = set()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tries, self._turns = Tasks(), Tasks()
+        self._turn: asyncio.Task[None] | None = None
+        self._discretion = Discretion()
         self.live = LiveVoter(host, state, source, self._report)
         self._turn_to(self._watch)
 
@@ -65,8 +67,7 @@ class ControlSession:
             self._control.acknowledge()
             return
         if isinstance(command, TryParent):
-            self._tries.add(task := asyncio.create_task(self._try_parent(command)))
-            task.add_done_callback(self._tries.discard)
+            self._tries.start(self._try_parent(command))
             return
         counted = self._leave_tree()
         match command:
@@ -89,18 +90,16 @@ class ControlSession:
         self._leave_tree()
         self._hang_up()
         self._turn_to(None)
-        for task in self._tries:
-            task.cancel()
+        self._tries.cancel()
         await self.live.close()
-        await asyncio.gather(*self._tasks, *self._tries, return_exceptions=True)
+        await self._tries.wait()
+        await self._turns.wait()
 
     def _turn_to(self, work: Callable[[], Coroutine[Any, Any, None]] | None) -> None:
         """A cancelled task is kept until it ends, since it may have a child process to kill."""
-        if self._tasks and not self._tasks[-1].cancelling():
-            self._tasks[-1].cancel()
-        self._tasks = [task for task in self._tasks if not task.done()]
-        if work:
-            self._tasks.append(asyncio.create_task(work()))
+        if self._turn:
+            self._turn.cancel()
+        self._turn = self._turns.start(work()) if work else None
 
     def _report(self, report: Report) -> None:
         self._control.send(encode(report))
@@ -183,5 +182,4 @@ class ControlSession:
         self._line = None
 
     def _unable(self, error: Exception) -> Data:
-        words = as_text(error if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
-        return Data(False, words, isinstance(self._source, NoData))
+        return Data(False, as_text(self._discretion.words(error)), isinstance(self._source, NoData))

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -16,8 +15,6 @@ from treevote.limits import check_size
 from treevote.node.sources.discretion import Discretion
 from treevote.protocol.job import SnapshotRequest
 from treevote.wire.threads import in_thread
-
-logger = logging.getLogger(__name__)
 
 
 class Function:
@@ -44,13 +41,7 @@ class Function:
             labels = await asyncio.shield(self._call)
             labels = await labels if inspect.isawaitable(labels) else labels
         except Exception as error:
-            logger.exception("%s failed", self.describe())
-            # The error's own words may quote a measurement.
-            raise InputError(
-                "{function} raised {error}; the node's log has the cause.",
-                function=Public(self.describe()),
-                error=Public(type(error).__name__),
-            ) from None
+            raise InputError("{words}.", words=Public(self._discretion.withheld(error, self.describe()))) from None
         with self._discretion:
             try:
                 return await in_thread(partial(_holding_of, labels))

@@ -35,7 +35,7 @@ def main() -> None:
         token, sources = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return  # the coordinator was stopped first
-    logging.disable()
+    logging.disable(logging.WARNING)  # an unexpected error's cause is told nowhere else
     importlib.import_module("scipy.sparse")
     if any(isinstance(source, FeatureArray) and source.algorithm != Algorithm.AUTO for source in sources.values()):
         importlib.import_module("sklearn.cluster")
