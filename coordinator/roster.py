@@ -18,7 +18,7 @@ from treevote.runtime.host import Host
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode
 from treevote.wire.keys import SECRET_BYTES, KeyPair, newcomer_keys
-from treevote.wire.limits import MAX_TEXT_CHARS, REST_GRACE_S, REST_S, ROLL_S, TICK_S
+from treevote.wire.limits import REST_GRACE_S, REST_S, ROLL_S, TICK_S
 from treevote.wire.link import ClosedError, Link, LinkError, SilenceError
 from treevote.wire.messages import (
     BAD_TOKEN,
@@ -37,7 +37,7 @@ from treevote.wire.messages import (
     Tried,
     Via,
     Welcome,
-    as_text,
+    check_name,
 )
 from treevote.wire.transport import Admission
 
@@ -114,8 +114,7 @@ MemberNews = tuple[Member, News]
 def check_names(names: Iterable[str]) -> None:
     """Refuse the name of a column or a file that could not join as a node."""
     for name in names:
-        if not name or as_text(name) != name:
-            raise InputError(f"A node's name must be 1 to {MAX_TEXT_CHARS:,} characters of UTF-8, not {name[:40]!r}.")
+        check_name(name)
 
 
 class Roster:

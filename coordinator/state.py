@@ -16,7 +16,7 @@ from treevote.coordinator.store.store import Store
 from treevote.errors import InputError, RunError
 from treevote.runtime import state_folder
 from treevote.runtime.host import real_host
-from treevote.runtime.key_files import read_or_make_keys
+from treevote.runtime.key_files import COORDINATOR_KEY_FILE, read_or_make_keys
 from treevote.wire.address import LOOPBACK, Address
 from treevote.wire.keys import Token
 
@@ -41,7 +41,7 @@ async def open_coordinator(
     if advertise and advertise.is_everywhere:
         raise InputError("--advertise needs the name or address by which nodes reach this machine.")
     with state_folder.claim(state), closing(open_store(state, is_writer=True)) as store, real_host() as host:
-        keys = read_or_make_keys(state / "coordinator.key")
+        keys = read_or_make_keys(state / COORDINATOR_KEY_FILE)
         operator = read_or_make_keys(state / OPERATOR_KEY_FILE)
 
         def publish(secret: bytes) -> None:

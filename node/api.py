@@ -19,9 +19,8 @@ from treevote.runtime.host import real_host
 from treevote.runtime.signals import run_until_stopped
 from treevote.runtime.state_folder import claim
 from treevote.wire.address import ANY_PORT, Address
-from treevote.wire.keys import Token
-
-_MAX_NAME_CHARS = 100
+from treevote.wire.keys import TOKEN_PREFIX, Token
+from treevote.wire.messages import check_name
 
 
 class Node:
@@ -51,8 +50,10 @@ class Node:
         if not (callable(labels) or hasattr(labels, "snapshot")):
             raise InputError(f"A Node needs a function that returns labels, not a {type(labels).__name__}.")
         self.name, self.state = name.strip(), Path(state)
-        if not (0 < len(self.name) <= _MAX_NAME_CHARS and self.name.isprintable()):
-            raise InputError(f"A node's name must be 1 to {_MAX_NAME_CHARS} printable characters, not {name!r}.")
+        check_name(self.name)
+        # A local fleet's nodes are named after a file's columns, whatever those hold. A typed name can do better.
+        if not self.name.isprintable():
+            raise InputError(f"A node's name must be printable, not {name!r}.")
         self._source = Function(labels) if callable(labels) else labels
         self._token = _token(join, join_file)
         ways = [coordinator] if isinstance(coordinator, str) else coordinator or []
@@ -86,7 +87,7 @@ def _token(text: str | None, path: str | os.PathLike[str] | None) -> Token | Pat
     if text:
         return Token.parse(text, "The join token")
     if path is not None:
-        if str(path).startswith("treevote1-"):
+        if str(path).startswith(TOKEN_PREFIX):
             raise InputError("--join-file takes the path of a file. Put the token's own text in TREEVOTE_JOIN.")
         return Path(path)
     text = os.environ.get("TREEVOTE_JOIN")

@@ -42,7 +42,7 @@ class NodeState(Protocol):
     def deliver(self, ids: Ids | None, labels: Array) -> None: ...
 
     def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
-        """Store a model with the request that made it. If that fails, the node still has it until it stops."""
+        """Store a model. If that fails, the node still has it until it stops."""
 
     def follow_model(self, model_id: int) -> bytes | None:
         """The model, if the node has it. It is then kept until two others have been followed."""
@@ -123,7 +123,7 @@ class FolderState:
     def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
         self._unstored = dict([*self._unstored.items(), (model_id, data)][-_SPARE_MODELS:])
         path = self._state / f"learnt-{model_id}.model"
-        write_atomically(path, b"\n".join([msgspec.json.encode(request), data]))
+        write_atomically(path, data)
         del self._unstored[model_id]
         self._keep_latest("learnt", path, _SPARE_MODELS)
 
@@ -136,7 +136,7 @@ class FolderState:
         with suppress(OSError):
             followed.touch()
             self._keep_latest("live", followed, 2)
-        return followed.read_bytes().partition(b"\n")[2]
+        return followed.read_bytes()
 
     def _keep_latest(self, kind: str, newest: Path, n_kept: int) -> None:
         for old in sorted(set(self._state.glob(f"{kind}-*.model")) - {newest}, key=os.path.getmtime)[: 1 - n_kept]:

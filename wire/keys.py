@@ -18,7 +18,7 @@ SECRET_BYTES = 16
 
 Key = Annotated[bytes, msgspec.Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 
-_PREFIX = "treevote1-"
+TOKEN_PREFIX = "treevote1-"
 
 
 @dataclass(frozen=True)
@@ -49,19 +49,19 @@ class Token(msgspec.Struct, frozen=True, array_like=True):
 
     def text(self) -> str:
         packed = msgspec.msgpack.encode(self)
-        return _PREFIX + base64.urlsafe_b64encode(packed + _checksum(packed)).decode().rstrip("=")
+        return TOKEN_PREFIX + base64.urlsafe_b64encode(packed + _checksum(packed)).decode().rstrip("=")
 
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
         """`where` names the text's origin in an error, which never shows the text itself."""
         bare = "".join(text.split()).strip("\"'")
         try:
-            data = base64.urlsafe_b64decode(bare.removeprefix(_PREFIX) + "==")
-            if bare.startswith(_PREFIX) and data[-4:] == _checksum(data[:-4]):
+            data = base64.urlsafe_b64decode(bare.removeprefix(TOKEN_PREFIX) + "==")
+            if bare.startswith(TOKEN_PREFIX) and data[-4:] == _checksum(data[:-4]):
                 return msgspec.msgpack.decode(data[:-4], type=cls)
         except ValueError:
             pass
-        problem = "is cut short or mistyped" if bare.startswith(_PREFIX) else "is not a join token"
+        problem = "is cut short or mistyped" if bare.startswith(TOKEN_PREFIX) else "is not a join token"
         raise InputError(f"{where} {problem}. Copy the file join.token from the coordinator's state folder.")
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from treevote.errors import InputError
 from treevote.limits import MAX_NODES
 from treevote.progress import RunEvent
 from treevote.protocol.job import SnapshotRequest
@@ -21,6 +22,12 @@ Time = Annotated[int, msgspec.Meta(ge=-(2**45), le=2**48)]  # milliseconds or wi
 def as_text(words: object) -> str:
     """What fits a `Text`. A file name that is not UTF-8 holds surrogates, which msgpack cannot carry."""
     return str(words).encode(errors="replace").decode()[:MAX_TEXT_CHARS]
+
+
+def check_name(name: str) -> None:
+    """Refuse a name under which no node could join."""
+    if not name or as_text(name) != name:
+        raise InputError(f"A node's name must be 1 to {MAX_TEXT_CHARS:,} characters of UTF-8, not {name[:40]!r}.")
 
 
 class Record(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):

@@ -23,7 +23,8 @@ from treevote.coordinator.service import OperatorService
 from treevote.errors import TreevoteError
 from treevote.protocol.timeline import Window
 from treevote.runtime.broker import Broker, stay_connected, until_lost
-from treevote.runtime.key_files import read_keys
+from treevote.runtime.key_files import COORDINATOR_KEY_FILE, read_keys
+from treevote.wire.tasks import start_task
 
 MAX_QUEUED = 1_000
 
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 def _client_id(state: Path, prefix: str) -> str:
     """The id is this fleet's alone, and outlasts a restart, so that the last connection's will precedes "online"."""
-    fleet = read_keys(state / "coordinator.key").public + prefix.encode()
+    fleet = read_keys(state / COORDINATOR_KEY_FILE).public + prefix.encode()
     return "treevote" + hashlib.sha256(fleet).hexdigest()[:14]
 
 
@@ -42,7 +43,7 @@ def _client_id(state: Path, prefix: str) -> str:
 async def publishing(service: OperatorService, state: Path, broker: Broker) -> AsyncIterator["Publisher"]:
     publisher = Publisher(service, broker, _client_id(state, broker.topic))
     unsubscribe = service.events.subscribe(publisher.hear)
-    task = asyncio.create_task(publisher.serve())
+    task = start_task(publisher.serve())
     try:
         yield publisher
     finally:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
+from treevote.coordinator.outlets.settings import HTTP_PORT
 from treevote.errors import InputError, Option
 from treevote.runtime.state_folder import write_secret
 
@@ -48,7 +49,7 @@ def page_address(state: Path) -> str:
         raise InputError(
             "No coordinator serves a page from {state}. Start it with {option}.",
             state=state,
-            option=Option("http", "7480"),
+            option=Option("http", str(HTTP_PORT)),
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Run as the user that owns it.") from None

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -12,11 +11,9 @@ from typing import TypeVar
 from treevote.errors import InputError, Public
 from treevote.node.sources import child_work
 from treevote.node.sources.child_work import SIZE_BYTES
+from treevote.runtime.host import child_environment
 
 T = TypeVar("T")
-
-# Arrow's own allocator keeps tens of megabytes that it no longer uses, and each BLAS thread has a buffer.
-_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Child:
@@ -94,7 +91,7 @@ async def _started() -> asyncio.subprocess.Process:
         child_work.__name__,
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        env={**_FRUGAL, **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        env=child_environment(),
         # Ctrl-C goes to the daemon alone, which then stops its child.
         start_new_session=True,
     )

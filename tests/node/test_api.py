@@ -34,7 +34,7 @@ async def test_users_functions_vote_and_get_the_consensus_back(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"name": " "}, "printable"),
+        ({"name": " "}, "1 to 1,000 characters"),
         ({"name": "pi\x1b[2J"}, "printable"),
         ({"join": "hunter2"}, "not a join token"),
         ({"join_file": "treevote1-abc"}, "TREEVOTE_JOIN"),
@@ -56,3 +56,9 @@ async def test_a_new_node_without_a_token_says_how_to_give_one(tmp_path, monkeyp
 async def test_run_inside_an_event_loop_points_to_serve(tmp_path):
     with pytest.raises(InputError, match=r"node\.serve\(\)"):
         Node(list, name="pi", state=tmp_path, join_file=tmp_path / "join.token").run()
+
+
+def test_a_name_may_be_as_long_as_in_a_local_fleet(tmp_path):
+    assert len(Node(list, name="x" * 1_000, state=tmp_path).name) == 1_000
+    with pytest.raises(InputError, match="1 to 1,000 characters"):
+        Node(list, name="x" * 1_001, state=tmp_path)

@@ -1,9 +1,13 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
-from treevote.errors import RunError
+from treevote.errors import InputError, RunError
 from treevote.node import state as state_module
 from treevote.node.state import FolderState
 from treevote.protocol.job import Period, SnapshotRequest
+from treevote.views.model import Model
 
 REQUEST = SnapshotRequest(3, 7, Period(1_000))
 
@@ -19,7 +23,7 @@ def test_the_live_model_and_the_one_before_outlast_any_number_of_other_runs(tmp_
         if number < 2:
             state.follow_model(number)
     assert len(list(tmp_path.glob("*.model"))) == 6
-    assert (tmp_path / "live-1.model").read_bytes().startswith(b"[3,7,[1000,")
+    assert (tmp_path / "live-1.model").read_bytes() == b"model\n1"
     assert [opened(tmp_path).follow_model(number) for number in (0, 1, 2)] == [b"model\n0", b"model\n1", None]
 
 
@@ -35,3 +39,9 @@ def test_a_model_that_cannot_be_stored_costs_no_other_and_is_used_until_the_node
         state.keep_model(2, b"new", REQUEST)
     assert state.follow_model(2) == b"new"
     assert [opened(tmp_path).follow_model(number) for number in (2, 1)] == [None, b"old"]
+
+
+def test_a_model_of_release_0_2_is_refused_so_that_the_node_learns_another(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/format-2/node-a/live-366976156.model", tmp_path)
+    with pytest.raises(InputError, match="earlier release"):
+        Model.from_bytes(opened(tmp_path).follow_model(366976156))

@@ -23,7 +23,7 @@ from treevote.progress import Doing, Tell, ignore
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
-from treevote.runtime.host import real_host
+from treevote.runtime.host import child_environment, real_host
 from treevote.runtime.signals import run_interruptibly
 from treevote.wire.address import ANY_PORT, LOOPBACK, Address
 from treevote.wire.keys import KEY_BYTES, KeyPair, Token
@@ -84,12 +84,11 @@ async def local_fleet(sources: Mapping[str, Source], on_progress: Tell | None = 
 @asynccontextmanager
 async def _fork_server(order: bytes) -> AsyncIterator[asyncio.StreamReader]:
     """The process that forks the nodes. It has a session of its own, so that Ctrl-C reaches only this process."""
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "treevote.local.fork_server"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        env={**os.environ, **one_thread, "PYTHONPATH": os.pathsep.join(sys.path)},
+        env=child_environment() | {"OMP_NUM_THREADS": "1"},  # its nodes share the cores
         start_new_session=True,
     )
     assert process.stdin is not None and process.stdout is not None  # noqa: PT018

@@ -1,6 +1,7 @@
 """What a daemon is handed in place of a machine."""
 
 import os
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -33,6 +34,16 @@ class Host:
 
     def new_session(self) -> int:
         return int.from_bytes(self.entropy(4), "little")
+
+
+def child_environment() -> dict[str, str]:
+    """For a Python process that imports what this one does, and stays small."""
+    return {
+        "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own keeps tens of megabytes that it no longer uses
+        **os.environ,
+        **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),  # each thread has a buffer
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from treevote.errors import InputError
 from treevote.runtime.state_folder import write_secret
 from treevote.wire.keys import KEY_BYTES, KeyPair
 
+COORDINATOR_KEY_FILE = "coordinator.key"
+
 
 def read_keys(path: Path) -> KeyPair:
     try:
