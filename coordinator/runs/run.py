@@ -22,6 +22,7 @@ from treevote.protocol.handover import default_quorum
 from treevote.protocol.job import Options
 from treevote.protocol.outcome import Exclusion, Outcome
 from treevote.protocol.run import check_options
+from treevote.protocol.steps.roll_call import check_quorum
 from treevote.runtime.branches import BranchError
 from treevote.runtime.host import Host
 from treevote.windows.length import agreed_length
@@ -119,7 +120,7 @@ class Run:
     def _agreed_length(self) -> int:
         if proposals_ms := [each for name, each in self._proposals_ms.items() if each and name in self._present]:
             return agreed_length(proposals_ms)
-        self._check_enough(self._present, {}, 1)
+        self._check_enough(self._present, self._dropped, 1)
         raise RunError("No node has a log from which to choose the length of the windows.")
 
     async def _try(self, options: Options) -> Outcome | None:
@@ -162,7 +163,7 @@ class Run:
     async def _plan(self, options: Options) -> Plan | None:
         """A tree whose every link has been tried. None if something was learnt that calls for another."""
         reachability, root = self._roster.reachability, self._topology.root
-        self._check_enough(self._present, {}, options.min_nodes)
+        self._check_enough(self._present, self._dropped, options.min_nodes)
         await reachability.settle(list(self._present.values()))
         before = len(self._dropped), self._returns.total()
         lost = [root] if root is not None and root in self._dropped else []
@@ -192,19 +193,14 @@ class Run:
             return None
 
     def _check_enough(self, names: Iterable[str], left_out: dict[str, str], min_nodes: int) -> None:
-        n_able = sum(_can_vote(self._enrolled[name]) for name in names)
-        reasons = left_out or self._dropped
+        """The roll call would find the same, but knows nothing of the nodes that are not in the tree."""
         if not self._enrolled:
             raise RunError("No node has joined. Start some, or wait for them with --wait-for N.")
-        unable = [member for member in self._present.values() if member.data and not _can_vote(member)]
-        if n_able < min_nodes and (reasons or unable):
-            why = [f"{name}: {reason}" for name, reason in sorted(reasons.items())]
-            why += [f"{member.name}: {member.data.words.rstrip('.')}" for member in unable if member.data]
-            more = f"; and {len(why) - 10:,} more" if len(why) > 10 else ""
-            raise RunError(
-                f"{n_able} of the {len(self._enrolled)} nodes can vote, and the run needs {min_nodes} (--min-nodes): "
-                f"{'; '.join(why[:10])}{more}."
-            )
+        data = {name: self._enrolled[name].data for name in names}
+        unable = {
+            name: each.words if each else "starting" for name, each in data.items() if not (each and each.can_vote)
+        }
+        check_quorum(len(data) - len(unable), len(self._enrolled), min_nodes, left_out | unable)
 
     async def _canvass(self, members: Iterable[Member], message: bytes) -> None:
         """Send each member a message, and wait until each has answered or been dropped."""
@@ -323,7 +319,3 @@ class Run:
     def _say(self, news: RunEvent) -> None:
         log.warning("%s", news)
         self._tell(news)
-
-
-def _can_vote(member: Member) -> bool:
-    return member.data is not None and member.data.can_vote

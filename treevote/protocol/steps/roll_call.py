@@ -25,6 +25,7 @@ from treevote.views.holding import MAX_CLUSTERINGS, ViewHolding
 
 NO_WEIGHT = "its weight is zero, or rounds to zero"
 _MAX_REASON_CHARS = 1_000
+_LISTED_REASONS = 10
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -176,10 +177,10 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     entries = {index: reply for index, reply in replies.items() if isinstance(reply, Entry)}
     reasons |= {index: "labels no object" for index, entry in entries.items() if entry.n_labelled == 0}
     able = [index for index in entries if index not in reasons]
-    if len(able) < max(options.min_nodes, 1):
-        if not able and len(entries) == len(replies):
-            raise InputError("Every label is missing, so there is nothing to vote on.")
-        raise RunError(_too_few(tree, len(able), options, reasons))
+    if not able and len(entries) == len(replies):
+        raise InputError("Every label is missing, so there is nothing to vote on.")
+    unable = {tree.names[index]: reason for index, reason in reasons.items()}
+    check_quorum(len(able), len(replies), options.min_nodes, unable)
 
     check_unlisted(options.weights or {}, [tree.names[index] for index in able])
     weights = integer_weights({index: (options.weights or {}).get(tree.names[index], 1.0) for index in able})
@@ -196,8 +197,8 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     labelled, alone = await find_labelled(tree, sizes, n_objects, ids, window_ms is not None)
     reasons |= dict.fromkeys(alone, "its windows are not those of the other nodes: check its clock and --timezone")
     voting = [index for index in voting if index not in reasons]
-    if alone and len(voting) < options.min_nodes:
-        raise RunError(_too_few(tree, len(voting), options, reasons))
+    unable |= {tree.names[index]: reasons[index] for index in alone}
+    check_quorum(len(replies) - len(unable), len(replies), options.min_nodes, unable)
     if not labelled.all():
         await tree.ask(KeepObjects(labelled.view(np.uint8)), to=voting)
     if moved or not labelled.all():
@@ -225,9 +226,14 @@ async def call_roll(tree: Tree, options: Options) -> Roll:
     )
 
 
-def _too_few(tree: Tree, n_able: int, options: Options, reasons: Mapping[int, str]) -> str:
-    why = "".join(f" {tree.names[index]}: {reason.rstrip('.')}." for index, reason in list(reasons.items())[:5])
-    return f"{n_able} of the nodes can vote, and the run needs {max(options.min_nodes, 1)}.{why}"
+def check_quorum(n_able: int, n_nodes: int, min_nodes: int, reasons: Mapping[str, str]) -> None:
+    """Fail unless enough nodes can vote. One whose weight is zero can. `reasons` says, by name, why others cannot."""
+    if n_able < (needed := max(min_nodes, 1)):
+        why = [f"{name}: {reason.rstrip('.')}" for name, reason in sorted(reasons.items())]
+        if len(why) > _LISTED_REASONS:
+            why[_LISTED_REASONS:] = [f"and {len(why) - _LISTED_REASONS:,} more"]
+        shortfall = f"{n_able} of the {n_nodes} nodes can vote, and the run needs {needed} (--min-nodes)"
+        raise RunError(f"{shortfall}: {'; '.join(why)}." if why else f"{shortfall}.")
 
 
 def integer_weights(weights: Mapping[int, float]) -> dict[int, int]:
