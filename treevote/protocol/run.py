@@ -20,6 +20,7 @@ from treevote.phrases import listed
 from treevote.protocol.gather import GatherToCertify, gather
 from treevote.protocol.job import Evidence, Job, Options, Verdict
 from treevote.protocol.methods import METHODS
+from treevote.protocol.methods.median import Median
 from treevote.protocol.methods.stretches import with_stretches
 from treevote.protocol.methods.taught import Examples, taught
 from treevote.protocol.methods.vote.daily_cycle import most_recurring
@@ -93,7 +94,9 @@ async def run(tree: Tree, options: Options) -> Outcome:
     certificate = None
     if options.certify:
         weights = None if options.weights is None else [options.weights.get(voter.name, 1.0) for voter in job.voters]
-        certificate = certify(await gather(tree, job, query=GatherToCertify), consensus, options.metric, weights)
+        cuts = verdict.cuts if isinstance(verdict, Median) and weights in (None, list(job.weights)) else None
+        clusterings = await gather(tree, job, query=GatherToCertify)
+        certificate = certify(clusterings, consensus, options.metric, weights, cuts=cuts)
     means, traits = await leave_models(tree, job, consensus, clusters)
     rule, held_out, about_time = await hold_up(tree, job, consensus, clusters, examples.is_held if examples else None)
     voters = None if options.period is None else _among_all(await count_voters(tree, job), labelled, 0)

@@ -91,11 +91,13 @@ def certify(
     metric: str | CustomDistance = "matching",
     weights: Sequence[float] | None = None,
     epsilon: float = 0.0,
+    cuts: Fraction | None = None,
 ) -> Certificate:
     """Bound the objective of every clustering of the objects that `consensus` labels.
 
     `metric` is a name, or a symmetric function of two label vectors for which
-    `d(p, r) + d(r, q) >= d(p, q) / (1 + epsilon)` always holds.
+    `d(p, r) + d(r, q) >= d(p, q) / (1 + epsilon)` always holds. `cuts` is the bound of `relax` for these clusterings
+    and weights, if that is known already.
     """
     voters, shares = _voters(clusterings, consensus, weights)
     labelled = np.zeros(consensus.n_objects, bool)
@@ -106,6 +108,7 @@ def certify(
         raise InputError("The consensus labels none of the objects that the clusterings label. Check that ids match.")
     consensus = canonical(consensus.labels[compared])
     if not compared.all():
+        cuts = None
         voters, shares = _voters([canonical(voter.labels[compared]) for voter in voters], consensus, shares.tolist())
 
     if callable(metric):
@@ -117,7 +120,7 @@ def certify(
             raise InputError(f'"{metric}" is a metric, so it takes no epsilon: that is for a distance of your own.')
         name, step = metric, metric_named(metric).step
         distances = distances_to(consensus, voters, metric_named(metric))
-        bound, proof, n_groups = _best_bound(voters, shares, metric, consensus, distances)
+        bound, proof, n_groups = _best_bound(voters, shares, metric, consensus, distances, cuts)
 
     exact = sum(Fraction(share) * Fraction(each) for share, each in zip(shares, distances.tolist(), strict=True))
     # Whole weights make every objective a multiple of this, so a bound may be rounded up to one.
@@ -153,7 +156,12 @@ def _voters(
 
 
 def _best_bound(
-    voters: Sequence[Clustering], weights: Array, metric: str, consensus: Clustering, distances: Array
+    voters: Sequence[Clustering],
+    weights: Array,
+    metric: str,
+    consensus: Clustering,
+    distances: Array,
+    cuts: Fraction | None,
 ) -> tuple[Fraction, Proof, int]:
     """The larger bound, its name, and the number of groups of nodes that it is summed over."""
     n_objects, n_clusters = consensus.n_objects, _most_clusters(consensus, voters)
@@ -167,7 +175,8 @@ def _best_bound(
         # Pair by pair, the linear program over nodes can never beat these.
         parts = _parts(patterns, consensus, voters) if work > QUICK_WORK else None
         votes = minority_bound(patterns, weights, parts, _ALLOWANCE * objective)
-        cuts = relax(patterns, weights, objective).bound if len(patterns) <= MAX_PATTERNS else votes
+        if cuts is None:
+            cuts = relax(patterns, weights, objective).bound if len(patterns) <= MAX_PATTERNS else votes
         return (cuts, "triangle cuts", 1) if cuts > votes else (votes, "minority votes", 1)
 
     program = variance = Fraction(0)
