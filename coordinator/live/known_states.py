@@ -15,7 +15,7 @@ _WINDOWS_PER_NAME = 50
 def with_known_states(store: TimelineStore, own_examples: list[Example], options: Options) -> Options:
     """A run's options, aligned to the timeline unless the user gave something else to align them to."""
     assert options.period is not None
-    examples = [*store.examples(), *own_examples]
+    examples = examples_for(store, own_examples, options)
     period = _widened(options.period, examples, store)
     known = known_states(period, store)
     named = {number: name for number, name in store.states().items() if name and options.method == "vote"}
@@ -30,6 +30,11 @@ def with_known_states(store: TimelineStore, own_examples: list[Example], options
         align_to=options.align_to or (known if known.first_free else None),
         examples=options.examples or (replace(guides, is_given=bool(own_examples)) if guides.names else None),
     )
+
+
+def examples_for(store: TimelineStore, own_examples: list[Example], options: Options) -> list[Example]:
+    """What a run is taught. Only `vote` can learn, so another method goes without those that are stored."""
+    return [*(store.examples() if options.method == "vote" else ()), *own_examples]
 
 
 def known_states(period: Period, store: TimelineStore) -> Numbering:

@@ -8,26 +8,27 @@ import numpy as np
 from treevote.coordinator.store.store import Store
 from treevote.ensemble.windows import window_numbers
 from treevote.phrases import counted, listed, quoted
-from treevote.protocol.handover import timeline_of
 from treevote.protocol.outcome import Outcome
-from treevote.protocol.timeline import Example, example_windows
+from treevote.protocol.timeline import Example, Timeline, example_windows
 
 # A name has changed its meaning if this share of its windows leave it, or are new to it, and they are more than a few.
 _MUCH, _FEW_WINDOWS = 0.2, 5
 
 
-def name_changes(store: Store, outcome: Outcome, names: Mapping[int, str], examples: Sequence[Example]) -> str:
+def name_changes(
+    store: Store, outcome: Outcome, learnt: Timeline, names: Mapping[int, str], examples: Sequence[Example]
+) -> str:
     """A sentence on each name that would change, and one on the cause. The clusters would have `names`."""
     present = [quoted(name) for name in dict.fromkeys(store.timeline.states().values()) if name]
-    changes = list(_changes(present, set(map(quoted, names.values())), _moves(store, outcome, names, examples)))
+    moves = _moves(store, outcome, learnt, names, examples)
+    changes = list(_changes(present, set(map(quoted, names.values())), moves))
     return " ".join([*changes, _cause(store, outcome, bool(examples))]) if changes else ""
 
 
 def _moves(
-    store: Store, outcome: Outcome, names: Mapping[int, str], examples: Sequence[Example]
+    store: Store, outcome: Outcome, learnt: Timeline, names: Mapping[int, str], examples: Sequence[Example]
 ) -> Counter[tuple[str, str]]:
     """How many stored windows would go from each state to each. Taught windows are meant to move, and do not count."""
-    learnt = timeline_of(outcome)
     window_ms = int(learnt.lengths_ms[0])
     taught = example_windows(examples, window_ms).ids
     assert taught is not None

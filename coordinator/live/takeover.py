@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
-from treevote.coordinator.live.known_states import known_states
+from treevote.coordinator.live.known_states import examples_for, known_states
 from treevote.coordinator.live.name_changes import name_changes
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.records import LivePlan, RunDetails
@@ -16,6 +16,7 @@ from treevote.protocol.handover import first_live_window, timeline_of
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.steps.numbering import earlier_numbers, number_clusters
 from treevote.protocol.steps.roll_call import NO_WEIGHT
+from treevote.protocol.timeline import Timeline
 from treevote.views.decision import Rule
 
 
@@ -30,22 +31,27 @@ def conclude(
     if outcome.options.period is None:
         store.finish_run(number, outcome, details)
         return
-    examples, known = [*store.timeline.examples(), *request.examples], store.timeline.states(retired_too=True)
+    examples = examples_for(store.timeline, request.examples, outcome.options)
+    if not examples and store.timeline.examples():
+        note = "Only --method vote learns from examples, so those that were taught were not used."
+        outcome = replace(outcome, notes=[*outcome.notes, note])
+    known = store.timeline.states(retired_too=True)
     states = _states_of(outcome, request, store, {each.name for each in examples})
     names = {each: name for each, state in states.items() if (name := known.get(state) or outcome.names.get(each))}
-    is_meant = request.live or store.live.plan() is None
-    reason = _too_few_models(outcome, lacking) if request.live else ""
-    if is_meant and not reason:
-        reason = name_changes(store, outcome, names, examples)
     # Only the names that the run brings are stored with it. The others belong to the states, and may change.
     outcome = replace(
         outcome, names={cluster: name for cluster, name in names.items() if not known.get(states[cluster])}
     )
+    learnt, is_meant = timeline_of(outcome), request.live or store.live.plan() is None
+    reason = _too_few_models(outcome, lacking) if request.live else ""
+    if is_meant and not reason:
+        reason = name_changes(store, outcome, learnt, names, examples)
     held_back = f"{reason} `treevote live --use {number}` accepts it." if reason else None
     with store.database.transaction():
         store.finish_run(number, outcome, details, list(states.values()), held_back)
         if is_meant and not reason:
-            store.enter_run(number, outcome, _plan_of(store, number, outcome, now_ms) if request.live else None)
+            plan = _plan_of(store, number, outcome, learnt, now_ms) if request.live else None
+            store.enter_run(number, outcome, learnt, plan)
 
 
 def use(store: Store, number: int, now_ms: int) -> None:
@@ -56,11 +62,12 @@ def use(store: Store, number: int, now_ms: int) -> None:
             f"Run {number} had no {{window}}, so it cannot label windows of time.", window=Option("window")
         )
     if plan is None or plan.run != number:
-        store.enter_run(number, outcome, _plan_of(store, number, outcome, now_ms))
+        learnt = timeline_of(outcome)
+        store.enter_run(number, outcome, learnt, _plan_of(store, number, outcome, learnt, now_ms))
 
 
-def _plan_of(store: Store, number: int, outcome: Outcome, now_ms: int) -> LivePlan:
-    options, learnt, before = outcome.options, timeline_of(outcome), store.live.plan()
+def _plan_of(store: Store, number: int, outcome: Outcome, learnt: Timeline, now_ms: int) -> LivePlan:
+    options, before = outcome.options, store.live.plan()
     window_ms = int(learnt.lengths_ms[0])
     numbers, now = learnt.starts_ms // window_ms, now_ms // window_ms
     if (first := first_live_window(outcome, options.min_nodes)) > now:

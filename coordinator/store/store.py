@@ -13,8 +13,8 @@ from treevote.coordinator.store.live import LiveStore, plan_in, start_plan
 from treevote.coordinator.store.records import LivePlan, RunDetails, RunRecord
 from treevote.coordinator.store.timeline import TimelineStore, enter_run, reserve_states
 from treevote.errors import BadMessageError, InputError, RunError
-from treevote.protocol.handover import timeline_of
 from treevote.protocol.outcome import Outcome
+from treevote.protocol.timeline import Timeline
 from treevote.wire.address import Address
 from treevote.wire.codec import decode, encode, unwrap_trusted, wrap
 from treevote.wire.messages import Data, Parcel
@@ -101,9 +101,8 @@ class Store:
             db.execute("INSERT INTO run_details VALUES (?, ?)", [number, encode(details)])
         self.database.hold_reserve()
 
-    def enter_run(self, number: int, outcome: Outcome, live: LivePlan | None) -> None:
-        """Make a finished run's clusters the states, add its windows to the timeline, and let `live` take over."""
-        learnt = timeline_of(outcome)
+    def enter_run(self, number: int, outcome: Outcome, learnt: Timeline, live: LivePlan | None) -> None:
+        """Make a finished run's clusters the states, add `learnt` to the timeline, and let `live` take over."""
         numbers = dict(zip(self.details(number).states or outcome.clusters, outcome.clusters, strict=True))
         with self._transaction() as db:
             if live:
@@ -128,13 +127,15 @@ class Store:
             rows = db.execute(f"SELECT {columns} FROM runs ORDER BY number DESC LIMIT ?", [limit]).fetchall()
         return [RunRecord(number, datetime.fromtimestamp(started, UTC), *rest) for number, started, *rest in rows]
 
+    def latest_finished(self) -> int | None:
+        with self._transaction() as db:
+            return db.execute("SELECT max(number) FROM runs WHERE state = 'finished'").fetchone()[0]
+
     def outcome(self, number: int | None = None) -> Outcome:
         """The result of a run, by default of the latest that finished."""
         with self._transaction() as db:
-            if number is None:
-                (number,) = db.execute("SELECT max(number) FROM runs WHERE state = 'finished'").fetchone()
-                if number is None:
-                    raise InputError("No run has finished yet.")
+            if number is None and (number := self.latest_finished()) is None:
+                raise InputError("No run has finished yet.")
             wanted = [number if 0 < number < 2**63 else 0]
             run = db.execute("SELECT state, error FROM runs WHERE number = ?", wanted).fetchone()
             data = b"".join(p for (p,) in db.execute("SELECT data FROM outcomes WHERE run = ? ORDER BY part", wanted))

@@ -196,3 +196,14 @@ async def test_nodes_with_only_labels_of_windows_can_be_guided_but_cannot_label_
 )
 def test_a_name_changes_when_it_is_lost_or_a_fifth_of_its_windows_leave_or_come(moves, coming, changes):
     assert list(_changes("ab", set(coming), Counter({tuple(pair): n for pair, n in moves.items()}))) == changes
+
+
+@on_three_nodes
+async def test_another_method_runs_without_the_stored_examples_but_refuses_its_own(fleet):
+    example = Example("empty", *stretch_of(fleet, 0))
+    await fleet.ask(Teach(example.name, example.since_ms, example.until_ms))
+    outcome = await fleet.run(request(live=False, method="median"))
+    assert (len(outcome.clusters), outcome.names) == (3, {})
+    assert "Only --method vote learns from examples, so those that were taught were not used." in outcome.notes
+    with pytest.raises(InputError, match="learns from examples"):
+        await fleet.run(request(examples=[example], method="median"))
