@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
-from treevote.coordinator.store.records import RunRecord
 from treevote.progress import RunEvent
 from treevote.protocol.timeline import Window
 
@@ -24,7 +23,7 @@ class RunProgressed:
 
 @dataclass(frozen=True)
 class RunEnded:
-    record: RunRecord
+    result: Literal["finished", "failed"]  # which a full disk may have kept out of the store
     sent_bytes: int  # over all the links of its tree
 
 
@@ -36,13 +35,7 @@ class WindowDecided:
     is_current: bool
 
 
-@dataclass(frozen=True)
-class ClusterNamed:
-    number: int
-    name: str
-
-
-Event = FleetChanged | RunProgressed | RunEnded | WindowDecided | ClusterNamed
+Event = FleetChanged | RunProgressed | RunEnded | WindowDecided
 
 
 class Channel(Generic[Kind]):

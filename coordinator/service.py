@@ -3,16 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 
-from treevote.coordinator.events import (
-    Channel,
-    ClusterNamed,
-    Event,
-    FleetChanged,
-    WindowDecided,
-)
+from treevote.coordinator.events import Channel, Event, FleetChanged, WindowDecided
 from treevote.coordinator.live.labelling import LiveLabelling
 from treevote.coordinator.live.stalls import live_status
 from treevote.coordinator.live.why import why_window
@@ -25,8 +18,7 @@ from treevote.coordinator.store.store import Store
 from treevote.coordinator.topology.plan import Topology, plan
 from treevote.errors import BadMessageError, InputError, RunError
 from treevote.phrases import natural_order
-from treevote.protocol.outcome import Outcome
-from treevote.protocol.sentences import sentences
+from treevote.protocol.outcome import LinkTraffic, Outcome
 from treevote.protocol.timeline import Example, Timeline, Window
 from treevote.runtime.host import Host
 from treevote.wire.codec import encode, unwrap_trusted, wrap
@@ -66,7 +58,6 @@ class OperatorService:
         self.events = Channel[Event]()
         self.live = LiveLabelling(host, store, roster, self.events)
         self.store_problem = ""  # why the store could not be written when that was last tried
-        self._sentences: tuple[int, dict[int, str]] = 0, {}  # with the number of their run
         self.on_rotate: Callable[[], None] | None = None  # replaces other secrets with the join secret, in `compute`
         roster.news.subscribe(self._hear)
         self.queue = RunQueue(host, store, roster, server, self.events, self.live)
@@ -135,11 +126,12 @@ class OperatorService:
     async def sentences(self) -> dict[int, str]:
         """On each state of the live run, or else of the latest that was not held back."""
         usable = (run.number for run in await self.runs(_RECENT_RUNS) if run.state == "finished" and not run.error)
-        if (number := self.live.plan.run if self.live.plan else next(usable, 0)) != self._sentences[0]:
-            zone = datetime.now().astimezone().tzinfo or UTC
-            found = await self._host.compute(lambda: sentences(self._store.outcome(number), zone)) if number else {}
-            self._sentences = number, found
-        return self._sentences[1]
+        number = self.live.plan.run if self.live.plan else next(usable, 0)
+        return digest.sentences if number and (digest := await self.queue.digest(number)) else {}
+
+    async def links(self) -> dict[str, LinkTraffic]:
+        """By node, in the latest run that finished."""
+        return digest.links if (digest := await self.queue.digest()) else {}
 
     async def examples(self) -> list[Example]:
         return await self._host.compute(self._store.timeline.examples)
@@ -160,10 +152,7 @@ class OperatorService:
         return await self.edit(Forget(name, since_ms, until_ms)) or 0
 
     async def edit(self, edit: Edit) -> int | None:
-        result = await self.live.change(partial(apply, self._store, edit, self.live.clocks.now_ms()))
-        if isinstance(edit, NameCluster):
-            self.events.publish(ClusterNamed(edit.number, edit.name.strip()))
-        return result
+        return await self.live.change(partial(apply, self._store, edit, self.live.clocks.now_ms()))
 
     async def _run_for(self, operator: Link, request: RunRequest) -> int:
         """An operator who hangs up cancels the run. One who merely falls silent finds it in the store."""

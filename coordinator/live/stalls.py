@@ -9,16 +9,22 @@ from treevote.coordinator.live.labelling import LiveLabelling
 from treevote.coordinator.roster import Member, Roster
 from treevote.coordinator.status import Cause, LiveStatus, Stall
 from treevote.coordinator.store.store import Store
+from treevote.ensemble.windows import is_elapsed
 from treevote.phrases import counted, duration, listed
 from treevote.protocol.timeline import time_text
-from treevote.report.timeline import ELAPSED_BEFORE_MS
+from treevote.report.timeline import moment
 from treevote.runtime.host import Host
 from treevote.views.decision import MEMORY, UNDECIDED, UNFAMILIAR, Seen
 
 # It is time to learn again when this share of the latest windows is unfamiliar, and they are no mere blip.
 _LATEST_WINDOWS, _STALE_SHARE, _STALE_WINDOWS = 100, 0.2, 5
-# A node is silent once both have passed with no vote. It is named for so many unfamiliar windows in a row, too.
 _LATE_WINDOWS, _LATE_MS = 3, 10_000
+_PUZZLING_WINDOWS = 3  # unfamiliar ones in a row, for which a node is named
+
+
+def silent_windows(window_ms: int) -> int:
+    """After so many windows with no vote a node is silent, and after so many with no state the last is not current."""
+    return max(_LATE_WINDOWS, -(-_LATE_MS // window_ms))
 
 
 async def live_status(
@@ -38,10 +44,12 @@ async def live_status(
         votes[node][number] = rating[0]
     newest = max((max(own) for own in votes.values()), default=plan.first - 1)
     # Logs of elapsed seconds have only one another to be measured by.
-    due = newest + 1 if newest * plan.window_ms < ELAPSED_BEFORE_MS else live.clocks.now_ms() // plan.window_ms
-    overdue = due - max(_LATE_WINDOWS, -(-_LATE_MS // plan.window_ms))
+    due = newest + 1 if is_elapsed(newest * plan.window_ms) else live.clocks.now_ms() // plan.window_ms
+    overdue = due - silent_windows(plan.window_ms)
     puzzled = {
-        node for node, own in votes.items() if [*own.values()][-_LATE_WINDOWS:] == [Seen.UNFAMILIAR] * _LATE_WINDOWS
+        node
+        for node, own in votes.items()
+        if [*own.values()][-_PUZZLING_WINDOWS:] == [Seen.UNFAMILIAR] * _PUZZLING_WINDOWS
     }
 
     stalls, clauses = [], {}
@@ -82,9 +90,13 @@ def _why_no_vote(member: Member, live: LiveLabelling, is_silent: bool) -> tuple[
     if said := live.complaints.get(member.name):
         return Cause.NO_MODEL if said.lacks_model else Cause.LOG, said.reason
     if is_silent and not live.store_problem:
-        newest = "" if member.newest_ms is None else f", and its newest row is of {time_text(member.newest_ms)}"
+        newest = "" if member.newest_ms is None else f", and its newest row is {_when(member.newest_ms)}"
         return Cause.SILENT, f"its log has no reading in the latest windows{newest}"
     return None
+
+
+def _when(at_ms: int) -> str:
+    return f"at {moment(at_ms, 1000)} elapsed" if is_elapsed(at_ms) else f"of {time_text(at_ms)}"
 
 
 def _offset(offset_s: float) -> str:

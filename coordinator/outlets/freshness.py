@@ -3,9 +3,8 @@
 import time
 
 from treevote.coordinator.events import Event, WindowDecided
+from treevote.coordinator.live.stalls import silent_windows
 from treevote.coordinator.service import OperatorService
-
-_SILENT_WINDOWS, _LEAST_S = 3, 5.0  # both must have passed
 
 
 class Freshness:
@@ -35,4 +34,5 @@ class Freshness:
         """How much longer the state stays current if no window comes. It is 0 for one that is not current."""
         if not (self._live.plan and self._live.current):
             return 0.0
-        return max(max(_SILENT_WINDOWS * self._live.plan.window_ms / 1000, _LEAST_S) - self.silent_s(), 0.0)
+        window_ms = self._live.plan.window_ms
+        return max(silent_windows(window_ms) * window_ms / 1000 - self.silent_s(), 0.0)

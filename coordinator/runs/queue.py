@@ -4,21 +4,17 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import msgspec
 
-from treevote.coordinator.events import (
-    Channel,
-    Event,
-    RunEnded,
-    RunProgressed,
-)
+from treevote.coordinator.events import Channel, Event, RunEnded, RunProgressed
 from treevote.coordinator.live import takeover
 from treevote.coordinator.live.known_states import with_known_states
 from treevote.coordinator.live.labelling import LiveLabelling
 from treevote.coordinator.roster import Roster
 from treevote.coordinator.runs.deadline import Deadline
+from treevote.coordinator.runs.digest import Digest
 from treevote.coordinator.runs.run import Run
 from treevote.coordinator.status import RunRequest
 from treevote.coordinator.store.store import Store
@@ -43,18 +39,25 @@ class RunQueue:
     ) -> None:
         self._host, self._store, self._roster, self._server = host, store, roster, server
         self._events, self._live = events, live
-        self._last_request: RunRequest | None = None
+        self._digest_of = lru_cache(2)(partial(Digest.of, store))  # the latest run and the live one
         self._turn = asyncio.Lock()
         self.n_waiting = 0
         self.tree: Callable[[], Plan | None] = lambda: None  # of the latest run
         # Members get this long after a restart to find the coordinator again.
         self._settled_at = asyncio.get_running_loop().time() + host.silence_s
 
+    async def digest(self, number: int | None = None) -> Digest | None:
+        """Of a run that finished, by default the latest."""
+        with suppress(InputError):  # it has just been pruned
+            if number := number or await self._host.compute(self._store.latest_finished):
+                return await self._host.compute(partial(self._digest_of, number))
+        return None
+
     async def last_request(self) -> RunRequest | None:
         """What would repeat the latest run that finished."""
-        with suppress(InputError):
-            self._last_request = self._last_request or await self._host.compute(self._stored_request)
-        return self._last_request
+        if last := await self.digest():
+            return msgspec.structs.replace(last.request, live=bool(last.request.options.period and self._live.plan))
+        return None
 
     async def use(self, number: int) -> None:
         async with self._turn:
@@ -96,7 +99,7 @@ class RunQueue:
                 await self._live.clocks.refresh()
             left = run.model_id, run.lacking_models, self._live.clocks.latest_ms()
             await self._live.change(partial(takeover.conclude, self._store, number, request, outcome, *left))
-            failure, self._last_request = None, None
+            failure = None
             sent_bytes = outcome.traffic.total_bytes if outcome.traffic else 0
             log.info("Run %d finished with %s in %.1f s.", number, counted(len(outcome.nodes), "node"), outcome.seconds)
             return number
@@ -113,9 +116,7 @@ class RunQueue:
                     log.warning("A run failed. %s", failure)
                     with suppress(RunError):
                         await self._host.compute(partial(self._store.fail_unfinished_runs, failure))
-                with suppress(RunError):
-                    for record in await self._host.compute(partial(self._store.runs, 1)):
-                        self._events.publish(RunEnded(record, sent_bytes))
+                self._events.publish(RunEnded("failed" if failure else "finished", sent_bytes))
             finally:
                 self._turn.release()
 
@@ -128,17 +129,6 @@ class RunQueue:
             await deadline.on(self._turn.acquire(), lambda: "an earlier run to finish" if self._turn.locked() else "")
         finally:
             self.n_waiting -= 1
-
-    def _stored_request(self) -> RunRequest:
-        number = next((run.number for run in self._store.runs() if run.state == "finished"), None)
-        options, details = self._store.outcome(number).options, self._store.details(number or 0)
-        period = options.period and msgspec.structs.replace(options.period, also=())
-        return RunRequest(
-            msgspec.structs.replace(options, min_nodes=1, period=period),
-            details.topology,
-            min_nodes=details.min_nodes,
-            live=bool(period and self._live.plan),
-        )
 
     async def _conduct(
         self, request: RunRequest, deadline: Deadline, complete: Callable[[Options], Options] | None = None

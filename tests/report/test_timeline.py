@@ -2,8 +2,10 @@ import time
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import treevote
 from treevote.protocol.timeline import Timeline
 from treevote.report.page import render_timeline
 from treevote.report.timeline import draw_timeline
@@ -72,3 +74,29 @@ def test_a_year_makes_a_small_page_on_which_one_unfamiliar_window_shows():
 
 def test_an_empty_timeline_says_so():
     assert "None is stored" in render_timeline(timeline_of(np.array([], int), np.array([], int), 1000))
+
+
+def test_states_that_share_a_name_share_a_lane():
+    timeline = timeline_of(MARCH_MS + 1000 * np.arange(4), np.arange(4) % 3, 1000, {0: "busy", 2: "busy"})
+    assert [(lane.state, lane.n_windows) for lane in draw_timeline(timeline).lanes] == [(0, 3), (1, 1)]
+
+
+@pytest.mark.parametrize(("year", "first_tick"), [(1960, "1960-01-01"), (1979, "1979-01-01")])
+def test_a_chart_of_early_years_has_dates_throughout(year, first_tick):
+    starts = int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) * 1000 + 24 * HOUR_MS * np.arange(900)
+    chart = draw_timeline(timeline_of(starts, np.zeros(900, int), 24 * HOUR_MS), UTC)
+    assert (chart.is_elapsed, chart.zone_name, chart.ticks[0]) == (False, "UTC", first_tick)
+
+
+@pytest.mark.parametrize(("zone", "name"), [("Asia/Seoul", "Asia/Seoul"), (None, "CET/CEST")])
+def test_a_reports_sentence_and_chart_give_the_same_hours(in_berlin, tmp_path, zone, name):
+    times = pd.date_range("2026-03-26", "2026-04-02", freq="5min", tz=zone or "Europe/Berlin")
+    lux = 300 * ((times.hour >= 9) & (times.hour < 17)) + np.random.default_rng(0).normal(50, 3, len(times))
+    log = pd.DataFrame({"time": times.tz_convert("UTC"), "lux": lux})
+    result = treevote.cluster(log, 2, window="30min", timezone=zone)
+    result.report(tmp_path / "run.html")
+    page = (tmp_path / "run.html").read_text()
+    assert f"Usually 09:00 to 17:00 {name}," in result.sentences[1]
+    assert result.sentences[1] in page
+    assert f"windows, in {name}" in page
+    assert "2026-03-26 00:00" in page

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class Clusters(Consensus):
     @property
     def sentences(self) -> dict[int, str]:
         """By cluster number: its most telling columns and, for windows, its usual hours and how long it lasts."""
-        return sentences(self._outcome, zone_of(self._log.timezone) or UTC)
+        return sentences(self._outcome, self._zone)
 
     @property
     def window(self) -> str | None:
@@ -113,6 +113,10 @@ class Clusters(Consensus):
             states == UNDECIDED,
             self.names,
         )
+
+    @property
+    def _zone(self) -> tzinfo | None:
+        return zone_of(self._log.timezone)
 
     def _labelled(self, views: Any) -> tuple[Labelled, Array]:
         """The new objects' states, and their positions in the order of the user's rows."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -91,7 +92,8 @@ class Consensus:
         outcome = self._outcome
         if outcome.ids is None and self.ids is not None and (ids := sorted_ids(self.ids)):
             outcome = msgspec.structs.replace(outcome, ids=ids[0])
-        write_atomically(Path(path), render_report(Findings(outcome, self._headline(), scatter=self._scatter)))
+        findings = Findings(outcome, self._headline(), scatter=self._scatter, zone=self._zone)
+        write_atomically(Path(path), render_report(findings))
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the largest clusters, and the notes."""
@@ -110,6 +112,10 @@ class Consensus:
             f"<th>Mean confidence</th></tr></thead><tbody>{''.join(rows)}</tbody></table>"
             f"{''.join(f'<p>{escape(note)}</p>' for note in self.notes)}</div>"
         )
+
+    @property
+    def _zone(self) -> tzinfo | None:
+        return None
 
     def _headline(self) -> str:
         clusters, objects = counted(self.k, "cluster"), counted(len(self.labels), "object")

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,7 +89,7 @@ def present(
         comparison=comparison,
         replay=replay and _scored(replay, given),
         scatter=scatter(outcome, loaded.view_holdings.values()) if loaded and output.report else None,
-        zone=zone_of(given.view.timezone) or datetime.now().astimezone().tzinfo or UTC,
+        zone=zone_of(given.view.timezone),
     )
     if output.report:
         from treevote.report.page import render_report

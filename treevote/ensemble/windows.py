@@ -1,6 +1,7 @@
 """Windows of time as objects. Window `n` starts `n` lengths after the Unix epoch, and its id is that time in UTC."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Self
 
 import msgspec
@@ -12,6 +13,28 @@ from treevote.limits import MAX_OBJECTS
 
 # Between these times a year has four digits, so ids are all of one length and sort as their windows do.
 FIRST_MS, LAST_MS = -30_610_224_000_000, 253_402_300_799_999
+
+_DAY_MS = 86_400_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def is_elapsed(*times_ms: float) -> bool:
+    """Whether these times all count from a logger's start, and so have no date and no time of day.
+
+    No clock that was set reads the 1970s. The day before them is for a zone's offset, or the time before a trigger.
+    """
+    return all(-_DAY_MS <= each < 3_652 * _DAY_MS for each in times_ms)
+
+
+def local_time(at_ms: int, zone: tzinfo | None) -> datetime:
+    """None is the machine's zone, with the offset that it had at that time."""
+    # A zone must not carry a time past the last year that `datetime` has.
+    return (_EPOCH + timedelta(milliseconds=min(at_ms, LAST_MS - 2 * _DAY_MS))).astimezone(zone)
+
+
+def zone_name(zone: tzinfo | None, *times_ms: int) -> str:
+    """The machine's zone goes by what it was called at these times, as in "CET/CEST"."""
+    return str(zone or "/".join(dict.fromkeys(str(local_time(each, None).tzname()) for each in times_ms)))
 
 
 def window_ids(numbers: Array, window_ms: int) -> Ids:

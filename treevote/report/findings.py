@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +61,7 @@ class Findings:
     comparison: Comparison | None = None
     replay: Replay | None = None
     scatter: Scatter | None = None
-    zone: tzinfo = UTC  # of the hours in the sentences
+    zone: tzinfo | None = None  # of the sentences and the charts; None is the machine's
 
     @property
     def noun(self) -> str:
@@ -90,7 +90,7 @@ class Findings:
     @cached_property
     def sentences(self) -> dict[int, str]:
         """By cluster number, for those of which there is something to say."""
-        return {cluster: words for cluster, words in sentences(self.outcome, self.zone).items() if words}
+        return sentences(self.outcome, self.zone)
 
     def title(self, cluster: int) -> str:
         name = self.outcome.names.get(cluster)

@@ -61,7 +61,7 @@ def _parts(findings: Findings) -> dict[str, Any]:
 def _over_time(findings: Findings) -> TimeChart | None:
     if findings.outcome.options.period is None:
         return None
-    return draw_timeline((findings.replay.timeline if findings.replay else timeline_of(findings.outcome)).merged())
+    return draw_timeline(findings.replay.timeline if findings.replay else timeline_of(findings.outcome), findings.zone)
 
 
 def _tiles(findings: Findings) -> list[tuple[str, str, str]]:

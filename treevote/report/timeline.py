@@ -1,19 +1,20 @@
 """The geometry of the charts of states over time. None grows with the number of windows.
 
-Times are shown in this machine's zone, except for logs of elapsed seconds, which have no time of day.
+Times are shown in a `zone`, where None is the machine's, except for elapsed time, which has no time of day.
 """
 
 import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from itertools import pairwise
 from math import ceil
 
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.ensemble.windows import is_elapsed, local_time, zone_name
 from treevote.protocol.timeline import Timeline
 from treevote.views.decision import UNDECIDED, UNFAMILIAR
 
@@ -27,8 +28,6 @@ _DAY_MS = 24 * _HOUR_MS
 _WEEK_MS, _A_MONDAY_MS = 7 * _DAY_MS, 4 * _DAY_MS
 _MOST_MARKS = 9
 _MARK_STEPS_MS = [1000 * each for each in (1, 10, 30, 120, 600, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 172_800)]
-# No logger's clock reads the 1970s unless it counts from its own start.
-ELAPSED_BEFORE_MS = 3652 * _DAY_MS
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,29 @@ class TimeChart:
     n_hidden: int  # rare states that have no lane
     n_columns: float  # the last may be a part of one
     n_windows: int
-    ticks: list[str]  # evenly spaced, from the start to the end
-    zone: str
+    zone: tzinfo | None
     start_ms: int  # the chart's left edge
     stop_ms: int  # its right edge
     window_ms: int
 
     @property
     def is_elapsed(self) -> bool:
-        return self.start_ms < ELAPSED_BEFORE_MS
+        return is_elapsed(self.start_ms, self.stop_ms)
+
+    @property
+    def zone_name(self) -> str:
+        return "elapsed time" if self.is_elapsed else zone_name(self.zone, self.start_ms, self.stop_ms)
+
+    @property
+    def ticks(self) -> list[str]:
+        """Evenly spaced, from the start to the end."""
+        span_ms = self.stop_ms - self.start_ms
+        times_ms = [self.start_ms + span_ms * at // (_N_TICKS - 1) for at in range(_N_TICKS)]
+        return [_elapsed(each) if self.is_elapsed else _date(each, span_ms // _N_TICKS, self.zone) for each in times_ms]
 
     @property
     def offsets(self) -> list[tuple[int, int]]:
-        return [(0, 0)] if self.is_elapsed else _offsets(self.start_ms, self.stop_ms)
+        return [(0, 0)] if self.is_elapsed else _offsets(self.start_ms, self.stop_ms, self.zone)
 
     @property
     def marks(self) -> list[tuple[int, str]]:
@@ -72,24 +81,26 @@ class TimeChart:
             for at_ms in range(local_ms + (_A_MONDAY_MS - local_ms) % step_ms, stop_ms + offset_ms, step_ms):
                 is_new_day = at_ms % _DAY_MS == 0 and step_ms <= _DAY_MS
                 label = time.strftime("%a %d" if is_new_day else form, time.gmtime(at_ms // 1000))
-                marks.append((at_ms - offset_ms, moment(at_ms, step_ms) if self.is_elapsed else label))
+                marks.append((at_ms - offset_ms, _elapsed(at_ms) if self.is_elapsed else label))
         return marks
 
 
-def draw_timeline(timeline: Timeline) -> TimeChart | None:
-    """A window that is not listed leaves a gap. No column is shorter than the longest window."""
+def draw_timeline(timeline: Timeline, zone: tzinfo | None = None) -> TimeChart | None:
+    """States that share a name share a lane, and a window that is not listed leaves a gap.
+
+    No column is shorter than the longest window.
+    """
     if not len(timeline):
         return None
-    starts_ms, states, window_ms = timeline.starts_ms, timeline.clusters, int(timeline.lengths_ms.max())
+    starts_ms, states, window_ms = timeline.starts_ms, timeline.merged().clusters, int(timeline.lengths_ms.max())
     numbers = (starts_ms - starts_ms[0]) // window_ms
     n_spanned = int(numbers[-1]) + 1
     per_column = -(-n_spanned // _MAX_COLUMNS)
     distinct, rows, counts = np.unique(states, return_inverse=True, return_counts=True)
     over_time = _shares(rows, numbers // per_column, -(-n_spanned // per_column))
     first_ms, span_ms = int(starts_ms[0]), n_spanned * window_ms
-    is_elapsed = first_ms + span_ms < ELAPSED_BEFORE_MS
-    has_hours = not is_elapsed and window_ms <= _HOUR_MS and span_ms >= _DAY_MS / 2
-    by_hour = _shares(rows, _local_hours(starts_ms), 24) if has_hours else np.empty((len(distinct), 0))
+    has_hours = not is_elapsed(first_ms, first_ms + span_ms) and window_ms <= _HOUR_MS and span_ms >= _DAY_MS / 2
+    by_hour = _shares(rows, _local_hours(starts_ms, zone), 24) if has_hours else np.empty((len(distinct), 0))
     shown = sorted(np.argsort(-counts, kind="stable")[:_MAX_LANES], key=lambda row: (distinct[row] < 0, row))
     lanes = [
         Lane(
@@ -101,22 +112,26 @@ def draw_timeline(timeline: Timeline) -> TimeChart | None:
         )
         for row in shown
     ]
-    ticks = [moment(first_ms + span_ms * at // (_N_TICKS - 1), span_ms // _N_TICKS) for at in range(_N_TICKS)]
-    zone = "elapsed time" if is_elapsed else time.strftime("%Z", time.localtime((first_ms + span_ms) // 1000))
     n_hidden, width = len(distinct) - len(lanes), n_spanned / per_column
-    return TimeChart(lanes, n_hidden, width, len(states), ticks, zone, first_ms, first_ms + span_ms, window_ms)
+    return TimeChart(lanes, n_hidden, width, len(states), zone, first_ms, first_ms + span_ms, window_ms)
 
 
 def moment(at_ms: int, step_ms: int) -> str:
-    """Exact enough to tell apart times that are `step_ms` apart."""
-    if at_ms < ELAPSED_BEFORE_MS:
-        return str(timedelta(seconds=at_ms // 1000))
-    clock = "" if step_ms > 3 * _DAY_MS else " %H:%M" if step_ms >= 60_000 else " %H:%M:%S"
-    return time.strftime(f"%Y-%m-%d{clock}", time.localtime(at_ms // 1000))
+    """In the machine's zone, and exact enough to tell apart times that are `step_ms` apart."""
+    return _elapsed(at_ms) if is_elapsed(at_ms) else _date(at_ms, step_ms, None)
 
 
 def state_label(state: int, names: Mapping[int, str]) -> str:
     return {UNDECIDED: "undecided", UNFAMILIAR: "unfamiliar"}.get(state) or names.get(state) or f"state {state}"
+
+
+def _elapsed(at_ms: int) -> str:
+    return f"{'-' if at_ms < 0 else ''}{timedelta(seconds=abs(at_ms) // 1000)}"
+
+
+def _date(at_ms: int, step_ms: int, zone: tzinfo | None) -> str:
+    clock = "" if step_ms > 3 * _DAY_MS else " %H:%M" if step_ms >= 60_000 else " %H:%M:%S"
+    return local_time(at_ms, zone).strftime(f"%Y-%m-%d{clock}")
 
 
 def _shares(rows: Array, columns: Array, n_columns: int) -> Array:
@@ -124,11 +139,11 @@ def _shares(rows: Array, columns: Array, n_columns: int) -> Array:
     return table / np.maximum(table.sum(axis=0), 1)
 
 
-def _offsets(start_ms: int, stop_ms: int) -> list[tuple[int, int]]:
-    """The local zone's offset from UTC at the start and after each change of the clocks, with the time it begins."""
+def _offsets(start_ms: int, stop_ms: int, zone: tzinfo | None) -> list[tuple[int, int]]:
+    """The zone's offset from UTC at the start and after each change of the clocks, with the time it begins."""
 
     def offset_at(at_ms: int) -> int:
-        return 1000 * time.localtime(at_ms // 1000).tm_gmtoff
+        return (local_time(at_ms, zone).utcoffset() or timedelta()) // timedelta(milliseconds=1)
 
     offsets = [(start_ms, offset_at(start_ms))]
     for day_ms in range(start_ms, stop_ms, _DAY_MS):
@@ -138,8 +153,8 @@ def _offsets(start_ms: int, stop_ms: int) -> list[tuple[int, int]]:
     return offsets
 
 
-def _local_hours(starts_ms: Array) -> Array:
-    changes_ms, offsets_ms = np.array(_offsets(int(starts_ms[0]), int(starts_ms[-1]) + 1)).T
+def _local_hours(starts_ms: Array, zone: tzinfo | None) -> Array:
+    changes_ms, offsets_ms = np.array(_offsets(int(starts_ms[0]), int(starts_ms[-1]) + 1, zone)).T
     return (starts_ms + offsets_ms[np.searchsorted(changes_ms, starts_ms, "right") - 1]) // _HOUR_MS % 24
 
 

@@ -69,7 +69,7 @@ async def live_page(
 ) -> str:
     """`failure` is why the last run that the page asked for did not finish."""
     n_events = watch.n_events  # taken first, so that nothing that happens meanwhile is missed
-    status, current, links = await service.status(probe=False), await service.current(), await watch.links()
+    status, current, links = await service.status(probe=False), await service.current(), await service.links()
     shown = Shown(current, span, until_ms) if current else None
     timeline = None
     if shown and current:
@@ -99,7 +99,7 @@ async def live_page(
             current=current,
             length=current and length_text(current.length_ms),
             view=shown,
-            chart=draw_timeline(timeline.merged()) if timeline else None,
+            chart=draw_timeline(timeline) if timeline else None,
             rows=sorted(rows.values(), key=lambda row: ("down", "ailing", "well").index(row.health)),
             tree=draw_tree(tree, {}, {}) if tree else None,
             health={name: row.health for name, row in rows.items()},

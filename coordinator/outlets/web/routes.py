@@ -20,6 +20,7 @@ from treevote.files.logs.options import moment_ms_of
 from treevote.progress import ignore
 from treevote.report.findings import Findings
 from treevote.report.page import render_report
+from treevote.wire.tasks import start_task
 
 PATIENCE_S = 10.0  # for a browser to send a body or take a piece of a reply, and for a change to wait for
 
@@ -82,7 +83,7 @@ class Routes:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         status, states = await self._service.status(probe=False), await self._service.states()
-        metrics = FleetMetrics(status, states, await self._watch.links(), self._watch)
+        metrics = FleetMetrics(status, states, await self._service.links(), self._watch)
         return web.Response(body=metrics.text(), headers={"Content-Type": CONTENT_TYPE})
 
     async def _status(self, _: web.Request) -> web.Response:
@@ -137,7 +138,7 @@ class Routes:
         run = (await self._change(request, RunForm)).request(await self._service.queue.last_request())
         if self._run and not self._run.done():
             raise web.HTTPConflict(text="The last run that was started here has not ended yet.")
-        self._run, self._failure = asyncio.create_task(self._conduct(run)), (0, "")
+        self._run, self._failure = start_task(self._conduct(run)), (0, "")
         return web.Response(status=202)
 
     async def _conduct(self, run: RunRequest) -> None:

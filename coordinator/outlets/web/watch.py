@@ -11,10 +11,8 @@ from treevote.coordinator.events import Event, RunEnded, RunProgressed, WindowDe
 from treevote.coordinator.outlets.freshness import Freshness
 from treevote.coordinator.service import OperatorService
 from treevote.coordinator.status import NodeStatus
-from treevote.errors import InputError
-from treevote.protocol.outcome import LinkTraffic
+from treevote.ensemble.windows import is_elapsed
 from treevote.protocol.timeline import Timeline, Window
-from treevote.report.timeline import ELAPSED_BEFORE_MS
 
 
 @dataclass
@@ -33,7 +31,6 @@ class Watch:
         self.sent_bytes = 0
         self.progress = ""  # what the run in hand is doing
         self._changed = asyncio.Event()
-        self._links: dict[str, LinkTraffic] | None = None
         self._past = _Past()
 
     def hear(self, event: Event) -> None:
@@ -44,9 +41,9 @@ class Watch:
         match event:
             case RunProgressed(step):
                 self.progress = str(step)
-            case RunEnded(record, sent_bytes):
-                self.progress, self._links = "", None
-                self.n_runs[record.state] += 1
+            case RunEnded(result, sent_bytes):
+                self.progress = ""
+                self.n_runs[result] += 1
                 self.sent_bytes += sent_bytes
         self.wake()
 
@@ -72,19 +69,9 @@ class Watch:
         columns = {key: np.append(old[first:], vars(new)[key]) for key, old in vars(kept).items() if key != "names"}
         return Timeline(**columns, names=new.names)
 
-    async def links(self) -> dict[str, LinkTraffic]:
-        """By node, in the latest finished run, which is read only once."""
-        while self._links is None:
-            n_finished, traffic = self.n_runs["finished"], None
-            with suppress(InputError):
-                traffic = (await self._service.outcome()).traffic
-            if n_finished == self.n_runs["finished"]:
-                self._links = {link.node: link for link in traffic.links} if traffic else {}
-        return self._links
-
 
 def data_age_s(node: NodeStatus) -> float | None:
     """None where there is no log, or its times are elapsed seconds."""
-    if node.newest_row is None or 1000 * node.newest_row.timestamp() < ELAPSED_BEFORE_MS:
+    if node.newest_row is None or is_elapsed(1000 * node.newest_row.timestamp()):
         return None
     return max(time.time() - node.newest_row.timestamp(), 0)

@@ -2,10 +2,14 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import Mock, patch
 
 import pytest
 
 from tests.coordinator.live.live_fleet import (
+    WINDOW_S,
+    Log,
     assert_as_without_faults,
     causes,
     live_fleet,
@@ -14,9 +18,11 @@ from tests.coordinator.live.live_fleet import (
     on_three_nodes,
     request,
 )
-from treevote.errors import Message, RunError
+from treevote.coordinator.outlets import freshness
+from treevote.errors import InputError, Message, RunError
+from treevote.protocol.job import Period
 from treevote.views.features import Feature
-from treevote.wire.messages import Remove
+from treevote.wire.messages import Remove, StopLive
 
 
 def change_windows(log, change):
@@ -135,3 +141,53 @@ async def test_a_full_disk_is_the_coordinators_fault_alone_and_loses_no_vote(fle
     await asyncio.sleep(60)
     assert await causes(fleet) == {}
     assert_as_without_faults(fleet)
+
+
+@on_three_nodes
+async def test_a_node_that_had_no_reading_to_learn_from_votes_soon_after_its_first(fleet):
+    async def nothing_yet(*_, **__):
+        raise InputError("no new reading has come yet")
+
+    log = fleet.sources["d"] = Log("d", fleet.network.now, noise=0.3)
+    log.snapshot = log.check = nothing_yet
+    fleet.start("d")
+    await asyncio.sleep(700)
+    assert await causes(fleet) == {"d": "no_model"}
+    del log.snapshot, log.check
+    await asyncio.sleep(2 * WINDOW_S)
+    assert await causes(fleet) == {}
+
+
+@on_three_nodes
+async def test_votes_that_could_not_be_stored_are_no_cause_once_labelling_has_stopped(fleet):
+    fleet.store.live.add_votes = Mock(side_effect=RunError("The disk is full."))
+    await asyncio.sleep(2 * WINDOW_S)
+    assert "coordinator_disk" in await causes(fleet)
+    await fleet.ask(StopLive(), bool)
+    assert await causes(fleet) == {}
+
+
+@on_three_nodes
+async def test_an_unexpected_error_in_taking_votes_is_reported_and_costs_none(fleet):
+    reported = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: reported.append(type(context["exception"])))
+    fleet.store.live.add_votes = Mock(side_effect=KeyError)
+    await asyncio.sleep(2 * WINDOW_S)
+    assert "KeyError" in (await causes(fleet))["coordinator_disk"]
+    del fleet.store.live.add_votes
+    await asyncio.sleep(10 * WINDOW_S)
+    assert (set(reported), await causes(fleet)) == ({KeyError}, {})
+    assert_as_without_faults(fleet)
+
+
+@live_fleet("abc", period=Period(1_000))
+async def test_the_status_has_a_cause_by_the_time_that_the_state_is_stale(fleet):
+    heard = freshness.Freshness(fleet.coordinator.service)
+    fleet.coordinator.service.events.subscribe(heard.hear)
+    with patch.object(freshness, "time", SimpleNamespace(monotonic=fleet.network.now)):
+        await asyncio.sleep(20)
+        for log in fleet.sources.values():
+            log.holes = [range(int(fleet.network.now()), 2**62)]
+        await asyncio.sleep(2)
+        await asyncio.sleep(heard.left_s())
+    assert [stall.cause for stall in (await fleet.coordinator.service.status(probe=False)).stalls[:3]] == ["silent"] * 3

@@ -2,6 +2,7 @@ import asyncio
 import html
 import re
 import socket
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import msgspec
@@ -18,6 +19,8 @@ from treevote.coordinator.outlets.web.forms import RunForm
 from treevote.coordinator.outlets.web.watch import Watch
 from treevote.coordinator.status import RunRequest, Why
 from treevote.coordinator.topology.plan import Topology
+from treevote.errors import RunError
+from treevote.progress import ignore
 from treevote.protocol.job import Options, Period
 from treevote.views.decision import UNFAMILIAR
 
@@ -194,3 +197,30 @@ async def test_a_window_is_explained_by_each_nodes_vote_and_states_with_one_name
         assert (await (await hub.ask("GET", "")).text()).count('<div class="caption">') == 2
         states = [value for key, value in (await scraped(hub)).items() if key[0] == "treevote_state"]
         assert states == [0, 1, 1]
+
+
+@pytest.mark.parametrize("first_to_fail", ["begin_run", "finish_run"])
+async def test_a_run_that_meets_a_full_disk_fails_with_that_cause_and_counts_as_failed(first_to_fail, tmp_path):
+    async with open_hub(tmp_path, sources_of(made_ensemble(3)), http="0") as hub:
+        store = hub.fleet.coordinator.store
+
+        def full(*_):
+            store.fail_unfinished_runs = full
+            raise RunError("The disk is full.")
+
+        await run_from_the_page(hub)
+        setattr(store, first_to_fail, full)
+        with pytest.raises(RunError, match="disk is full"):
+            await hub.service.queue.stored_run(RunRequest(Options(), Topology()), ignore)
+        metrics = await scraped(hub)
+        assert [metrics["treevote_runs_total", result] for result in ("finished", "failed")] == [1, 1]
+
+
+async def test_the_page_and_the_metrics_decode_a_stored_run_once(tmp_path):
+    async with open_hub(tmp_path, http="0") as hub:
+        await hub.learn()
+        store = hub.fleet.coordinator.store
+        store.outcome = Mock(wraps=store.outcome)
+        for path in ("", "metrics", ""):
+            assert (await hub.ask("GET", path)).status == 200
+        assert store.outcome.call_count == 1

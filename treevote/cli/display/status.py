@@ -9,7 +9,9 @@ from rich.text import Text
 from treevote.cli.display.terminal import show, table, text
 from treevote.coordinator.status import Cause, LiveStatus, NodeStatus, Status
 from treevote.coordinator.store.records import RunRecord
+from treevote.ensemble.windows import is_elapsed
 from treevote.phrases import counted, duration, length_text
+from treevote.report.timeline import moment
 
 _STYLES = {"ready": "green", "starting": "yellow", "abstaining": "yellow", "relaying": "green", "offline": "red"}
 _NOTABLE_OFFSET_S = 1.0
@@ -70,10 +72,14 @@ def _way_in(node: NodeStatus) -> str:
 def _about_data(node: NodeStatus) -> str:
     if node.newest_row is None:
         return node.data
-    age_s = (datetime.now(UTC) - node.newest_row).total_seconds()
-    age = f"{duration(age_s)} ago" if age_s >= 0 else f"{duration(-age_s)} from now"
+    if is_elapsed(newest_ms := round(1000 * node.newest_row.timestamp())):
+        when = f"at {moment(newest_ms, 1000)} elapsed"
+    else:
+        age_s = (datetime.now(UTC) - node.newest_row).total_seconds()
+        age = f"{duration(age_s)} ago" if age_s >= 0 else f"{duration(-age_s)} from now"
+        when = f"{node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}"
     clock = "" if node.clock_offset_s is None else f"; clock {node.clock_offset_s:+z,.1f} s"
-    return f"{node.data.rstrip('.')}; newest row {node.newest_row:%Y-%m-%dT%H:%M:%SZ}, {age}{clock}"
+    return f"{node.data.rstrip('.')}; newest row {when}{clock}"
 
 
 def _problems(node: NodeStatus, is_clock_told: bool) -> Iterator[str]:

@@ -27,12 +27,11 @@ def show_timeline(timeline: Timeline, written: Sequence[Path]) -> None:
     if not len(timeline):
         show("There are no windows here. A run with --window makes some.")
         return
+    timeline = timeline.merged()
     follows = timeline.starts_ms[1:] == (timeline.starts_ms + timeline.lengths_ms)[:-1]
-    starts = np.flatnonzero(np.r_[True, ~follows | (np.diff(timeline.merged().clusters) != 0)])
+    starts = np.flatnonzero(np.r_[True, ~follows | (np.diff(timeline.clusters) != 0)])
     sizes = np.diff(starts, append=len(timeline))
-    stretches = zip(
-        timeline.merged().only(starts[-_LISTED_STRETCHES:]), sizes[-_LISTED_STRETCHES:].tolist(), strict=True
-    )
+    stretches = zip(timeline.only(starts[-_LISTED_STRETCHES:]), sizes[-_LISTED_STRETCHES:].tolist(), strict=True)
     some = f"; these are the latest {_LISTED_STRETCHES} stretches" if len(starts) > _LISTED_STRETCHES else ""
     show(f"The timeline has {counted(len(timeline), 'window')}{some}.", "")
     show(table(["From", "State", "Windows"], [(first.id, _state(first), f"{n:,}") for first, n in stretches], (0, 1)))
