@@ -222,3 +222,21 @@ def test_a_tables_voters_and_ids_can_be_named():
     result = treevote.combine(frame, columns=["one", "two"], id_column="who")
     assert (list(result.agreement), list(result.ids)) == (["one", "two"], list("abcd"))
     assert treevote.certify(frame, result.labels, columns=["one", "two"], id_column="who").objective == 0
+
+
+def test_a_result_is_certified_by_id_whatever_the_order_of_the_rows():
+    table = pd.DataFrame(np.array(THREE).T, list("uvwxyz"))
+    result, shuffled = treevote.combine(table), table.iloc[[5, 0, 3, 1, 4, 2]]
+    assert treevote.certify(shuffled, result).objective == treevote.certify(THREE, AGREED).objective
+    assert treevote.certify(THREE, result).objective == result.objective
+    with pytest.raises(ValueError, match="none of the clusterings' ids"):
+        treevote.certify(table.set_axis(list("abcdef")), result)
+
+
+@pytest.mark.parametrize("names", [["leiden", "kmeans"], ["cluster1", "cluster2"]])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_subclusters_vote_in_a_table_as_in_its_file(names, table):
+    labels = [1.1, 1.1, 1.1, 1.2, 1.2, 2.0]
+    assert treevote.combine(table(dict.fromkeys(names, labels))).labels.tolist() == AGREED
+    with pytest.raises(ValueError, match="measurements"):
+        treevote.combine(table({"x1": labels, "x2": labels}))

@@ -9,6 +9,7 @@ import numpy as np
 
 from treevote.api.containers import read_clusterings
 from treevote.api.results import Consensus
+from treevote.choices import DEFAULT_ETA, DEFAULT_METHOD, DEFAULT_METRIC
 from treevote.ensemble.certificates import certificate
 from treevote.ensemble.certificates.certificate import Certificate
 from treevote.ensemble.clustering import Array
@@ -23,7 +24,7 @@ from treevote.protocol.run import run_ensemble
 def combine(
     clusterings: Any,
     k: int | None = None,
-    method: str = "vote",
+    method: str = DEFAULT_METHOD,
     weights: Any = None,
     seed: int = 0,
     *,
@@ -32,8 +33,8 @@ def combine(
     long: Sequence[Hashable] | bool | None = None,
     columns: Sequence[Hashable] | str | None = None,
     id_column: Hashable | None = None,
-    metric: str = "matching",
-    eta: float = 0.1,
+    metric: str = DEFAULT_METRIC,
+    eta: float = DEFAULT_ETA,
     dimensions: int | None = None,
 ) -> Consensus:
     """One clustering from several of the same objects.
@@ -77,7 +78,7 @@ def combine(
 def certify(
     clusterings: Any,
     consensus: Any,
-    metric: str | Callable[[Array, Array], float] = "matching",
+    metric: str | Callable[[Array, Array], float] = DEFAULT_METRIC,
     weights: Any = None,
     *,
     missing: Any = None,
@@ -93,7 +94,10 @@ def certify(
     """
     given = read_clusterings(clusterings, missing, long, columns, id_column)
     if isinstance(consensus, Consensus):
-        consensus, missing = consensus.labels, -1
+        ids = None if given.ids is None else consensus.ids
+        consensus, missing = given.in_own_order(ids, consensus.labels.tolist()), -1
+        if max(consensus) < 0:
+            raise InputError("The consensus has none of the clusterings' ids. Give them its ids, or pass its labels.")
     labels = given.clustering_of(consensus, "The consensus", missing)
     weights = None if weights is None else weights_of(weights, given.keys)
     return certificate.certify(given.clusterings, labels, metric, weights, epsilon)

@@ -76,20 +76,24 @@ class Given:
         return self.numbering(ids, numbers, names)
 
     def numbering(self, ids: Any, numbers: Sequence[Any], names: Mapping[int, str]) -> Numbering:
-        """Objects without ids have the ids 0, 1, 2 and so on, as in a file."""
         whole = list(map(_number, numbers))
-        first_free = max(whole, default=-1) + 1
-        if ids is not None:
-            number_of = dict(zip(map(text_of, ids), whole, strict=True))
-            whole = [
-                number_of.get(text_of(each), -1) for each in (range(self.n_objects) if self.ids is None else self.ids)
-            ]
+        first_free, whole = max(whole, default=-1) + 1, self.in_own_order(ids, whole)
         if len(whole) != self.n_objects or max(whole) < 0:
             raise InputError(
                 "align_to is about other objects than these. Give both ids, or the same number of objects."
             )
         clusters = np.array(whole) if self.order is None else np.array(whole)[self.order]
         return Numbering(None, clusters, names=dict(names), first_free=first_free)
+
+    def in_own_order(self, ids: Any, numbers: list[int]) -> list[int]:
+        """Each row's number, by its id, or -1. Objects without ids have the ids 0, 1, 2 and so on, as in a file."""
+        if ids is None:
+            return numbers
+        own, theirs = (
+            list(map(text_of, each)) for each in (range(self.n_objects) if self.ids is None else self.ids, ids)
+        )
+        number_of = dict(zip(theirs, numbers, strict=True))
+        return numbers if own == theirs else [number_of.get(each, -1) for each in own]
 
 
 def read_clusterings(
@@ -103,8 +107,10 @@ def read_clusterings(
     ids, notes = None, _Notes()
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(map(text_of, columns))
     reading = ReadOptions(columns=wanted, id_column=None if id_column is None else text_of(id_column))
+    # Only a table's columns can show that their fractions are labels, as those of subclusters are.
+    has_fractions = is_frame(clusterings) and any(_holds_fractions(values) for _, values in _columns(clusterings))
     if is_frame(clusterings):
-        items, ids, notes = _of_frame(clusterings, reading, long)
+        items, ids, notes = _of_frame(clusterings, reading, long, has_fractions)
     elif long or reading != ReadOptions():
         raise InputError("long, columns and id_column are about a table. Give a DataFrame, or a polars or Arrow table.")
     elif isinstance(clusterings, Mapping):
@@ -122,12 +128,19 @@ def read_clusterings(
         items, ids, more = _joined(items)
         notes += more
     order = None if ids is None else _id_order(ids)
-    first = _clustering(items[0][1], f"Clustering {items[0][0]!r}", missing, None, order)
+    first = _clustering(items[0][1], f"Clustering {items[0][0]!r}", missing, None, order, has_fractions)
     if first.n_objects == 0:
         raise InputError("The clusterings have no objects.")
     check_size(first.n_objects, len(items))
-    rest = [_clustering(vector, f"Clustering {key!r}", missing, first.n_objects, order) for key, vector in items[1:]]
+    rest = [
+        _clustering(vector, f"Clustering {key!r}", missing, first.n_objects, order, has_fractions)
+        for key, vector in items[1:]
+    ]
     return Given([key for key, _ in items], [first, *rest], ids, order, notes)
+
+
+def partly_without_ids(what: str) -> InputError:
+    return InputError(f"Some {what} have ids and others have none. Give all of them an index, or pass arrays.")
 
 
 def sorted_ids(ids: Any) -> tuple[Ids, Array] | None:
@@ -144,7 +157,17 @@ def _columns(frame: Any) -> _Items:
     return list(zip(frame.column_names, frame.columns, strict=True))
 
 
-def _of_frame(frame: Any, reading: ReadOptions, long: Sequence[Hashable] | bool | None) -> tuple[_Items, Any, _Notes]:
+def _holds_fractions(column: Any) -> bool:
+    kind = str(column.dtype if hasattr(column, "dtype") else column.type).lower()
+    if not kind.startswith(("float", "double")):
+        return False
+    values = np.asarray(column, np.float64)
+    return bool((values > np.floor(values)).any())
+
+
+def _of_frame(
+    frame: Any, reading: ReadOptions, long: Sequence[Hashable] | bool | None, has_fractions: bool
+) -> tuple[_Items, Any, _Notes]:
     """The columns that would vote if the frame were a file, and the ids if a column holds them."""
     from treevote.files.cells.table import Table, distinct_names
     from treevote.files.cells.typed import IN_MEMORY, column_of
@@ -153,11 +176,12 @@ def _of_frame(frame: Any, reading: ReadOptions, long: Sequence[Hashable] | bool 
 
     items, index = _columns(frame), getattr(frame, "index", None)
     if index is not None and index.nlevels == 2 and (long or any(column_names.says_node(str(n)) for n in index.names)):
-        return _of_frame(frame.reset_index(), reading, long)
+        return _of_frame(frame.reset_index(), reading, long, has_fractions)
     names = distinct_names("" if str(key).startswith("__index_level_") else text_of(key).strip() for key, _ in items)
+    is_series = not has_fractions and len({outline(text_of(key)) for key, _ in items}) == 1
     if long:
         reading = replace(reading, long=str(long) if isinstance(long, str | bool) else ",".join(map(text_of, long)))
-    elif not len(frame) or (reading == ReadOptions() and len({outline(text_of(key)) for key, _ in items}) == 1):
+    elif not len(frame) or (reading == ReadOptions() and is_series):
         # Columns of one series, such as 0, 1 and 2, all vote, so their labels need not be turned into text.
         return items, None, []
     # pandas has a place for ids, and one that only counts the rows leaves room for a column of them.
@@ -173,7 +197,7 @@ def _of_frame(frame: Any, reading: ReadOptions, long: Sequence[Hashable] | bool 
     ids, roles = found
     if ids is not None and len(ids.texts) < len(frame):
         if long is False and reading.id_column is None:
-            return _of_frame(frame, replace(reading, id_column="none"), long)
+            return _of_frame(frame, replace(reading, id_column="none"), long, has_fractions)
         raise InputError(
             "Column {ids} holds an id more than once. Drop the repeated rows, or the column.", ids=ids.title
         )
@@ -209,7 +233,7 @@ def _joined(items: _Items) -> tuple[_Items, Any, _Notes]:
     indexes = [vector.index for vector in vectors if hasattr(vector, "reindex")]
     if not all(map(_has_ids, vectors)):
         if any(isinstance(each, Mapping) for each in vectors) or any(not a.equals(b) for a, b in pairwise(indexes)):
-            raise InputError("Some clusterings have differing indexes and others have none. Give all of them an index.")
+            raise partly_without_ids("clusterings")
         return items, None, []
     if len(indexes) < len(vectors):
         ids: Any = list(dict.fromkeys(chain.from_iterable(vector.keys() for vector in vectors)))
@@ -282,15 +306,17 @@ def _number(value: Any) -> int:
     return int(float(value))
 
 
-def _clustering(vector: Any, what: str, missing: Any, n_objects: int | None, order: Array | None) -> Clustering:
+def _clustering(
+    vector: Any, what: str, missing: Any, n_objects: int | None, order: Array | None, has_fractions: bool = False
+) -> Clustering:
     if missing is not None and (isinstance(missing, str | bytes) or not isinstance(missing, Collection)):
         missing = [missing]
     try:
         if is_arrow(vector):
             codes, labels = _factorized(vector)
-            clustering = canonical(to_clustering(labels, missing).labels[codes])
+            clustering = canonical(to_clustering(labels, missing, has_fractions).labels[codes])
         else:
-            clustering = to_clustering(vector, missing)
+            clustering = to_clustering(vector, missing, has_fractions)
     except InputError as error:
         raise InputError("{what} cannot be used: {error}.", what=what, error=error) from None
     if n_objects not in (None, clustering.n_objects):

@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
 from treevote.api.combine import combine
+from treevote.choices import DEFAULT_METHOD
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 
@@ -52,7 +53,7 @@ class EnsembleClustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         estimators: Sequence[Any] | None = None,
         n_clusters: int | None = None,
         *,
-        method: str = "vote",
+        method: str = DEFAULT_METHOD,
         weights: Any = None,
         missing: Any = None,
         random_state: Any = 0,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treevote.api.containers import sorted_ids
+from treevote.api.containers import partly_without_ids, sorted_ids
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
@@ -63,7 +63,7 @@ def check_joinable(views: Sequence[Features]) -> None:
     if all(view.ids is not None for view in views):
         return
     if any(view.ids is not None for view in views):
-        raise InputError("Some views have ids and others have none. Give all of them an index, or pass arrays.")
+        raise partly_without_ids("views")
     if len(lengths := {view.values.shape[0] for view in views}) > 1:
         sizes = listed([f"{length:,}" for length in sorted(lengths)])
         raise InputError(f"The views have no ids, and {sizes} rows. Give them an index, or fill gaps with NaN.")

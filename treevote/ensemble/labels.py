@@ -24,10 +24,10 @@ def missing_by_default(distinct: Collection[Hashable]) -> list[int]:
     return [mark for mark in _NO_CLUSTER if mark in numbers]
 
 
-def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> Clustering:
+def to_clustering(values: Any, missing: Collection[Hashable] | None = None, has_fractions: bool = False) -> Clustering:
     """Read a vector of integers or text. `missing` replaces the rule of `missing_by_default`.
 
-    None, NaN, `pd.NA` and masked entries are always missing.
+    None, NaN, `pd.NA` and masked entries are always missing. Unless it `has_fractions`, those are refused.
     The message of an `InputError` is a clause about "it", for the caller to place.
     """
     if not hasattr(values, "dtype"):
@@ -36,7 +36,7 @@ def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> C
         raise InputError("it has shape {shape}, not one label per object", shape=Public(str(values.shape)))
     if hasattr(values, "compressed"):
         shown = np.flatnonzero(~np.ma.getmaskarray(values))
-        return to_clustering(np.asarray(values)[shown], missing).spread(shown, len(values))
+        return to_clustering(np.asarray(values)[shown], missing, has_fractions).spread(shown, len(values))
     # pandas' own types would come out as floats, which cannot hold every large integer.
     values = np.asarray(values, None if isinstance(values.dtype, np.dtype) else object)
     if values.dtype.kind in "iu" and len(values) and missing is None:
@@ -47,13 +47,14 @@ def to_clustering(values: Any, missing: Collection[Hashable] | None = None) -> C
         if bits < 0 and values.min() == -1 and 1 < (high := int(values.max())) < 65_535:
             return canonical(values.astype(np.min_scalar_type(high + 1)) + 1)
     codes, distinct = _factorized(values)
-    present = [label for label in distinct if not _is_null(label)]
-    if fraction := next((label for label in present if isinstance(label, float) and not label.is_integer()), None):
+    present = [label for label in distinct if not is_null(label)]
+    fraction = next((label for label in present if isinstance(label, float) and not label.is_integer()), None)
+    if fraction and not has_fractions:
         raise InputError(
             "it holds fractions such as {cell}, which look like measurements and not labels", cell=str(fraction)
         )
     marks = set(missing_by_default(present) if missing is None else missing)
-    renaming = [MISSING if _is_null(label) or label in marks else code for code, label in enumerate(distinct, 1)]
+    renaming = [MISSING if is_null(label) or label in marks else code for code, label in enumerate(distinct, 1)]
     return canonical(rename(codes, np.array(renaming, np.intp)))
 
 
@@ -81,7 +82,7 @@ def _factorized(values: Array) -> tuple[Array, list[Any]]:
     return np.fromiter(map(places.__getitem__, labels), np.intp, len(labels)), list(places)
 
 
-def _is_null(label: Any) -> bool:
+def is_null(label: Any) -> bool:
     """NaN and NaT differ from themselves, and `pd.NA` refuses to say."""
     try:
         return label is None or bool(label != label)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from treevote.choices import DEFAULT_ETA, DEFAULT_METHOD, DEFAULT_METRIC
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.ensemble.voting.tally import SparseTally
@@ -44,11 +45,11 @@ class SnapshotRequest(msgspec.Struct, frozen=True, array_like=True):
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     k: int | None = None
-    method: str = "vote"
+    method: str = DEFAULT_METHOD
     seed: int = 0
     weights: dict[str, float] | None = None  # by node name; a node that is not listed weighs 1
-    metric: str = "matching"  # what `median` minimises and a certificate bounds
-    eta: float = 0.1
+    metric: str = DEFAULT_METRIC  # what `median` minimises and a certificate bounds
+    eta: float = DEFAULT_ETA
     dimensions: int | None = None
     align_to: Numbering | None = None
     examples: Numbering | None = None  # objects whose state is known
