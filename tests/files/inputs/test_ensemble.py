@@ -228,3 +228,11 @@ def test_a_job_past_the_limits_or_the_memory_is_refused(refusal, monkeypatch):
         assert "4 objects, and the limit is 3" in refusal(ABC, rows("abd"))
     monkeypatch.setattr(limits.os, "sysconf", lambda name: 10)
     assert "of memory" in refusal(ABC)
+
+
+def test_files_need_only_as_many_shared_ids_as_nodes_do(load, refusal):
+    def file(first):
+        return "id,cluster\n" + "".join(f"s{n},{n % 2}\n" for n in range(first, first + 5_000))
+
+    assert load(file(0), file(4_980)).ensemble.n_objects == 9_980
+    assert "match almost none" in refusal(file(0), file(4_981))

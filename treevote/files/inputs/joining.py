@@ -15,9 +15,8 @@ from treevote.files.cells.dates import is_date
 from treevote.files.cells.messages import about, refusal, said
 from treevote.files.inputs.label_file import Classes, LabelTable
 from treevote.phrases import quoted
+from treevote.protocol.steps.coverage import least_shared
 
-# Files that share less than this part of the smaller one's ids are about different things, or spell ids differently.
-LEAST_OVERLAP = 0.02
 _BY_TIME = " To match logs by time, use `treevote cluster` with {--window}."
 
 
@@ -48,7 +47,9 @@ def join(files: Sequence[LabelTable]) -> Joined:
         return Joined(with_ids[0][1], len(with_ids[0][1]), [None] * len(files))
     union = Ids.union([ids for _, ids in lists.values()])
     positions = {digest: ids.positions_in(union) for digest, (_, ids) in lists.items()}
-    _refuse_strangers([(file, ids, positions[ids.digest]) for file, ids in reversed(lists.values())], len(union))
+    placings = [(file, ids, positions[ids.digest]) for file, ids in reversed(lists.values())]
+    n_clusters = min((each.n_clusters for file in files for each in file.clusterings), default=1)
+    _refuse_strangers(placings, len(union), n_clusters)
     _refuse_lost_rows(files, union)
     notes = check_spelling(union, max(len(ids) for _, ids in with_ids))
     n_seen_by = np.zeros(len(union), np.int32)
@@ -90,7 +91,8 @@ def aligned(file: LabelTable, ids: Ids | None, n_objects: int, order: Array | No
     if ids is None and (positions < 0).any():
         template = "it has ids, such as {own}, and the objects have none. Remove them, or number them from 0 to {last}."
         raise refusal(file.path, template, own=own, last=n_objects - 1)
-    if ids is not None and (positions >= 0).sum() < LEAST_OVERLAP * min(len(positions), n_objects):
+    least = least_shared(min(len(positions), n_objects), file.clusterings[0].n_clusters)
+    if ids is not None and (positions >= 0).sum() < least:
         template = "its ids, such as {own}, match almost none of the objects', such as {theirs}."
         raise refusal(file.path, template, own=own, theirs=example(ids))
     return moved(file.clusterings[0], positions, n_objects)
@@ -148,7 +150,7 @@ def _refuse_doubtful_zeros(files: Sequence[LabelTable]) -> None:
         )
 
 
-def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int) -> None:
+def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int, n_clusters: int) -> None:
     """Every file must be tied to the first by shared ids, directly or through other files."""
     covered = np.zeros(n_objects, bool)
     covered[lists[0][2]] = True
@@ -157,7 +159,7 @@ def _refuse_strangers(lists: list[tuple[LabelTable, Ids, Array]], n_objects: int
         still = []
         for entry in waiting:
             n_shared = int(covered[entry[2]].sum())
-            if n_shared >= LEAST_OVERLAP * min(len(entry[2]), n_covered):
+            if n_shared >= least_shared(min(len(entry[2]), n_covered), n_clusters):
                 covered[entry[2]] = True
                 n_covered += len(entry[2]) - n_shared
             else:

@@ -85,6 +85,11 @@ class FirstLabelled(PerNode[int]):
         return 0 <= value < self.n_objects
 
 
+def least_shared(n_labelled: int, n_clusters: int) -> float:
+    """A clustering that shares fewer objects with the others is about other things, or spells its ids otherwise."""
+    return min(0.02 * n_labelled, 10 * max(n_clusters, 1))
+
+
 async def find_labelled(
     tree: Tree, sizes: Mapping[int, tuple[int, int]], n_objects: int, ids: Ids | None, are_windows: bool
 ) -> tuple[Array, list[int]]:
@@ -100,7 +105,7 @@ async def find_labelled(
         return cover != 0, []
     shared = await tree.ask(CountShared((cover == 2).view(np.uint8)), to=sizes)
     by_name = sorted(sizes, key=tree.names.__getitem__)
-    alone = [index for index in by_name if shared[index] < min(0.02 * sizes[index][0], 10 * sizes[index][1])]
+    alone = [index for index in by_name if shared[index] < least_shared(*sizes[index])]
     if not alone:
         return cover != 0, []
     others = sorted(set(sizes) - set(alone), key=tree.names.__getitem__)
