@@ -24,3 +24,8 @@ def test_the_names_that_options_offer_are_those_that_exist():
         choices.METRIC_NAMES,
         choices.RADIO_NAMES,
     ]
+
+
+@pytest.mark.parametrize("command", [[], ["cluster"], ["node"]])
+def test_no_flag_is_shown_as_taking_a_value(command, treevote):
+    assert "<bool>" not in treevote(*command, "--help").out

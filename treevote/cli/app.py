@@ -1,9 +1,10 @@
 """The table of commands."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from treevote.cli.commands.bound import bound
 from treevote.cli.commands.cluster import cluster
@@ -22,7 +23,27 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On a fleet": [coordinator, node, run, runs, live, timeline, name, teach, status, page, token, remove, health],
 }
 
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Given no metavar, Typer would show <bool> beside a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Many nodes, each with its own clustering of the same objects, agree on one.\n\nStart with: treevote demo",
     no_args_is_help=True,
     add_completion=False,
@@ -34,7 +55,7 @@ for panel, commands in _COMMANDS.items():
     for command in commands:
         # So that --join-file may be TREEVOTE_JOIN_FILE, and so on.
         settings = {"auto_envvar_prefix": "TREEVOTE"} if command in (coordinator, node) else None
-        app.command(rich_help_panel=panel, context_settings=settings)(spread(command))
+        app.command(cls=_Command, rich_help_panel=panel, context_settings=settings)(spread(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -47,8 +68,6 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _program(
-    _: Annotated[
-        bool, typer.Option("--version", metavar="", help="Show the version.", callback=_print_version)
-    ] = False,
+    _: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
 ) -> None:
     pass

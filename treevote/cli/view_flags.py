@@ -63,7 +63,7 @@ class ViewFlags:
 @dataclass(frozen=True)
 class WindowFlags:
     window: Annotated[
-        str | None, _windows("LENGTH", "The objects are windows of time, such as 500ms, 5s, 5min, 1h or 1d.")
+        str | None, _windows("LENGTH", "The objects are windows of time, such as 500ms, 5s, 5min, 1h, 1d or auto.")
     ] = None
     since: Annotated[str | None, _windows("TIME", "Only windows from this time on, or from an age such as 30d.")] = None
     until: Annotated[str | None, _windows("TIME", "Only windows that end by this time, or by this age.")] = None
