@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from treevote.errors import InputError, Public
+from treevote.files.cells.opening import is_compressed
+from treevote.files.cells.suffixes import is_text
 from treevote.wire.threads import in_thread
 
 T = TypeVar("T")
-
-_TEXT = {".csv", ".tsv", ".txt"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ def _has_an_end(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 2))
         end = file.read()
-        return bool(end) and (path.suffix.lower() not in _TEXT or end.rstrip(b"\0").endswith((b"\n", b"\r")))
+        has_lines = is_text(path) and not is_compressed(path)
+        return bool(end) and (not has_lines or end.rstrip(b"\0").endswith((b"\n", b"\r")))
     return True
 
 

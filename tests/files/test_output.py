@@ -194,3 +194,9 @@ def test_only_an_earlier_output_is_replaced_unforced(content, is_own, save):
         check_writable([path], [], force=True)
         with nullcontext() if is_own else pytest.raises(InputError, match="--force"):
             check_writable([path], [])
+
+
+@pytest.mark.parametrize("name", ["r.csv.zst", "r.csv.xz", "r.xlsx.gz", "r.npz"])
+def test_nothing_is_written_under_a_name_that_could_not_be_read_back(name, tmp_path):
+    with pytest.raises(InputError, match="does not write"):
+        check_writable([tmp_path / name], [])

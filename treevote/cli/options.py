@@ -30,8 +30,7 @@ def panel(title: str) -> Callable[..., Any]:
     """A maker of options that `--help` shows together under `title`."""
 
     def option(metavar: str | None, help: str, *names: str, **more: Any) -> Any:
-        # Given no metavar, Typer would show <bool> beside a flag, as if it took a value.
-        return typer.Option(*names, metavar=metavar or "", help=help, rich_help_panel=title, **more)
+        return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=title, **more)
 
     return option
 
@@ -161,18 +160,30 @@ class TreeFlags:
 
 
 def prepare(
-    consensus: ConsensusFlags, output: OutputFlags, tree: TreeFlags | None = None, files: Iterable[Path] = ()
+    consensus: ConsensusFlags,
+    output: OutputFlags,
+    tree: TreeFlags | None = None,
+    files: Iterable[Path] = (),
+    *,
+    has_names: bool = False,
 ) -> "Options":
-    """The options of a run, once all that can be refused before the work starts has been."""
+    """The options of a run, once all that can be refused before the work starts has been.
+
+    A run `has_names` if examples or a fleet may name its clusters.
+    """
     import msgspec
 
     from treevote.files.inputs.ensemble import read_numbering
+    from treevote.files.output import check_unnamed
 
     tree = tree or TreeFlags()
     earlier = consensus.align_to
     # One command line can then run again and again, from the first time, when there is no earlier result.
     in_place = earlier is not None and output.out is not None and earlier.resolve() == output.out.resolve()
     output.check([*files, consensus.weights, None if in_place else earlier, tree.layout, tree.links])
+    for path in output.paths:
+        if not (output.force or (path == output.out and (has_names or earlier is not None))):
+            check_unnamed(path)
     if earlier is not None and in_place and not (earlier.is_file() and earlier.stat().st_size):
         earlier = None
     return msgspec.structs.replace(

@@ -1,9 +1,10 @@
 """Results as files. A file appears whole or not at all, and never in place of an input or of a user's own file."""
 
+import csv
 import gzip
+import io
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from itertools import chain
@@ -19,10 +20,11 @@ from treevote.ensemble.voting.tally import SparseTally
 from treevote.errors import InputError, Option, RunError
 from treevote.files.atomic_write import atomic_write, draft_of
 from treevote.files.cells.cells import guard
+from treevote.files.cells.opening import is_compressed, opened
+from treevote.files.cells.suffixes import is_text, suffix_of
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.timeline import Timeline
 
-_NOT_TEXT = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq", ".npy", ".h5ad", ".bz2", ".xz", ".zip"}
 _BLOCK_CELLS = 500_000
 _STEPS = 10_000
 _HEAD_BYTES = 1 << 18
@@ -48,8 +50,10 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
             taken[identity] = "another output"
             if path.is_dir():
                 raise InputError(f"{path} is a folder. Name a file in it.")
-            if path.suffix.lower() in _NOT_TEXT:
-                raise InputError(f"{path}: treevote does not write {path.suffix} files. Results are .csv, .tsv or .gz.")
+            is_packed_otherwise = is_compressed(path) and path.suffix.lower() != ".gz"
+            if is_packed_otherwise or not (is_text(path) or suffix_of(path) == ".html"):
+                suffix = path.suffix if is_packed_otherwise else suffix_of(path)
+                raise InputError(f"{path}: treevote does not write {suffix} files. Results are .csv, .tsv or .gz.")
             if path.exists() and not os.access(path, os.W_OK):
                 raise InputError(f"{path}: it is read-only.")
             if not force and path.exists() and not _is_replaceable(path):
@@ -66,6 +70,24 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
             raise InputError(f"{path}: the folder {path.parent} does not exist.") from None
         except OSError as error:
             raise InputError(f"{path}: it cannot be written ({error.strerror}).") from None
+
+
+def check_unnamed(path: Path) -> None:
+    """Refuse to replace an earlier output that names a cluster, for a result that can have no names."""
+    if not path.is_file() or _is_stream(path):
+        return
+    with opened(path) as file, suppress(csv.Error):
+        lines = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
+        header = lines.readline(_HEAD_BYTES)
+        rows = csv.reader(chain([header], lines), delimiter=max(",;\t", key=header.count))
+        if "name" in (keys := next(rows, [])):
+            # A timeline calls a window that has no cluster unfamiliar.
+            cells = (dict(zip(keys, row, strict=False)) for row in rows)
+            if any(row.get("cluster") and row.get("name", "").strip() for row in cells):
+                raise InputError(
+                    f"{path} has names for its clusters, which writing it would lose. "
+                    f"To keep them, pass --align-to {path} --out {path}. To drop them, pass --force."
+                )
 
 
 def write_atomically(path: Path, content: str | bytes | Iterable[str]) -> None:
@@ -190,9 +212,9 @@ def _separator(path: Path) -> str:
 def _is_replaceable(path: Path) -> bool:
     """Whether it is empty, or begins as treevote's own outputs do. One with a column added holds a user's work."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        with opened(path) as file:
             head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
-    except (OSError, EOFError, zlib.error):
+    except InputError:
         return False
     # A spreadsheet may have saved it again, with quotes, semicolons and other line ends.
     plain = head.translate(str.maketrans(";\t", ",,", '"\r'))

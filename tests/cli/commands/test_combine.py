@@ -121,3 +121,19 @@ def test_a_node_forgotten_in_the_weights_cannot_outweigh_the_rest(command, treev
     (tmp_path / "w.csv").write_text("node,weight\na,0.3\nb,0.2\n")
     refused = treevote(command, *files, "--weights", "w.csv")
     assert (refused.status, 'do not list "c"' in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_names_that_a_user_filled_in_are_not_lost_unforced(separator, treevote, files, tmp_path):
+    assert treevote("combine", *files, "--out", "res.csv").status == 0
+    table = pd.read_csv("res.csv").assign(name="")
+    table.to_csv("res.csv", index=False)
+    assert treevote("combine", *files, "--out", "res.csv").status == 0
+    table.loc[119, "name"] = "oak"
+    table.to_csv("res.csv", index=False, sep=separator)
+    for option in ("--out", "--memberships"):
+        refused = treevote("combine", *files, option, "res.csv")
+        assert (refused.status, "--align-to" in refused.err) == (2, True)
+    assert treevote("combine", *files, "--align-to", "res.csv", "--out", "res.csv").status == 0
+    assert "oak" in (tmp_path / "res.csv").read_text()
+    assert treevote("combine", *files, "--out", "res.csv", "--force").status == 0

@@ -96,3 +96,11 @@ async def test_a_file_that_never_settles_is_given_up_on(path):
     path.write_text("a,1\n")
     with pytest.raises(InputError, match="still being written"):
         await Watched(path, Patience(quiet_s=60, held_s=60, limit_s=0.01, poll_s=0)).get(Reader(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "is_whole"), [("a.jsonl", False), ("a.dat", False), ("labels", False), ("a.csv.gz", True), ("a.npy", True)]
+)
+async def test_any_text_file_needs_an_end_to_its_last_line(name, is_whole, tmp_path):
+    (tmp_path / name).write_text("1\n2")
+    assert await Watched(tmp_path / name, EAGER)._looks_whole(0) == is_whole

@@ -80,7 +80,7 @@ def local(
     from treevote.node.sources.source import Fixed
 
     given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
-    options = given.with_period(prepare(consensus, output, tree, given.paths))
+    options = given.with_period(prepare(consensus, output, tree, given.paths, has_names=examples is not None))
     topology = tree.build()
     with progress() as tell:
         loaded, options = given.load(features, options, tell)

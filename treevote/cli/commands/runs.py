@@ -63,7 +63,8 @@ def run(
     if output.truth is not None and not file_of(output.truth).exists():
         raise InputError(f"--truth {output.truth}: there is no such file. For a fleet, give FILE or FILE:COLUMN.")
     inputs = [*state_files(state), *([file_of(examples)] if examples else [])]
-    options, topology, period = prepare(consensus, output, tree, inputs), tree.build(), windows.build()
+    options = prepare(consensus, output, tree, inputs, has_names=True)
+    topology, period = tree.build(), windows.build()
     known: list[Example] | Numbering = []
     if examples is not None:
         from treevote.files.truth import read_examples
