@@ -26,10 +26,10 @@ def advance(*arguments: Any) -> "Advance":
     return follow.advance(*arguments)
 
 
-def learn(*arguments: Any) -> "tuple[Features, Log]":
-    from treevote.files.logs import view
+def learn(files: tuple[Any, ...], *arguments: Any) -> "tuple[Features, Log]":
+    from treevote.files.logs import resuming, view
 
-    features, log = view.learn(*arguments, is_growing=True)
+    features, log = view.learn(resuming.ResumedFiles(*files), *arguments)
     log.trim()
     return features, log
 

@@ -55,6 +55,7 @@ class FollowedLog:
         self._new_child, self._compute = (NoChild, _at_once) if in_process else (Child, in_thread)
         self._child, self._child_lock = self._new_child(_LINGER_S), asyncio.Lock()
         self._followed: dict[str, _Followed] = {}  # the latest used last
+        self._folder: Path | None = None
         self._kept: KeptLogs | None = None
         self._suggested: tuple[Cursor | None, Recipe] = None, Recipe()
         self._clock: Callable[[], float] = time.time
@@ -64,6 +65,7 @@ class FollowedLog:
 
     def attach(self, folder: Path, clock: Callable[[], float]) -> None:
         self._clock, self._kept = clock, KeptLogs(folder, self._path, self._reading, self._options, self._compute)
+        self._folder = folder
         self._followed = {log.key: _Followed(log) for log in self._kept.load()}
 
     async def latest(self, *, may_lag: bool = False, retry: bool = False) -> Log:
@@ -82,11 +84,10 @@ class FollowedLog:
         return _checked(followed)
 
     async def learn(self, period: Period) -> Features:
-        """The period's windows under a new recipe. The files are read afresh, as `cluster` would read them."""
+        """The period's windows under a new recipe, as `cluster` would find them in the same files."""
         cursor, earlier = await self._start(period.window_ms, Recipe())
-        work = partial(
-            child_work.learn, self._path, self._reading, self._options, cursor, period, self._now_us(), earlier
-        )
+        files = self._path, self._reading, self._options, self._folder
+        work = partial(child_work.learn, files, cursor, period, self._now_us(), earlier)
         features, log = await self.call(work, "Reading")
         async with (followed := self._keep(_Followed(log))).lock:
             await self._save(followed, None)

@@ -150,3 +150,23 @@ def test_rows_at_a_rate_get_the_window_and_the_states_of_the_same_rows_with_time
     by_rate, by_time = treevote.cluster(wave[:, None], window="auto", rate=50), treevote.cluster(timed, window="auto")
     assert (by_rate.window, by_rate.k) == (by_time.window, 2)
     assert by_rate.labels.tolist() == by_time.labels.tolist()
+
+
+@pytest.mark.parametrize("spec", ["guess", "{path}:guess"])
+def test_a_column_of_examples_is_no_feature(spec, tmp_path):
+    table = frame(POINTS, [f"s{row}" for row in range(120)])
+    table.assign(guess=np.array(["p", "q", "r"])[TRUTH]).to_csv(path := tmp_path / "a.csv")
+    result = treevote.cluster(path, examples=spec.format(path=path))
+    assert sorted(result.names.values()) == ["p", "q", "r"]
+    assert result.predict(table).tolist() == result.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "mark", "missing"), [("abc", "NA", None), ("abc", "N/A", None), ([4, 5, 6], -2, None), ("abc", "?", "?")]
+)
+def test_unknown_examples_are_marked_as_in_a_label_file(names, mark, missing, tmp_path):
+    examples = [mark if row % 2 else names[state] for row, state in enumerate(TRUTH)]
+    pd.Series(examples, name="class").to_csv(tmp_path / "known.csv", index=False)
+    for given in (examples, tmp_path / "known.csv"):
+        result = treevote.cluster(POINTS, examples=given, missing=missing)
+        assert sorted(result.names.values()) == list(map(str, names))

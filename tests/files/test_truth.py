@@ -95,3 +95,20 @@ def test_a_truth_about_a_tables_columns_points_to_transposing(save):
 
 def test_one_example_on_a_line_with_no_end_is_read(save):
     assert read_examples(save("id,name\nb,oak"), False, UTC).names == {0: "oak"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Zeit (s);Klasse\n60,000;a\n120,000;b\n180,000;b\n",
+        "start (s);end (s);name\n60,000;120,000;a\n120,000;240,000;b",
+    ],
+)
+def test_times_are_read_with_the_files_decimal_comma(text, save):
+    found = [(each.name, each.since_ms, each.until_ms) for each in read_examples(save(text), True, UTC)]
+    assert found == [("a", 60_000, 120_000), ("b", 120_000, 240_000)]
+
+
+def test_a_log_of_classes_marks_none_as_a_label_file_does(save):
+    assert of_windows(save(log(["0", "-1", "2", "-2", "2", "0"], 60))) == "0-2-20"
+    assert [each.name for each in read_examples(save(log(["0", "-1", "2"], 60)), True, UTC)] == ["0", "2"]

@@ -1,5 +1,6 @@
 """`cluster` for Python programs: users' tables of measurements in, a consensus that can label new objects out."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,13 +13,16 @@ from treevote.api.examples import examples_of
 from treevote.api.tables import by_key, check_joinable, own_ids, source_of
 from treevote.errors import InputError, Message, Reader, worded_for_python
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.reader import parsing_once, path_of
 from treevote.files.logs.options import LogOptions, window_ms_of
+from treevote.files.roles.truth import for_input
 from treevote.jobs.sources import Sources
 from treevote.jobs.views import NodeSettings, inputs_of, rows_in_order
 from treevote.phrases import listed
 from treevote.protocol.job import Options, Period
 from treevote.report.scatter import scatter
 from treevote.views.clusterers import Algorithm
+from treevote.views.features import Features
 
 
 @worded_for_python()
@@ -52,8 +56,8 @@ def cluster(
     objects are windows of time.
 
     `examples` names the state of some objects: a vector with None for the rest, a Series or mapping by id, a list of
-    (start, end, name), or a table or file as for `--examples`. The keywords from `id_column` on are the options of
-    the command that say how to read a table. Raises `InputError`, a `ValueError`.
+    (start, end, name), or a table, file or column as for `--examples`. The keywords from `id_column` on are the
+    options of the command that say how to read a table. Raises `InputError`, a `ValueError`.
     """
     if algorithm not in list(Algorithm):
         raise InputError(f"There is no algorithm {algorithm!r}. The algorithms are {listed(list(Algorithm))}.")
@@ -87,13 +91,19 @@ def cluster(
         period=None if window is None else Period(window_ms_of(window)),
     )
     sources = {name: source_of(key, tables[key], reading, log, window is not None) for name, key in keys.items()}
-    source = Sources(sources, dict.fromkeys(keys, reading), log)
-    options = msgspec.structs.replace(options, period=source.with_length(options.period))
-    read = source.read(options.period)
-    check_joinable(list(read.values()))
-    if examples is not None:
-        taught = examples_of(examples, list(tables.values()), list(read.values()), log)
-        options = msgspec.structs.replace(options, examples=taught)
+    inputs_with_cells = {name: each for name, each in sources.items() if not isinstance(each, Features)}
+    withholding = replace(reading, examples=str(examples) if isinstance(examples, str | os.PathLike) else None)
+    readings = {name: for_input(withholding, path_of(each)) for name, each in inputs_with_cells.items()}
+    source = Sources(sources, readings, log)
+    with parsing_once():
+        options = msgspec.structs.replace(options, period=source.with_length(options.period))
+        read = source.read(options.period)
+        check_joinable(list(read.values()))
+        if examples is not None:
+            taught = examples_of(
+                examples, list(tables.values()), list(read.values()), list(inputs_with_cells.values()), reading, log
+            )
+            options = msgspec.structs.replace(options, examples=taught)
     inputs = inputs_of(read, NodeSettings(Algorithm(algorithm)), options)
     outcome, models = inputs.run(options)
 

@@ -1,6 +1,6 @@
 """A command's input files with the options on how to take them, as labels or as measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +13,7 @@ from treevote.errors import InputError
 if TYPE_CHECKING:
     from treevote.ensemble.clustering import Array
     from treevote.ensemble.ids import Ids
+    from treevote.files.cells.reader import Parsed
     from treevote.files.inputs.label_file import Classes
     from treevote.jobs.sources import Sources
     from treevote.progress import Tell
@@ -34,6 +35,9 @@ class InputFiles:
     share_means: bool = False
     truth: str | None = None
     examples: str | None = None
+    # What the truth, which is read after the run, need not read again.
+    _parsed: "Parsed" = field(default_factory=dict)
+    _timed: "dict[tuple[str, str, int], Callable[[Ids], Classes]]" = field(default_factory=dict)
 
     @property
     def paths(self) -> list[Path]:
@@ -57,9 +61,9 @@ class InputFiles:
 
         return msgspec.structs.replace(options, period=self.windows.build(self.view.timezone))
 
-    def sources(self, tell: "Tell") -> "Sources":
+    def sources(self, tell: "Tell", *, reads_again: bool = False) -> "Sources":
         from treevote.files.inputs.node_names import file_names
-        from treevote.files.roles.truth import truth_column
+        from treevote.files.roles.truth import for_input
         from treevote.jobs.sources import Sources
         from treevote.progress import Doing
 
@@ -69,31 +73,39 @@ class InputFiles:
                 raise InputError(f"{path} is given twice. To make a view count for more, use --weights.")
             paths[name] = path
         readings = {
-            name: self.reading.build(truth_column(self.truth, path) or truth_column(self.examples, path))
-            for name, path in paths.items()
+            name: for_input(self.reading.build(self.truth, self.examples), path) for name, path in paths.items()
         }
-        return Sources(paths, readings, self.view.build_log(), lambda name: tell(Doing(f"Reading {paths[name]}")))
+        return Sources(
+            paths, readings, self.view.build_log(), lambda name: tell(Doing(f"Reading {paths[name]}")), reads_again
+        )
 
-    def load(self, is_features: bool, options: "Options", tell: "Tell") -> tuple["Inputs", "Options"]:
+    def load(
+        self, is_features: bool, options: "Options", tell: "Tell", sources: "Sources | None" = None
+    ) -> tuple["Inputs", "Options"]:
         """What each node of a fleet on this machine holds, and the options of a run on that."""
         import msgspec
 
         from treevote.cli.present import read_files
+        from treevote.files.cells.reader import parsing_once
+        from treevote.files.roles.truth import truth_column
         from treevote.jobs.views import NodeSettings, all_ids, as_examples, inputs_of, rows_in_order
         from treevote.progress import Doing
 
         if not self.are_views(is_features):
             return read_files(self.files, self.reading.build(self.truth), options, tell), options
         settings = NodeSettings(self.view.build_algorithm(), self.view.clusters, self.share_means)
-        sources = self.sources(tell)
-        options = msgspec.structs.replace(options, period=sources.with_length(options.period))
-        views = sources.read(options.period)
+        sources = sources or self.sources(tell)
+        with parsing_once(self._parsed):
+            options = msgspec.structs.replace(options, period=sources.with_length(options.period))
+            views = sources.read(options.period)
         if self.examples is not None:
             every = list(views.values())
             ids, window_ms = all_ids(every), every[0].window_ms
             order = rows_in_order(every, ids)
             known = self.classes(self.examples, "examples", ids, len(order), order, window_ms)
             options = msgspec.structs.replace(options, examples=as_examples(known, ids))
+        if not any(truth_column(self.truth, path) for path in self.files):
+            self._parsed.clear()
         inputs = inputs_of(views, settings, options, lambda name: tell(Doing(f"Clustering {name}")))
         return inputs, inputs.for_voters(options)
 
@@ -101,16 +113,14 @@ class InputFiles:
         self, spec: str, option: str, ids: "Ids | None", n_objects: int, order: "Array | None", window_ms: int | None
     ) -> "Classes":
         """The known classes that `option` names. Without ids, they follow the rows of the only file, in `order`."""
-        from treevote.files.truth import read_truth
+        from treevote.files.cells.reader import parsing_once
+        from treevote.files.truth import read_timed_truth, read_truth
 
-        return read_truth(
-            spec,
-            ids,
-            n_objects,
-            order=order if len(self.files) == 1 else None,
-            window_ms=window_ms,
-            inputs=self.files,
-            reading=self.reading.build(),
-            log=self.view.build_log(),
-            option=option,
-        )
+        files, reading = self.files, self.reading.build()
+        with parsing_once(self._parsed):
+            if window_ms is None or ids is None:
+                order = order if len(files) == 1 else None
+                return read_truth(spec, ids, n_objects, order=order, inputs=files, reading=reading, option=option)
+            if (key := (spec, option, window_ms)) not in self._timed:
+                self._timed[key] = read_timed_truth(spec, window_ms, files, reading, self.view.build_log(), option)
+        return self._timed[key](ids)

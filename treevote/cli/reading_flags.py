@@ -15,9 +15,9 @@ _reading = panel("Reading files")
 class ReadingFlags:
     id_column: Annotated[str | None, _reading("COLUMN", "The column of object ids, or none to go by row.")] = None
     columns: Annotated[list[str] | None, _reading("A,B", "Use only these columns. * and ? match names.")] = None
-    missing: Annotated[list[str] | None, _reading("A,B", "The labels that mean no label, in place of NA and -1.")] = (
-        None
-    )
+    missing: Annotated[
+        list[str] | None, _reading("A,B", "The marks for no label or a failed reading, in place of NA, -1 and -999.")
+    ] = None
     wide_by_cluster: Annotated[
         bool, _reading(None, "Each column lists the members of one cluster.", "--wide-by-cluster")
     ] = False
@@ -32,7 +32,7 @@ class ReadingFlags:
     sheet: Annotated[str | None, _reading("NAME", "The sheet of a workbook.")] = None
     encoding: Annotated[str | None, _reading("NAME", "The encoding of text files, such as shift-jis.")] = None
 
-    def build(self, truth: str | None = None) -> "ReadOptions":
+    def build(self, truth: str | None = None, examples: str | None = None) -> "ReadOptions":
         from treevote.files.cells.options import ReadOptions
 
-        return ReadOptions(**vars(self), truth=truth)
+        return ReadOptions(**vars(self), truth=truth, examples=examples)

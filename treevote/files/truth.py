@@ -1,7 +1,7 @@
 """Known classes, for `--truth`, `--consensus` and `--examples`: from a file or a column, for objects or for windows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,10 @@ from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError, Option
 from treevote.files.cells import column_names
-from treevote.files.cells.formats import is_array
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import PathOrTable, read_table, sample_of
+from treevote.files.cells.reader import PathOrTable, parsing_once, path_of, read_table, sample_of
+from treevote.files.cells.suffixes import is_array
 from treevote.files.cells.table import Table, titles
 from treevote.files.inputs.joining import aligned, moved
 from treevote.files.inputs.label_file import Classes, LabelTable, read_label_table
@@ -32,6 +32,7 @@ Spec = str | Path | Table
 _AS_FOUND, _LOCAL_TIME = ReadOptions(), LogOptions()
 
 
+@parsing_once()
 def read_truth(
     spec: Spec,
     ids: Ids | None,
@@ -48,21 +49,35 @@ def read_truth(
 
     Where the objects are the rows of one table, `order` gives their positions, which classes without ids follow.
     """
+    if window_ms is not None and ids is not None:
+        return read_timed_truth(spec, window_ms, inputs, reading, log, option)(ids)
     source, reading = _located(spec, inputs, reading, option)
-    if window_ms is None or ids is None:
-        if source in inputs and reading.id_column is None:
-            source = read_table(source, reading, of_labels=True)
-            reading = replace(reading, id_column=_column_of_ids(source, reading, ids))
-        return _of_objects(_labels(source, reading), ids, n_objects, order, inputs)
+    if source in inputs and reading.id_column is None:
+        source = read_table(source, reading, of_labels=True)
+        reading = replace(reading, id_column=_column_of_ids(source, reading, ids))
+    return _of_objects(_labels(source, reading), ids, n_objects, order, inputs)
+
+
+@parsing_once()
+def read_timed_truth(
+    spec: Spec, window_ms: int, inputs: Sequence[PathOrTable], reading: ReadOptions, log: LogOptions, option: str
+) -> Callable[[Ids], Classes]:
+    """What gives the classes of any windows of this length, with no more reading."""
+    source, reading = _located(spec, inputs, reading, option)
     known = known_windows(source, reading, log, window_ms, are_examples=option == "examples")
-    positions = known.ids.positions_in(ids) if known.ids else np.zeros(0, int)
-    if not (positions >= 0).any():
-        template = "it has no class in any of the windows, which start at {start}. See {--timezone}."
-        raise refusal(source if isinstance(source, Path) else source.path, template, start=ids.at(0))
-    classes = Classes(known.clusters + 1, len(known.names), list(known.names.values()))
-    return _named(moved(classes, positions, n_objects))
+
+    def classes_of(ids: Ids) -> Classes:
+        positions = known.ids.positions_in(ids) if known.ids else np.zeros(0, int)
+        if not (positions >= 0).any():
+            template = "it has no class in any of the windows, which start at {start}. See {--timezone}."
+            raise refusal(path_of(source), template, start=ids.at(0))
+        classes = Classes(known.clusters + 1, len(known.names), list(known.names.values()))
+        return _named(moved(classes, positions, len(ids)))
+
+    return classes_of
 
 
+@parsing_once()
 def read_examples(
     spec: Spec, has_windows: bool, log: LogOptions, inputs: Sequence[PathOrTable] = (), reading: ReadOptions = _AS_FOUND
 ) -> list[Example] | Numbering:
@@ -85,10 +100,12 @@ def _located(
         return spec, _with_names(spec, own, option)
     tables = []
     for source in inputs:
-        if column := truth_column(str(spec), source if isinstance(source, Path) else source.path):
+        if column := truth_column(str(spec), path_of(source)):
             tables.append(sample_of(source, reading).table)
             if found := tables[-1].find(column):
-                return source, replace(reading, columns=[found[0].name or column], truth=None, is_truth=True)
+                return source, replace(
+                    reading, columns=[found[0].name or column], truth=None, examples=None, is_truth=True
+                )
     path, column = file_and_column(spec)
     if tables and not os.path.exists(path):  # noqa: PTH110 (this never raises)
         template = "{option} is neither a file nor a column. {path} has {columns}."

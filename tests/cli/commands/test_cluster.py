@@ -155,3 +155,12 @@ def test_stretches_of_examples_name_the_states(treevote, days):
 def test_learning_until_a_time_outside_the_logs_is_refused(treevote, days, until, cause):
     ran = treevote("cluster", *days[:-1], until)
     assert (ran.status, cause in " ".join(ran.err.split())) == (2, True)
+
+
+@pytest.mark.parametrize("window", [[], ["--window", "5min"], ["--window", "5min", "--columns", "*"]])
+def test_neither_the_truth_nor_the_examples_are_features(window, treevote, logs):
+    table = pd.read_csv("a.csv")
+    states = np.where(np.arange(len(table)) < 500, "p", "q")
+    table.assign(seen=states, guess=states).iloc[:, 0 if window else 1 :].to_csv("a.csv", index=False)
+    found = treevote("cluster", "a.csv", "--truth", "seen", "--examples", "guess", *window, "--json").json
+    assert found["views"][0]["features"] == ["temp", "light"]

@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import pickle
 from datetime import datetime, timedelta
@@ -279,3 +280,16 @@ def test_a_slow_sensor_that_is_overdue_holds_only_one_window_open(tmp_path):
     rows = [(s, name) for s in range(0, 2_710, 10) for name in ("a", "b") if name == "a" or s in (0, 600, 1_200)]
     path.write_text("time,sensor,value\n" + "".join(f"{start + timedelta(seconds=s)},{n},{s % 7}.5\n" for s, n in rows))
     assert len(Reader(path)()) == 44
+
+
+@pytest.mark.parametrize(
+    ("key", "kind", "is_used"), [("on_time", None, True), ("quality", None, False), ("quality", "level", True)]
+)
+@pytest.mark.parametrize("rows", [range(20_000), range(6_300, 6_400)], ids=["sampled", "unsampled"])
+def test_a_key_is_judged_alike_whether_or_not_the_sample_has_it(key, kind, is_used, rows, view):
+    records = (
+        {"ts": 1_772_352_000 + n, "temp": n * n % 7 + 0.5} | ({key: n * n % 11 + 0.5} if n in rows else {})
+        for n in range(20_000)
+    )
+    found = view(map(json.dumps, records), 600, kind=kind and [f"{key}={kind}"])
+    assert (key in found.names) == is_used

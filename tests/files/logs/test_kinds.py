@@ -216,5 +216,5 @@ def test_a_waveform_has_features_of_shape_unless_the_log_is_too_wide(view, monke
     words = features.values[:, [each.figure == "word" for each in features.columns]]
     is_fast = np.arange(len(words)) // 40 % 2 == 1
     assert abs(np.corrcoef(words[:, 0], is_fast)[0, 1]) > 0.9
-    monkeypatch.setattr(follow, "_MOST_SHAPED_COLUMNS", 0)
+    monkeypatch.setattr(follow, "MOST_SHAPED_COLUMNS", 0)
     assert view(lines, 1).names == ["x", "x (spread)"]

@@ -49,16 +49,17 @@ def cluster(
     from treevote.report.replay import Replay
 
     given = InputFiles(files, reading, view, windows, share_means, output.truth, examples)
-    options = given.with_period(prepare(consensus, output, files=given.paths))
+    options = given.with_period(prepare(consensus, output, files=given.paths, has_names=examples is not None))
     whole_period = options.period
     if learn_until is not None:
         options = msgspec.structs.replace(options, period=_learning_period(whole_period, learn_until, view.timezone))
     replayed = None
     with progress() as tell:
-        loaded, options = given.load(True, options, tell)
+        sources = given.sources(tell, reads_again=learn_until is not None)
+        loaded, options = given.load(True, options, tell, sources)
         outcome, models = run_by_round(loaded, options, tell)
         if whole_period and learn_until is not None:
-            replayed = Replay(*replay(outcome, models, given.sources(tell), whole_period.until_ms))
+            replayed = Replay(*replay(outcome, models, sources, whole_period.until_ms))
     about = {
         "views": [
             {"name": name, "ids": each.id_name, "features": each.used} | ({"kinds": each.kinds} if each.kinds else {})

@@ -13,43 +13,24 @@ from treevote.files.cells import cluster_lines
 from treevote.files.cells.h5ad import read_obs
 from treevote.files.cells.margins import trimmed, under_header
 from treevote.files.cells.messages import refusal
-from treevote.files.cells.opening import contents, is_compressed, unpacked
+from treevote.files.cells.opening import contents, is_compressed
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.suffixes import PARQUET, WORKBOOKS, is_array, suffix_of
 from treevote.files.cells.table import WHAT_A_TABLE_IS, Table
 from treevote.files.cells.typed import table_of
 from treevote.files.cells.workbook import read_sheet
 from treevote.limits import check_memory, check_size
 
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_PARQUET = {".parquet", ".pq"}
-_READ = {".npy", ".h5ad", *_WORKBOOKS, *_PARQUET}
-_TEXTS = {".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson"}
-# What other tools write, and a table reader could only misread.
-_NO_TABLES = {".arff", ".clstr", ".ftree", ".tree", ".xml", ".html", ".rds", ".pkl", ".npz", ".zip"}
-
-
-def is_text(path: Path) -> bool:
-    return _suffix(path) not in _READ | _NO_TABLES
-
-
-def is_array(path: Path) -> bool:
-    return _suffix(path) == ".npy"
-
-
-def bare_name(path: Path) -> str:
-    """The file's name without the suffixes of its format: pi-07 for `pi-07.csv.gz`."""
-    return unpacked(path).stem if _suffix(path) in _READ | _TEXTS else unpacked(path).name
-
 
 def read_typed(path: Path, reading: ReadOptions) -> Table:
     """The table in a file that is not text."""
-    suffix = _suffix(path)
-    if suffix in _PARQUET:
+    suffix = suffix_of(path)
+    if suffix in PARQUET:
         return _parquet(path)
     if suffix == ".h5ad":
         # The rest of such a file may be far larger than the memory.
         return read_obs(path, path if path.is_file() and not is_compressed(path) else io.BytesIO(contents(path)))
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         grid = read_sheet(path, contents(path), reading.sheet)
         if reading.cluster_per_line:
             return cluster_lines.as_table(path, list(map(grid.row, range(grid.n_rows))))
@@ -71,10 +52,6 @@ def read_array(path: Path) -> Array:
         held = Public(f"{array.dtype} in shape {array.shape}")
         raise refusal(path, "it holds {held}, not a vector or a table.", held=held)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _suffix(path: Path) -> str:
-    return unpacked(path).suffix.lower()
 
 
 def _parquet(path: Path) -> Table:

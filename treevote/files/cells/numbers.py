@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from treevote.ensemble.clustering import Array
 from treevote.files.cells.arrow import Cells, is_typed, mapped, numbers_of
-from treevote.files.cells.cells import MISSING_MARKS, SPREADSHEET_ERRORS, is_number, plain
+from treevote.files.cells.cells import MISSING_MARKS, SPREADSHEET_ERRORS, is_number, label_of, plain
 from treevote.files.cells.table import Column, Table
 
 _FAILURE_WORDS = {"unavailable", "unknown", "none", "null", "nil", "err", "error", "fail", "failed", "timeout", "ovf"}
@@ -75,7 +75,7 @@ def units_of(column: Column) -> tuple[str, ...]:
 
 
 def numbers_in(
-    cells: Cells, mark: str = ".", missing: Collection[str] = (), units: Sequence[str] = ()
+    cells: Cells, mark: str = ".", missing: frozenset[int | str] | None = None, units: Sequence[str] = ()
 ) -> tuple[Array, Array]:
     """Each cell's number or NaN, and whether it holds something else. A mark in `missing` matches in any spelling.
 
@@ -86,8 +86,18 @@ def numbers_in(
         values = mapped(cells, partial(_number, mark=mark, units=units), np.float64)
     failed = np.isinf(values)
     if missing:
-        failed |= np.isin(values, [_number(text, mark) for text in missing])
+        failed |= np.isin(values, _marked_numbers(missing, mark))
     return np.where(failed, np.nan, values), failed
+
+
+def is_marked(text: str, missing: frozenset[int | str], mark: str) -> bool:
+    """Whether the cell is one of `ReadOptions.marks`, in any spelling."""
+    return label_of(text) in missing or _number(text, mark) in _marked_numbers(missing, mark)
+
+
+@lru_cache(4)
+def _marked_numbers(missing: frozenset[int | str], mark: str) -> list[float]:
+    return [number for each in missing if math.isfinite(number := _number(str(each), mark))]
 
 
 def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[int | str] | None = None) -> Array:
@@ -97,7 +107,7 @@ def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[in
     has_commas = any("," in text for column in columns if read[column] is None for text in column.sample)
     spelt = {c: _numbers(c.sample) for c in columns if read[c] is None or (has_commas and not is_typed(c.cells))}
     overall = decimal_mark(chain(*spelt.values()), table.separator) if has_commas else "."
-    marks, numbers = set(map(str, missing or ())), np.empty((table.n_rows, len(columns)))
+    marks, numbers = frozenset(missing or ()), np.empty((table.n_rows, len(columns)))
     for place, column in enumerate(columns):
         values = read[column]
         if values is None or column in spelt:
@@ -108,15 +118,12 @@ def read_numbers(table: Table, columns: Sequence[Column], missing: Collection[in
             values = mapped(column.cells, partial(_number, mark=mark or ".", units=units_of(column)), np.float64)
         if len(rows := np.flatnonzero(np.isinf(values))):
             failed = column.at(rows)
-            if not (
-                is_missing := failed.holds(set(filter(says_failure, failed.texts)) if missing is None else marks)
-            ).all():
+            says_missing = says_failure if missing is None else partial(is_marked, missing=marks, mark=overall or ".")
+            if not (is_missing := failed.holds(set(filter(says_missing, failed.texts)))).all():
                 template = "column {column} holds something that is not a number. Mend the cell, or empty it."
                 raise table.error(template, int(rows[np.argmin(is_missing)]), column=column)
         numbers[:, place] = values
-    numbers[
-        np.isin(numbers, [math.inf, -math.inf, *(_number(text, overall or ".") for text in filter(is_number, marks))])
-    ] = np.nan
+    numbers[np.isin(numbers, [math.inf, -math.inf, *_marked_numbers(marks, overall or ".")])] = np.nan
     return numbers
 
 

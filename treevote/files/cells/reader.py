@@ -6,7 +6,9 @@ A file's dialect and header come from its first lines in the same way for all th
 import codecs
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
@@ -19,7 +21,7 @@ from treevote.files.cells import cluster_lines
 from treevote.files.cells.arrow import Cells
 from treevote.files.cells.decoding import as_utf8
 from treevote.files.cells.dialect import HEAD_BYTES, HEAD_LINES, dialect_of
-from treevote.files.cells.formats import is_text, read_typed
+from treevote.files.cells.formats import read_typed
 from treevote.files.cells.keyed import split_records
 from treevote.files.cells.margins import trimmed
 from treevote.files.cells.messages import refusal
@@ -27,11 +29,13 @@ from treevote.files.cells.opening import contents, is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.position import Dialect, Position
 from treevote.files.cells.splitting import Purpose, count_lines, headers_in, split_lines
+from treevote.files.cells.suffixes import is_text
 from treevote.files.cells.table import WHAT_A_TABLE_IS, Table, empty, stacked
 from treevote.files.cells.transposing import transposed
 from treevote.limits import MAX_OBJECTS, check_memory, check_size
 
 PathOrTable = Path | Table
+Parsed = dict[Hashable, Table]
 
 MAX_LINE_BYTES = 1 << 24
 
@@ -42,6 +46,9 @@ _FIRST_ROWS, _FIRST_BYTES = (250, 4_000), 1 << 18  # the sample starts with as m
 _PROBES, _PROBE_BYTES, _PROBE_LINES = 16, 1 << 14, 12
 _WIDE_ENCODING = re.compile(r"utf-?(16|32)", re.IGNORECASE)
 _NOISE = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_KEPT_CELLS = 10_000_000  # of parsed tables, beside the latest
+
+_parsed: ContextVar[Parsed | None] = ContextVar("parsed", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +80,41 @@ class Batch:
     keys: Sequence[str]
 
 
-def read_table(source: PathOrTable, reading: ReadOptions, *, of_labels: bool = False) -> Table:
+def path_of(source: PathOrTable) -> Path:
+    return source.path if isinstance(source, Table) else source
+
+
+@contextmanager
+def parsing_once(parsed: Parsed | None = None) -> Iterator[None]:
+    """Within this, a file that had to be parsed whole for its sample is not parsed again. `parsed` may outlast it."""
+    token = _parsed.set(next(each for each in (parsed, _parsed.get(), {}) if each is not None))
+    try:
+        yield
+    finally:
+        _parsed.reset(token)
+
+
+def read_table(source: PathOrTable, reading: ReadOptions, *, of_labels: bool = False, keeps: bool = False) -> Table:
     """A finished table, in which any damage is an error. `of_labels` also allows for a line for each cluster."""
-    if isinstance(source, Table):
-        table = source
-    else:
-        table = _read_text(source, reading, of_labels) if is_text(source) else read_typed(source, reading)
+    table = source if isinstance(source, Table) else _parse(source, reading, of_labels, keeps)
     return transposed(table) if reading.transpose and not table.is_transposed else table
+
+
+def _parse(path: Path, reading: ReadOptions, of_labels: bool, keeps: bool) -> Table:
+    parsed, version = _parsed.get(), None
+    with suppress(OSError):
+        status = path.stat()
+        version = status.st_ino, status.st_size, status.st_mtime_ns
+    how = reading.header, reading.transpose, reading.sheet, reading.encoding, reading.cluster_per_line
+    key = path, version, how, of_labels and is_text(path) and _is_unasked(reading)
+    if parsed and key in parsed:
+        return parsed[key]
+    if parsed and sum(table.n_rows * len(table.columns) for table in parsed.values()) > _KEPT_CELLS:
+        parsed.clear()
+    table = _read_text(path, reading, of_labels) if is_text(path) else read_typed(path, reading)
+    if keeps and parsed is not None:
+        parsed[key] = table
+    return table
 
 
 def sample_of(source: PathOrTable, reading: ReadOptions, known: Sequence[tuple[str, ...]] = ()) -> Sample:
@@ -89,7 +124,7 @@ def sample_of(source: PathOrTable, reading: ReadOptions, known: Sequence[tuple[s
             seekable = io.BytesIO(file.read(_UNPACKED_BYTES)) if is_compressed(source) else file
             if start := _start_of(source, seekable, reading, known):
                 return Sample(_probed(source, seekable, start), start)
-    table = read_table(source, reading)
+    table = read_table(source, reading, keeps=True)
     n_first = np.clip(_FIRST_BYTES // 8 // len(table.columns or [0]), *_FIRST_ROWS)
     starts = np.linspace(0, max(0, table.n_rows - _PROBE_LINES), _PROBES, dtype=int)
     rows = np.union1d(np.arange(n_first), starts[:, None] + np.arange(_PROBE_LINES))
@@ -121,10 +156,14 @@ def _batch(table: Table, keys: Collection[str], nuls: list[int], end: Position, 
     return Batch(columns, table.lines, list(table.torn), nuls, end, found)
 
 
+def _is_unasked(reading: ReadOptions) -> bool:
+    """Whether the options leave open that each line lists a cluster."""
+    return not (reading.columns or reading.id_column or reading.wide_by_cluster or reading.header)
+
+
 def _read_text(path: Path, reading: ReadOptions, of_labels: bool) -> Table:
     utf8, encoding = as_utf8(path, contents(path), reading.encoding)
-    unasked = of_labels and not (reading.columns or reading.id_column or reading.wide_by_cluster or reading.header)
-    if reading.cluster_per_line or (unasked and cluster_lines.shows_in(utf8)):
+    if reading.cluster_per_line or (of_labels and _is_unasked(reading) and cluster_lines.shows_in(utf8)):
         return replace(cluster_lines.as_table(path, cluster_lines.cells_of(utf8)), encoding=encoding)
     dialect, n_above, notes = dialect_of(path, utf8, reading)
     if not dialect.names and not dialect.is_keyed:

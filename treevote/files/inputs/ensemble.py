@@ -11,10 +11,10 @@ from treevote.ensemble.holdings import Ensemble, Holding
 from treevote.errors import InputError, Message
 from treevote.files.cells.cells import MISSING_MARKS, label_of
 from treevote.files.cells.column_names import says_reference
-from treevote.files.cells.formats import bare_name
 from treevote.files.cells.messages import about, listing, refusal, said
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import PathOrTable, read_table
+from treevote.files.cells.suffixes import bare_name
 from treevote.files.cells.table import Column, Table
 from treevote.files.inputs.joining import Joined, aligned, join, moved
 from treevote.files.inputs.label_file import LabelTable, read_label_table
@@ -22,7 +22,7 @@ from treevote.files.inputs.node_names import node_names
 from treevote.files.inputs.objects import objects_of
 from treevote.files.roles.ids import id_column
 from treevote.files.roles.labels import label_columns
-from treevote.files.roles.truth import is_same_file, truth_column
+from treevote.files.roles.truth import for_input, is_same_file
 from treevote.limits import check_memory, check_size
 from treevote.phrases import counted, listed, quoted
 from treevote.protocol.inputs import Inputs
@@ -35,10 +35,7 @@ def read_ensemble(paths: Sequence[Path], reading: ReadOptions) -> Inputs:
     """The result has a truth only where `reading.truth` names a column of these files."""
     if not paths:
         raise InputError("Name at least one file of labels.")
-    read = [
-        read_label_table(path, replace(reading, truth=truth_column(reading.truth, path)), among_others=len(paths) > 1)
-        for path in paths
-    ]
+    read = [read_label_table(path, for_input(reading, path), among_others=len(paths) > 1) for path in paths]
     files = [file for file in read if file.clusterings]
     if not files:
         raise refusal(paths[0], "its only labels are the truth, so there is no clustering to combine.")

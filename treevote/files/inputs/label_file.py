@@ -8,13 +8,14 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering, canonical, rename
 from treevote.ensemble.ids import Ids
-from treevote.ensemble.labels import missing_by_default, to_clustering
+from treevote.ensemble.labels import to_clustering
 from treevote.errors import InputError, Message, Option, Public
 from treevote.files.cells.cells import SPREADSHEET_ERRORS, is_number, label_of
-from treevote.files.cells.formats import is_array, read_array
+from treevote.files.cells.formats import read_array
 from treevote.files.cells.messages import about, listing, refusal, said
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import PathOrTable, read_table
+from treevote.files.cells.suffixes import is_array
 from treevote.files.cells.table import Column, Table, titles
 from treevote.files.cells.typed import IN_MEMORY, column_of
 from treevote.files.inputs import long_table
@@ -195,13 +196,10 @@ def _settled(objects: ObjectRows, codes: Array) -> tuple[Array, Array]:
 def _codes(table: Table, column: Column, reading: ReadOptions) -> Array:
     """A small integer for each row's label, and 0 where it has none."""
     labels = list(map(label_of, column.texts))
-    marks = set(reading.marks)
-    distinct = set(labels) - marks
-    for text in SPREADSHEET_ERRORS & distinct:
+    marks = reading.marks_among(labels)
+    for text in SPREADSHEET_ERRORS.intersection(labels) - marks:
         template = "column {column} holds the spreadsheet error {text}. Mend the cell, or list it in {--missing}."
         raise table.error(template, column.first_row(str(text)), column=column, text=Public(str(text)))
-    if reading.missing is None:
-        marks.update(missing_by_default(distinct))
     numbers: dict[int | str, int] = {}
     renaming = [0 if label in marks else numbers.setdefault(label, len(numbers) + 1) for label in labels]
     return rename(column.codes, np.array(renaming))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from treevote.files.cells.formats import bare_name
+from treevote.files.cells.suffixes import bare_name
 from treevote.files.inputs.label_file import LabelTable
 
 

@@ -41,7 +41,8 @@ def known_windows(
     counts: Counter[tuple[int, int]] = Counter()
     for times_ms, classes in _timed_classes(source, reading, log, names):
         counts.update(zip((times_ms // window_ms)[classes >= 0].tolist(), classes[classes >= 0].tolist(), strict=True))
-    commonest = dict(pair for pair, _ in reversed(counts.most_common()))
+    marks, labels = reading.marks_among(names), list(names)
+    commonest = dict(pair for pair, _ in reversed(counts.most_common()) if labels[pair[1]] not in marks)
     numbers = sorted(commonest)
     classes = np.array([commonest[number] for number in numbers], np.int64)
     return Numbering(window_ids(np.array(numbers), window_ms), classes, dict(enumerate(map(str, names))))
@@ -54,15 +55,14 @@ def known_stretches(source: PathOrTable, reading: ReadOptions, log: LogOptions) 
     names: _Names = {}
     times, classes = map(np.concatenate, zip(*_timed_classes(source, reading, log, names), strict=True))
     times, rows = np.unique(times, return_index=True)
-    classes, steps, spellings = classes[rows], np.diff(times), list(map(str, names))
+    classes, steps, labels = classes[rows], np.diff(times), list(names)
     usual = int(np.median(steps)) if len(steps) else 1
     is_on_change = np.count_nonzero(np.diff(classes)) >= 0.9 * len(steps)
     ends = times + np.append(steps if is_on_change else np.where(steps > _LONGEST_STEPS * usual, usual, steps), usual)
     firsts = np.flatnonzero(np.r_[True, (np.diff(classes) != 0) | (ends[:-1] < times[1:])])
     stretches = zip(classes[firsts], times[firsts].tolist(), ends[np.r_[firsts[1:], 0] - 1].tolist(), strict=True)
-    return [
-        Example(spellings[n], since, until) for n, since, until in stretches if n >= 0 and spellings[n] != _NO_STATE
-    ]
+    marks = {*reading.marks_among(labels), _NO_STATE}
+    return [Example(str(labels[n]), since, until) for n, since, until in stretches if n >= 0 and labels[n] not in marks]
 
 
 def _edges(source: PathOrTable, reading: ReadOptions) -> list[str]:
@@ -88,7 +88,8 @@ def _listed(table: Table, edges: list[str], reading: ReadOptions, log: LogOption
     stretches = zip(
         map(names.cell, range(table.n_rows)), (starts // 1_000).tolist(), (ends // 1_000).tolist(), strict=True
     )
-    return [Example(str(label_of(name)), *edges) for name, *edges in stretches if label_of(name) not in reading.marks]
+    marks = reading.marks_among(list(map(label_of, names.texts)))
+    return [Example(str(label_of(name)), *edges) for name, *edges in stretches if label_of(name) not in marks]
 
 
 def _timed_classes(

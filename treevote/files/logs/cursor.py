@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from treevote.ensemble.clustering import Array
 from treevote.files.cells.position import Position
 from treevote.files.logs.damage import Damage
@@ -36,6 +38,7 @@ class Place:
     start: Position
     position: Position
     first_us: int
+    sampled_us: int  # the latest time in its sample
     direction: int  # 1 if time runs down the file, -1 if up it, 0 if the rows are in no order
     is_whole: bool  # it cannot be read on from a position, so it is read again at each change
     version: Version | None = None  # when it was last read to its end
@@ -95,6 +98,13 @@ class Cursor:
     @property
     def is_in_order(self) -> bool:
         return all(place.direction for place in self.places)
+
+    def surveys(self, numbers: Array) -> Array:
+        """Whether excerpts are taken from each of these windows."""
+        is_within = np.zeros(len(numbers), bool)
+        for first, stop in self.survey:
+            is_within |= (first <= numbers) & (numbers < stop)
+        return is_within
 
     def afresh(self) -> Self:
         """A cursor at the start of the same files."""

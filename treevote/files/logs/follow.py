@@ -10,7 +10,7 @@ from treevote.ensemble.clustering import Array
 from treevote.files.cells.arrow import joined
 from treevote.files.cells.opening import is_compressed
 from treevote.files.cells.options import ReadOptions
-from treevote.files.cells.reader import Batch, batches
+from treevote.files.cells.reader import Batch, batches, parsing_once
 from treevote.files.cells.table import Table, empty
 from treevote.files.logs.cursor import Advance, Cursor, Place, is_pattern, versions_of
 from treevote.files.logs.locate import checksum_of, locate
@@ -24,10 +24,11 @@ from treevote.windows.summaries import SHAPE_PART, Channel, Readings, Summariser
 # After so much, what was read is handed over, so that a reader which is stopped has not worked in vain.
 _BYTES_AT_A_GO = 1 << 25
 # A log with more columns has no features of shape, whose samples take megabytes for each.
-_MOST_SHAPED_COLUMNS = 64
+MOST_SHAPED_COLUMNS = 64
 _LARGEST = 1e15  # of the values in those samples, so that their squares fit in 32 bits
 
 
+@parsing_once()
 def advance(
     source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: Cursor, *, is_growing: bool = True
 ) -> Advance:
@@ -62,7 +63,7 @@ def readers(
         own = source if isinstance(source, Table) else place.path
         cursor.damage.file = place.path.name if isinstance(source, Path) and is_pattern(source) else ""
         version, start = versions_of(place.path).get(place.path), place.position.offset
-        found = _batches(own, place, reading, cursor, is_growing)
+        found = _batches(own, place, reading, log, cursor, is_growing)
         for batch in found if place.direction == 1 else _as_one(found, place.path):
             place.position = batch.end
             yield BatchReader(batch, cursor.layouts[place.layout], place.direction, reading, log, cursor)
@@ -76,7 +77,7 @@ def readers(
 
 
 def _batches(
-    source: Path | Table, place: Place, reading: ReadOptions, cursor: Cursor, is_growing: bool
+    source: Path | Table, place: Place, reading: ReadOptions, log: LogOptions, cursor: Cursor, is_growing: bool
 ) -> Iterator[Batch]:
     """A batch that has a measurement which is new to the log is read again with it."""
     layout, position = cursor.layouts[place.layout], place.position
@@ -85,7 +86,9 @@ def _batches(
         later = [key for key in cursor.later_keys if key not in known]
         keys = [*layout.clock.keys, *layout.sensors, *layout.values, *later]
         for batch in batches(source, position, keys, reading, is_growing=is_growing):
-            new = [key for key in batch.keys if key not in known and key not in later and may_measure(key)]
+            new = [
+                key for key in batch.keys if key not in known and key not in later and may_measure(key, reading, log)
+            ]
             if new and not reading.columns:
                 cursor.later_keys += new
                 break
@@ -123,11 +126,10 @@ def _summed(channel: Channel, readings: Readings, cursor: Cursor) -> Iterator[tu
     yield channel, cursor.summarisers[channel].add(readings)
     if channel in cursor.words:
         yield channel._replace(part=SHAPE_PART), shape_sums(cursor.words[channel], readings, window_ms)
-    if len(cursor.memories) > _MOST_SHAPED_COLUMNS:
+    if len(cursor.memories) > MOST_SHAPED_COLUMNS:
         cursor.excerpts.clear()
     elif cursor.survey and not channel.part:
         numbers = readings.times // (1_000 * window_ms)
-        is_within = np.any([(first <= numbers) & (numbers < stop) for first, stop in cursor.survey], axis=0)
-        if is_within.any():
+        if (is_within := cursor.surveys(numbers)).any():
             values = readings.values[is_within].clip(-_LARGEST, _LARGEST).astype(np.float32)
             cursor.excerpts.setdefault(channel, Excerpts(window_ms)).add(numbers[is_within], values)

@@ -40,6 +40,7 @@ class Clock(msgspec.Struct, frozen=True, omit_defaults=True):
     lag_us: int = 0  # how long before its stamp a row is counted
     assumed_step: float = 0  # the usual step, where nothing but custom says that its unit is seconds
     has_strange_zone: bool = False  # its name gives a zone's abbreviation, which could mean several
+    decimal_mark: str = "."  # of all the log's numbers
 
 
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -53,7 +54,6 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     private: tuple[str, ...] = ()  # the columns whose own names could be readings
     has_public_sensors: bool = False  # their columns plainly say so, or the user named them
     units: dict[str, tuple[str, ...]] = {}
-    decimal_mark: str = "."
 
     @property
     def time_name(self) -> str:

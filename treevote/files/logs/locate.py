@@ -11,11 +11,11 @@ import numpy as np
 
 from treevote.errors import InputError
 from treevote.files.cells.cells import outline
-from treevote.files.cells.formats import is_array
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.opening import is_compressed, opened
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import Sample, sample_of
+from treevote.files.cells.suffixes import is_array
 from treevote.files.cells.table import Table, stacked
 from treevote.files.logs.cursor import Cursor, Place, Version, is_pattern, versions_of
 from treevote.files.logs.layout import Layout
@@ -33,7 +33,9 @@ _KEPT_FINISHED = 64
 def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: Cursor) -> bool:
     """Bring the cursor's files and layouts up to date, oldest file first. False if what was read no longer holds."""
     if isinstance(source, Table):
-        return _add({source.path: sample_of(source, reading)}, [source.path], reading, log, cursor, False)
+        return bool(cursor.places) or _add(
+            {source.path: sample_of(source, reading)}, [source.path], reading, log, cursor, False
+        )
     if is_array(source):
         raise no_time(source)
     unknown = {each: version for path in [*cursor.rotated, source] for each, version in versions_of(path).items()}
@@ -140,11 +142,12 @@ def _add(
             cursor.layouts.append(_laid_out([samples[path]], reading, log, cursor)[1])
         layout = cursor.layouts[number]
         direction, times = direction_of(steps_in(table, layout)), moments_in(table, layout.clock)
-        times = np.append(times[times != NO_TIME], 2**62)
-        first_us = int(times[0] if direction == 1 else times.min())
-        places.append(
-            Place(path, number, start, start, first_us, direction, direction != 1 or not samples[path].is_text)
+        times = times[times != NO_TIME] if (times != NO_TIME).any() else np.array([2**62])
+        first_us, is_whole = (
+            int(times[0] if direction == 1 else times.min()),
+            direction != 1 or not samples[path].is_text,
         )
+        places.append(Place(path, number, start, start, first_us, int(times.max()), direction, is_whole))
     earliest_us = min((place.first_us for place in places), default=2**62)
     # A file that starts among the rows that were read is an older one, or a mended one in place of another.
     is_older = any(earliest_us <= place.first_us for place in cursor.places)

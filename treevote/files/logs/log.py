@@ -26,8 +26,8 @@ from treevote.windows.summaries import Channel
 # The length of window that a log is summed up by until a run asks for one.
 SURVEY_MS = 3_600_000
 
-_KEPT_BYTES = 16 << 20  # a run reads the files afresh, so this limits only what outlasts them
-_HELD_STEP_MS = 300_000
+_KEPT_BYTES = 16 << 20  # a run has all that the files hold, so this limits only what outlasts them
+HELD_STEP_MS = 300_000
 _SLACK_US = 60_000_000  # that a logger's clock or its buffer may be off by
 
 
@@ -67,6 +67,13 @@ class Log:
         if cut_us is not None:
             self.cursor.whole_since_us = cut_us
         return cut_us is not None
+
+    @property
+    def size_bytes(self) -> int:
+        runs = (run for excerpts in self.cursor.excerpts.values() for run in excerpts.runs.values())
+        return sum(map(len, self.history.completed.values())) + sum(
+            rows.nbytes for run in runs for rows in run.values()
+        )
 
     def refuse_doubt(self) -> None:
         self.cursor.damage.refuse_if_mostly_unreadable(self.path)
@@ -147,10 +154,13 @@ class Log:
         until_us = min(until_us, EVER_US if period.until_ms is None else 1_000 * period.until_ms)
         firsts = (self.history.of(channel, since_us, until_us, lead=1)[:1] for channel in self.history.columns)
         first_us = max(since_us, min((int(each["start"][0]) for each in firsts if len(each)), default=since_us))
-        last_us = min(until_us, self.history.newest_us(until_us) or first_us)
-        step_ms = self.cursor.step_us / 1_000
-        if self.decide(msgspec.structs.replace(period, window_ms=self.cursor.window_ms), now_us).hold_us:
-            step_ms = min(step_ms, _HELD_STEP_MS)
+        last_us, step_ms = self.history.newest_us(until_us) or first_us, self.cursor.step_us / 1_000
+        # The rest of that hour counts too, so that shorter windows than the survey's give the same answer.
+        hour_end_us = (last_us // (1_000 * SURVEY_MS) + 1) * 1_000 * SURVEY_MS
+        last_us = min(until_us, self.history.newest_us(hour_end_us) or first_us)
+        own = msgspec.structs.replace(period, window_ms=self.cursor.window_ms)
+        if step_ms > HELD_STEP_MS and self.decide(own, now_us).hold_us:
+            step_ms = HELD_STEP_MS
         return proposed_length(max(last_us - first_us, 0) / 1_000, step_ms)
 
 

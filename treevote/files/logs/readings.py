@@ -1,6 +1,6 @@
 """A batch of a log's cells as each channel's timed readings."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
 from treevote.files.cells.arrow import Cells, factorized, mapped
 from treevote.files.cells.cells import plain
-from treevote.files.cells.numbers import numbers_in, says_failure
+from treevote.files.cells.numbers import is_marked, numbers_in, says_failure
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import Batch
 from treevote.files.logs.cursor import Cursor, Memory, Pace
@@ -37,7 +37,7 @@ class BatchReader:
         self, batch: Batch, layout: Layout, direction: int, reading: ReadOptions, log: LogOptions, cursor: Cursor
     ) -> None:
         self._batch, self._layout, self._log, self._cursor = batch, layout, log, cursor
-        self._missing = None if reading.missing is None else [m.strip() for e in reading.missing for m in e.split(",")]
+        self._missing = None if reading.missing is None else reading.marks
         self.lines = batch.lines
         self.rows = cursor.damage.n_rows + np.arange(len(batch.lines))  # each row's place in the log
         self.written, late = self._written()
@@ -106,7 +106,7 @@ class BatchReader:
     def _written(self) -> tuple[Array, Array]:
         clock = self._layout.clock
         if clock.keys:
-            return read_times([self._batch.columns[key] for key in clock.keys], clock, self._layout.decimal_mark)
+            return read_times([self._batch.columns[key] for key in clock.keys], clock)
         # A torn line took its time too.
         torn = np.searchsorted(np.array(sorted(self._batch.torn), np.int64), self._batch.lines)
         times = ticks(self.rows + torn, clock.rate)
@@ -148,12 +148,12 @@ class BatchReader:
     def _cells(self, key: str) -> tuple[Array, Array, Array | None, Sequence[str]]:
         """Each cell's number, whether it holds something else, and which of the texts that is, or -1."""
         cells: Cells = self._batch.columns[key]
-        layout, missing = self._layout, self._missing or ()
-        values, failed = numbers_in(cells, layout.decimal_mark, missing, layout.units.get(key, ()))
+        layout, missing, mark = self._layout, self._missing, self._layout.clock.decimal_mark
+        values, failed = numbers_in(cells, mark, missing, layout.units.get(key, ()))
         if key in layout.numeric or not failed.any():
             return values, failed, None, ()
         codes, texts = factorized(cells)
-        texts = [category_of(text, missing) for text in texts]
+        texts = [category_of(text, missing, mark) for text in texts]
         is_category = np.array(list(map(bool, texts)))
         return values, failed, np.where(failed & is_category[codes], codes, -1), texts
 
@@ -197,10 +197,10 @@ class BatchReader:
             yield channel._replace(part=part), Readings(readings.times[rows], values, readings.rows[rows])
 
 
-def category_of(cell: str, missing: Collection[object]) -> str:
+def category_of(cell: str, missing: frozenset[int | str] | None, mark: str) -> str:
     """The text in one spelling, whatever its case and spaces, or "" if it stands for no reading."""
     text = " ".join(plain(cell).split())
-    return "" if text in missing or says_failure(text) else text.casefold().rstrip(".")
+    return "" if says_failure(text) or (missing and is_marked(text, missing, mark)) else text.casefold().rstrip(".")
 
 
 def _categories(codes: Array, texts: Sequence[str], known: list[str]) -> Array:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
@@ -16,7 +17,7 @@ from treevote.files.cells.table import Column, Table
 from treevote.files.logs.layout import Count, Layout, says_value
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, successors
-from treevote.files.logs.time_columns import find_clock, may_say_time, moments_in, mostly, time_columns
+from treevote.files.logs.time_columns import find_clock, moments_in, mostly, says_stamp, time_columns
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import id_column, is_counter
 from treevote.windows.kinds import says_meter
@@ -53,9 +54,15 @@ def is_no_measurement(table: Table, column: Column) -> bool:
     )
 
 
-def may_measure(key: str) -> bool:
+def may_measure(key: str, reading: ReadOptions, log: LogOptions) -> bool:
     """For a column that the sample lacked, and that has only its name to be judged by."""
-    return not (may_say_time(key) or _says_label(key) or _NO_READING.fullmatch(" ".join(words(key))))
+    if key.casefold() in map(str.casefold, reading.withheld):
+        return False
+    return _is_told(key, log) or not (says_stamp(key) or _says_label(key) or _says_no_reading(key))
+
+
+def withheld_columns(table: Table, reading: ReadOptions) -> list[Column]:
+    return [column for name in reading.withheld for column in table.find(name)]
 
 
 def chosen_columns(table: Table, entries: Sequence[str] | None, option: str = "columns") -> list[Column]:
@@ -78,9 +85,10 @@ def find_layout(
     """From a sample of a log's rows, in their order. What was `learnt` from the same log is not decided again."""
     clock = learnt.clock if learnt and fits(table, learnt) else find_clock(table, log)
     written, times = moments_in(table, clock), time_columns(table)
-    known = [column for name in (reading.truth, reading.id_column) if name for column in table.find(name)]
+    withheld = withheld_columns(table, reading)
+    known = [*withheld, *(table.find(reading.id_column) if reading.id_column else ())]
     rest = [column for column in table.columns if column.key not in clock.keys and column not in [*times, *known]]
-    rest = [column for column in rest if column.key in tags or not _NO_READING.fullmatch(" ".join(words(column.name)))]
+    rest = [column for column in rest if column.key in tags or not _says_no_reading(column.name)]
     numeric = [column for column in rest if holds_readings(column)]
     chosen = [column for column in chosen_columns(table, reading.columns) if column.key not in clock.keys]
     if log.sensor_column is not None:
@@ -95,7 +103,7 @@ def find_layout(
         sensors = [] if len(found) == len(rest) else found
 
     def measures(column: Column) -> bool:
-        if (learnt and column.key in learnt.values) or log.kind_of(column.key) not in (None, Kind.IGNORE):
+        if (learnt and column.key in learnt.values) or _is_told(column.key, log):
             return column.key not in clock.keys
         if column not in rest or is_no_measurement(table, column) or not (column.name or column.sample):
             return False
@@ -103,7 +111,7 @@ def find_layout(
             return not _keeps_time(column, written)
         return bool(sensors and says_value(column.name)) or holds_categories(column)
 
-    values = [column for column in chosen or filter(measures, table.columns) if column not in sensors]
+    values = [column for column in chosen or filter(measures, table.columns) if column not in [*sensors, *withheld]]
     if not values:
         template = "it has no column of measurements, only {columns}. Name the ones to use with {--columns}."
         raise table.error(template, columns=table.columns)
@@ -111,7 +119,7 @@ def find_layout(
     if not mark:
         raise table.error("it holds numbers like 1,234, which could be about one or a thousand. Write a decimal point.")
     return Layout(
-        clock,
+        replace(clock, decimal_mark=mark),
         _keys(sensors),
         _keys(values),
         () if sensors else _keys([c for c in values if c in numeric and any(t[-1:].isdigit() for t in c.sample)]),
@@ -119,7 +127,6 @@ def find_layout(
         _keys([column for column in table.columns if column.title.worded(Reader.COORDINATOR) != str(column.title)]),
         log.sensor_column is not None or all(column.key in tags or says_sensors(column.name) for column in sensors),
         {c.key: units for c in values if (units := units_of(c))} | (learnt.units if learnt else {}),
-        mark,
     )
 
 
@@ -163,6 +170,14 @@ def times_are_ids(table: Table, layout: Layout, reading: ReadOptions, log: LogOp
 
 def _keys(columns: Sequence[Column]) -> tuple[str, ...]:
     return tuple(column.key for column in columns)
+
+
+def _is_told(key: str, log: LogOptions) -> bool:
+    return log.kind_of(key) not in (None, Kind.IGNORE)
+
+
+def _says_no_reading(name: str) -> bool:
+    return _NO_READING.fullmatch(" ".join(words(name))) is not None
 
 
 def _says_class(name: str) -> bool:

@@ -10,10 +10,11 @@ from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Public, Reader
 from treevote.files.cells import column_names
-from treevote.files.cells.formats import is_array, read_array
-from treevote.files.cells.numbers import read_numbers
+from treevote.files.cells.formats import read_array
+from treevote.files.cells.numbers import decimal_mark, read_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import read_table
+from treevote.files.cells.suffixes import is_array
 from treevote.files.cells.table import Column, Table
 from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.logs import roles
@@ -50,7 +51,10 @@ def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions,
     table, columns = _numbers(table, numeric, reading)
     for column in texts:
         columns[Channel("", column.key)] = np.full(table.n_rows, np.nan)
-        own = np.array([category_of(text, reading.marks) for text in column.texts])
+        mark = decimal_mark(column.sample, table.separator) or "."
+        own = np.array(
+            [category_of(text, None if reading.missing is None else reading.marks, mark) for text in column.texts]
+        )
         for text in filter(None, np.unique(own)[: MAX_CATEGORIES**2].tolist()):
             columns[Channel("", column.key, category_part(text))] = np.where(own == text, 1, np.nan)[column.codes]
     if recipe is None:
@@ -75,7 +79,7 @@ def _measurements(
     table: Table, ids: Column | None, times: Sequence[Column], reading: ReadOptions, log: LogOptions
 ) -> tuple[Table, list[Column], list[Column]]:
     """The columns of numbers and those of categories. The table may have gained a note."""
-    chosen, known = roles.chosen_columns(table, reading.columns), table.find(reading.truth) if reading.truth else []
+    chosen, known = roles.chosen_columns(table, reading.columns), roles.withheld_columns(table, reading)
     rest = [column for column in chosen or table.columns if column is not ids and column not in known]
     told = {column: kind for column in rest if (kind := log.kind_of(column.key))}
     columns = [c for c in rest if chosen or c in told or (c not in times and not _is_no_feature(table, c))]

@@ -64,12 +64,14 @@ _DATE_WORDS = {"date", "datetime", "timestamp", "time", "datum"}
 _LIKE_A_DATE = re.compile(r"(\D*\d+\D){3}.*\d:\d\d|.*\b(19|20)\d\d[^\d.]+\d")
 
 
-def may_say_time(name: str) -> bool:
-    return bool(_TIME_WORDS.intersection(words(name))) or _says_elapsed(name) or says_part(name)
+def says_stamp(name: str) -> bool:
+    """Whether the name is that of a row's time. `on_time` could as well be a measurement's."""
+    return _says_elapsed(name) or bool((_TIME_WORDS - {"time"}).intersection(words(name)))
 
 
-def says_part(name: str) -> bool:
-    return any(" ".join(words(name)) in names for names in _PARTS.values())
+def _may_say_time(name: str) -> bool:
+    is_part = any(" ".join(words(name)) in names for names in _PARTS.values())
+    return is_part or says_stamp(name) or "time" in words(name)
 
 
 def mostly(column: Column, is_kind: Callable[[str], object]) -> bool:
@@ -80,9 +82,17 @@ def mostly(column: Column, is_kind: Callable[[str], object]) -> bool:
     return sum(count if is_kind(text) else -count for text, count in pairs if not says_failure(text)) > 0
 
 
-def values_of(column: Column) -> Array:
+def _mark_of(table: Table, column: Column) -> str:
+    """Where the column's own cells leave their decimal mark in doubt, as `12,500` does, the other columns show it."""
+    if not any("," in text for text in column.sample):
+        return "."
+    others = (text for each in table.columns for text in each.sample)
+    return decimal_mark(column.sample, "") or decimal_mark(others, table.separator) or "."
+
+
+def _values_of(column: Column, mark: str) -> Array:
     """The numbers among its cells, in the order of the rows."""
-    values = numbers_in(column.cells, decimal_mark(column.sample, "") or ".")[0]
+    values = numbers_in(column.cells, mark)[0]
     return values[~np.isnan(values)]
 
 
@@ -129,8 +139,7 @@ def moments_in(table: Table, clock: Clock) -> Array:
 
 def _read(table: Table, clock: Clock, read: Callable[..., tuple[Array, Array]] = as_written) -> tuple[Array, Array]:
     by_key = {column.key: column for column in table.columns}
-    columns = [by_key[key] for key in clock.keys]
-    return read([column.cells for column in columns], clock, decimal_mark(columns[0].sample, "") or ".")
+    return read([by_key[key].cells for key in clock.keys], clock)
 
 
 def _as_its_header_says(table: Table, clock: Clock, zone: str | None, is_local: bool) -> Clock:
@@ -168,10 +177,10 @@ def _named(table: Table, name: str, format: str | None) -> Clock:
     columns = [column for each in found.values() for column in each[:1]]
     if not columns or len(columns) < len(found):
         raise table.error("{--time-column} names none of its columns: {columns}.", columns=table.columns)
-    clock = _of_text(columns, format) or _of_parts(columns) or _of_seconds_and_fraction(columns)
+    clock = _of_text(columns, format) or _of_parts(columns) or _of_seconds_and_fraction(table, columns)
     if clock is None and mostly(columns[0], is_clock):
         return Clock((columns[0].key,), count=Count.MIDNIGHT)
-    if not (clock := clock or _of_number(columns[0], format, is_time=True)):
+    if not (clock := clock or _of_number(table, columns[0], format, is_time=True)):
         raise _unreadable(table, columns, format, InputError)
     return clock
 
@@ -180,7 +189,7 @@ def _dated(table: Table) -> Iterator[list[Column]]:
     """Each column of dates, with the nearest column of clocks if it has no clock of its own."""
     clocks = [column for column in table.columns if mostly(column, is_clock)]
     for column in table.columns:
-        if mostly(column, is_date) or (may_say_time(column.name) and column not in clocks):
+        if mostly(column, is_date) or (_may_say_time(column.name) and column not in clocks):
             if clocks and not any(":" in text for text in column.sample):
                 yield [column, min(clocks, key=lambda clock: abs(clock.place - column.place - 0.5))]
             else:
@@ -217,9 +226,13 @@ def _best(columns: Sequence[Column], clocks: Sequence[Clock]) -> Clock | None:
 
 
 def _numeric_clocks(table: Table, format: str | None = None) -> list[Clock]:
-    named = [column for column in table.columns if may_say_time(column.name)] if table.has_header else table.columns[:1]
-    pairs = map(_of_seconds_and_fraction, pairwise(table.columns))
-    return [each for each in [_of_parts(named), *pairs, *(_of_number(column, format) for column in named)] if each]
+    named = (
+        [column for column in table.columns if _may_say_time(column.name)] if table.has_header else table.columns[:1]
+    )
+    pairs = (_of_seconds_and_fraction(table, pair) for pair in pairwise(table.columns))
+    return [
+        each for each in [_of_parts(named), *pairs, *(_of_number(table, column, format) for column in named)] if each
+    ]
 
 
 def _of_parts(columns: Sequence[Column]) -> Clock | None:
@@ -237,40 +250,46 @@ def _of_parts(columns: Sequence[Column]) -> Clock | None:
     return _best(list(parts.values()), [Clock(keys, format=each) for each in formats])
 
 
-def _of_seconds_and_fraction(columns: Sequence[Column]) -> Clock | None:
+def _of_seconds_and_fraction(table: Table, columns: Sequence[Column]) -> Clock | None:
     """Whole seconds and the rest in two columns, as ROS writes `stamp.sec` and `stamp.nanosec`."""
     said = [words(column.name) for column in columns]
     if len(said) != 2 or not all(said) or said[0][:-1] != said[1][:-1] or said[0][-1] not in _UNIT_WORDS["s"]:
         return None
     unit = next((unit for unit in ("ms", "us", "ns") if said[1][-1] in _UNIT_WORDS[unit]), None)
-    whole = _of_number(columns[0], "s", is_time=True) if unit and not columns[0].is_fractional else None
-    if unit is None or whole is None or values_of(columns[1]).max(initial=0) * UNITS_US[unit] >= 1e6:
+    whole = _of_number(table, columns[0], "s", is_time=True) if unit and not columns[0].is_fractional else None
+    if (
+        unit is None
+        or whole is None
+        or _values_of(columns[1], whole.decimal_mark).max(initial=0) * UNITS_US[unit] >= 1e6
+    ):
         return None
     return replace(whole, keys=(columns[0].key, columns[1].key), units=("s", unit))
 
 
-def _of_number(column: Column, format: str | None, is_time: bool = False) -> Clock | None:
+def _of_number(table: Table, column: Column, format: str | None, is_time: bool = False) -> Clock | None:
     """Time from the Unix epoch is known by its size. Elapsed time is known by its name, and by its running on."""
-    values = values_of(column) if column.is_numeric or mostly(column, is_reading) else np.zeros(0)
+    if not (column.is_numeric or mostly(column, is_reading)):
+        return None
+    values = _values_of(column, mark := _mark_of(table, column))
     if not len(values) or 2 * len(values) <= column.n_filled or (format is not None and format not in UNITS_US):
         return None
     keys, size = (column.key,), float(np.median(values))
     steps = np.diff(values)
     runs_on = max(np.count_nonzero(steps >= 0), np.count_nonzero(steps <= 0)) >= 0.9 * len(steps)
-    is_stamp = _says_elapsed(column.name) or bool((_TIME_WORDS - {"time"}).intersection(words(column.name)))
+    is_stamp = says_stamp(column.name)
     for unit in [format] if format else ["s", "ms", "us", "ns"]:
         if _EPOCH_RANGE_S[0] < size * UNITS_US[unit] / 1e6 < _EPOCH_RANGE_S[1] and (runs_on or is_stamp or is_time):
-            return Clock(keys, (unit,))
+            return Clock(keys, (unit,), decimal_mark=mark)
     # Seconds since midnight are of the same size, but have fewer decimals than a fraction of a day needs.
     is_days = format == "d" or "date" in column.name.casefold() or (values != values.round(3)).any()
     named = [unit for unit, names in _UNIT_WORDS.items() if names.intersection(words(column.name))]
     if (is_stamp or is_time) and is_days and format in (None, "d") and not named:
         low, high = np.quantile(values, [0.1, 0.9])
         if _SERIAL_RANGE[0] < low <= high < _SERIAL_RANGE[1]:
-            return Clock(keys, ("d",), count=Count.SPREADSHEET)
+            return Clock(keys, ("d",), count=Count.SPREADSHEET, decimal_mark=mark)
     if is_time or (_says_elapsed(column.name) and np.count_nonzero(steps >= 0) >= 0.9 * len(steps)):
         step = 0 if format or named or not steps.any() else float(f"{np.median(abs(steps[steps != 0])):.1g}")
-        return Clock(keys, (format or [*named, "s"][0],), count=Count.START, assumed_step=step)
+        return Clock(keys, (format or [*named, "s"][0],), count=Count.START, assumed_step=step, decimal_mark=mark)
     return None
 
 

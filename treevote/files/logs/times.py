@@ -40,9 +40,9 @@ def ticks(rows: Array, rate: float) -> Array:
     return np.rint(rows * 1e6 / rate).astype(np.int64)
 
 
-def read_times(columns: Sequence[Cells], clock: Clock, mark: str = ".") -> tuple[Array, Array]:
+def read_times(columns: Sequence[Cells], clock: Clock) -> tuple[Array, Array]:
     """The first and the last moment that each row may mean, or `NO_TIME`. They differ in autumn's repeated hour."""
-    written, is_local = as_written(columns, clock, mark)
+    written, is_local = as_written(columns, clock)
     is_time = (written > FIRST_MS * 1_000) & (written < (LAST_MS - 2 * 86_400_000) * 1_000)
     early = np.where(is_time, written - clock.lag_us, NO_TIME)
     is_local &= is_time
@@ -58,12 +58,14 @@ def read_times(columns: Sequence[Cells], clock: Clock, mark: str = ".") -> tuple
     return first, last
 
 
-def as_written(columns: Sequence[Cells], clock: Clock, mark: str = ".") -> tuple[Array, Array]:
+def as_written(columns: Sequence[Cells], clock: Clock) -> tuple[Array, Array]:
     """Each row's time, and whether that is a wall clock's, with no zone."""
     n_rows = len(columns[0])
     if clock.units:
         pairs = zip(columns, clock.units, strict=True)
-        moments = np.rint(np.sum([numbers_in(cells, mark)[0] * UNITS_US[unit] for cells, unit in pairs], axis=0))
+        moments = np.rint(
+            np.sum([numbers_in(cells, clock.decimal_mark)[0] * UNITS_US[unit] for cells, unit in pairs], axis=0)
+        )
         if is_serial := clock.count is Count.SPREADSHEET:
             moments = np.rint(moments / 1e6) * 1e6 + _SERIAL_ORIGIN_US
         return np.where(abs(moments) < 2.0**62, moments, NO_TIME).astype(np.int64), np.full(n_rows, is_serial)

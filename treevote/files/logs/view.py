@@ -13,13 +13,15 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.files.cells.messages import refusal
 from treevote.files.cells.options import ReadOptions
+from treevote.files.cells.reader import parsing_once, path_of
 from treevote.files.cells.table import Table
 from treevote.files.logs.cursor import Cursor, is_pattern, versions_of
 from treevote.files.logs.damage import Loss
-from treevote.files.logs.follow import advance, readers
+from treevote.files.logs.follow import readers
 from treevote.files.logs.layout import NoTimeError
 from treevote.files.logs.locate import locate
 from treevote.files.logs.log import SURVEY_MS, Log, spans_of
+from treevote.files.logs.log_files import LogFiles
 from treevote.files.logs.naming import log_notes, plain_uses, told_kinds
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.tables import read_table_view
@@ -33,6 +35,7 @@ from treevote.windows.recipe import Recipe
 from treevote.windows.summaries import Channel
 
 
+@parsing_once()
 def read_view(
     source: Path | Table,
     reading: ReadOptions,
@@ -66,46 +69,54 @@ def read_view(
 def read_views(
     sources: Sequence[tuple[Path | Table, ReadOptions, bytes]], log: LogOptions, period: Period
 ) -> list[Features]:
-    """The windows of several logs, each with its recipe or b"".
+    """The windows of several logs, each with its recipe or b"", when nothing else is to be read of them."""
+    return windows_of([(LogFiles(source, reading, log), recipe) for source, reading, recipe in sources], period)
+
+
+@parsing_once()
+def windows_of(logs: Sequence[tuple[LogFiles, bytes]], period: Period, *, keeps: bool = False) -> list[Features]:
+    """The windows of several logs, each with its recipe or b"". If it `keeps`, what is learnt from is read only once.
 
     Read with its recipe, a log that is written on change holds its values until the newest row of any of the logs, as
     a live node's clock would have it. It may then have no window at all.
     """
     now_us, newest_us = time.time_ns() // 1_000, []
     found: list[Features | Log] = []
-    for source, reading, recipe in sources:
+    for files, recipe in logs:
         cursor = Cursor(period.window_ms, Recipe.from_bytes(recipe))
         if not recipe:
-            found.append(learn(source, reading, log, cursor, period, now_us)[0])
+            features, files.kept = learn(files, cursor, period, now_us)
+            files.kept = files.kept if keeps else None
+            found.append(features)
             continue
-        own = _read(source, reading, log, cursor, now_us)
+        own = files.read(cursor, now_us)
         own.refuse_doubt()
         newest_us.append(own.history.newest_us(own.history.believed(now_us)[1]) or 0)
         found.append(own if cursor.recipe.silence_us else own.features(period, now_us))
     return [each if isinstance(each, Features) else each.features(period, now_us, max(newest_us)) for each in found]
 
 
+@parsing_once()
 def learn(
-    source: Path | Table,
-    reading: ReadOptions,
-    log: LogOptions,
-    cursor: Cursor,
-    period: Period,
-    now_us: int,
-    earlier: History | None = None,
-    *,
-    is_growing: bool = False,
+    files: LogFiles, cursor: Cursor, period: Period, now_us: int, earlier: History | None = None
 ) -> tuple[Features, Log]:
     """Decide the recipe, and give the period's windows and the log to read on from. `earlier` is as for a `Log`."""
+
+    def read(cursor: Cursor) -> Log:
+        own = files.read(cursor.afresh(), now_us)
+        if earlier:
+            own.history.inherit(earlier, now_us)
+        return own
+
     cursor.survey = spans_of(period)
-    own = _read(source, reading, log, cursor.afresh(), now_us, earlier, is_growing)
+    own = read(cursor)
     own.refuse_doubt()
-    recipe = own.decide(period, now_us, finds_codes=reading.missing is None)
+    recipe = own.decide(period, now_us, finds_codes=files.reading.missing is None)
     own.cursor.recipe, own.cursor.survey, own.cursor.excerpts = recipe, [], {}
     if recipe.row_rules:
         cursor = own.cursor.afresh()
         del own
-        own = _read(source, reading, log, cursor, now_us, earlier, is_growing)
+        own = read(cursor)
     if len((features := own.features(period, now_us)).values):
         return features, own
     if period.since_ms is None and period.until_ms is None:
@@ -115,31 +126,9 @@ def learn(
     raise refusal(own.path, "it has no closed window within {--since} and {--until}.")
 
 
-def proposal(source: Path | Table, reading: ReadOptions, log: LogOptions, period: Period) -> int:
-    """The length of window that suits this log, for `--window auto`."""
-    now_us = time.time_ns() // 1_000
-    return _read(source, reading, log, Cursor(SURVEY_MS), now_us).proposal(period, now_us)
-
-
-def _read(
-    source: Path | Table,
-    reading: ReadOptions,
-    log: LogOptions,
-    cursor: Cursor,
-    now_us: int,
-    earlier: History | None = None,
-    is_growing: bool = False,
-) -> Log:
-    found, is_done = Log(source.path if isinstance(source, Table) else source, log, cursor, earlier), False
-    while not is_done:
-        found.take(step := advance(source, reading, log, found.cursor, is_growing=is_growing), now_us)
-        is_done = step.is_done
-    return found
-
-
 def _of_rows(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: Cursor, is_growing: bool) -> Features:
     """Each time is an object, whose id is the time as the log writes it. Of rows with one time, the first counts."""
-    path = source.path if isinstance(source, Table) else source
+    path = path_of(source)
     objects: dict[str, int] = {}
     pieces: dict[Channel, list[tuple[Array, Array, Array]]] = {}
     for reader in readers(source, reading, log, cursor, is_growing):

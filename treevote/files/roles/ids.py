@@ -52,7 +52,7 @@ def id_column(
     """None where the objects go by their rows, or by one of `times`. A sample of a table of measurements will do."""
     if reading.id_column is not None:
         return named_id_column(table, reading.id_column)
-    named = table.find_all([*(reading.columns or ()), *filter(None, [reading.truth])])
+    named = table.find_all([*(reading.columns or ()), *reading.withheld])
     taken = {*times, *(found[0] for found in named.values() if len(found) == 1)}
     columns = [column for column in table.columns if column not in taken]
     if of_labels:

@@ -1,7 +1,10 @@
 """Which file and column `--truth`, `--consensus` or `--examples` means: COLUMN, FILE or FILE:COLUMN."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+
+from treevote.files.cells.options import ReadOptions
 
 
 def file_and_column(spec: Path | str) -> tuple[Path, str | None]:
@@ -28,3 +31,8 @@ def truth_column(spec: str | None, path: Path) -> str | None:
     if column is not None:
         return column if is_same_file(file, path) else None
     return None if os.path.isfile(spec) else spec  # noqa: PTH113
+
+
+def for_input(reading: ReadOptions, path: Path) -> ReadOptions:
+    """The options for one input, in which the truth and the examples are the columns of it that they may mean."""
+    return replace(reading, truth=truth_column(reading.truth, path), examples=truth_column(reading.examples, path))
