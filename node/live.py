@@ -190,7 +190,7 @@ class LiveVoter:
             raise InputError("its log has yet to see each of the usual states")
         model = Model.of_timeline(holding.view, numbers, states.astype(np.int64), lesson.clusters)
         try:
-            self._state.keep_model(lesson.model, model.to_bytes(), lesson.request)
+            self._state.keep_model(lesson.model, model.to_bytes())
             self._state.follow_model(lesson.model)
         except (TreevoteError, OSError) as error:
             log.warning("Cannot store the model: %s", error)

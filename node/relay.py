@@ -11,7 +11,6 @@ import treevote.protocol.run  # noqa: F401  (fills QUERIES)
 from treevote.errors import BadMessageError, InputError, TreevoteError
 from treevote.node.sources.discretion import Discretion
 from treevote.node.state import NodeState
-from treevote.protocol.job import SnapshotRequest
 from treevote.protocol.query import QUERIES, NodeContext, Query
 from treevote.runtime.branches import Audience, Branch, BranchError, BranchRound, branch_rounds
 from treevote.runtime.host import Host
@@ -43,11 +42,10 @@ class Relay:
         server: LinkServer,
         place: Assign,
         context: NodeContext,
-        request: SnapshotRequest,
         report: Callable[[Report], None],
     ) -> None:
         self._host, self._state, self._context, self._report = host, state, context, report
-        self.attempt, self._request = place.attempt, request
+        self.attempt = place.attempt
         starts = list(accumulate((child.n_nodes for child in place.children), initial=place.index + 1))
         self._subtree = range(place.index, starts[-1])
         self._branches = [
@@ -143,7 +141,7 @@ class Relay:
             context.delivered = None
         if context.model is not None:
             try:
-                self._state.keep_model(self.attempt, context.model.to_bytes(), self._request)
+                self._state.keep_model(self.attempt, context.model.to_bytes())
             except (TreevoteError, OSError) as error:
                 self._warning, self._lacks_model = f"could not store its model: {error}", True
             context.model = None

@@ -14,7 +14,6 @@ from treevote.node.sources.discretion import Discretion
 from treevote.node.sources.function import Function
 from treevote.node.sources.source import NoData, Source
 from treevote.node.state import NodeState
-from treevote.protocol.job import SnapshotRequest
 from treevote.protocol.query import NodeContext
 from treevote.runtime.host import Host
 from treevote.wire.address import Address
@@ -52,7 +51,6 @@ class ControlSession:
         self._control = dialler.control
         self._data: Data | None = None
         self._holding: Holding | None = None
-        self._request = SnapshotRequest()
         self._relay: Relay | None = None
         self._line: LinkClient | None = None  # to the parent, which is most often the next attempt's too
         self._tries, self._turns = Tasks(), Tasks()
@@ -73,7 +71,7 @@ class ControlSession:
         match command:
             case Prepare():
                 self._dialler.alert(may_stall=isinstance(self._source, Function))
-                self._holding, self._request = None, command.request
+                self._holding = None
                 self._turn_to(partial(self._prepare, command))
             case Assign():
                 self._take_place(command)
@@ -156,7 +154,7 @@ class ControlSession:
         reason = "" if self._holding or not self._data else self._data.words
         context = NodeContext(place.index, self._holding, reason)
         server = self._dialler.ports.server
-        self._relay = relay = Relay(self._host, self._state, server, place, context, self._request, self._report)
+        self._relay = relay = Relay(self._host, self._state, server, place, context, self._report)
         if place.children:
             self._report(Seated(place.attempt))
         line: Callable[[], Awaitable[LinkClient]] = partial(self._line_to, *(place.parent or self._dialler.leads_to))

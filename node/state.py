@@ -13,7 +13,6 @@ from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
 from treevote.files.output import write_atomically, write_consensus
-from treevote.protocol.job import SnapshotRequest
 from treevote.runtime import state_folder
 from treevote.runtime.key_files import read_or_make_keys
 from treevote.wire.keys import KeyPair, Token
@@ -41,7 +40,7 @@ class NodeState(Protocol):
 
     def deliver(self, ids: Ids | None, labels: Array) -> None: ...
 
-    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+    def keep_model(self, model_id: int, data: bytes) -> None:
         """Store a model. If that fails, the node still has it until it stops."""
 
     def follow_model(self, model_id: int) -> bytes | None:
@@ -72,7 +71,7 @@ class MemoryState:
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         self.delivered = labels
 
-    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+    def keep_model(self, model_id: int, data: bytes) -> None:
         self.models[model_id] = data
 
     def follow_model(self, model_id: int) -> bytes | None:
@@ -120,7 +119,7 @@ class FolderState:
     def deliver(self, ids: Ids | None, labels: Array) -> None:
         write_consensus(self._state / CONSENSUS_FILE, ids, labels)
 
-    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
+    def keep_model(self, model_id: int, data: bytes) -> None:
         self._unstored = dict([*self._unstored.items(), (model_id, data)][-_SPARE_MODELS:])
         path = self._state / f"learnt-{model_id}.model"
         write_atomically(path, data)

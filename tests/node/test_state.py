@@ -6,10 +6,7 @@ import pytest
 from treevote.errors import InputError, RunError
 from treevote.node import state as state_module
 from treevote.node.state import FolderState
-from treevote.protocol.job import Period, SnapshotRequest
 from treevote.views.model import Model
-
-REQUEST = SnapshotRequest(3, 7, Period(1_000))
 
 
 def opened(folder):
@@ -19,7 +16,7 @@ def opened(folder):
 def test_the_live_model_and_the_one_before_outlast_any_number_of_other_runs(tmp_path):
     state = opened(tmp_path)
     for number in range(20):
-        state.keep_model(number, b"model\n%d" % number, REQUEST)
+        state.keep_model(number, b"model\n%d" % number)
         if number < 2:
             state.follow_model(number)
     assert len(list(tmp_path.glob("*.model"))) == 6
@@ -32,11 +29,11 @@ def test_a_model_that_cannot_be_stored_costs_no_other_and_is_used_until_the_node
         raise RunError("No space left on device.")
 
     state = opened(tmp_path)
-    state.keep_model(1, b"old", REQUEST)
+    state.keep_model(1, b"old")
     state.follow_model(1)
     monkeypatch.setattr(state_module, "write_atomically", full)
     with pytest.raises(RunError):
-        state.keep_model(2, b"new", REQUEST)
+        state.keep_model(2, b"new")
     assert state.follow_model(2) == b"new"
     assert [opened(tmp_path).follow_model(number) for number in (2, 1)] == [None, b"old"]
 

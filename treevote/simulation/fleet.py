@@ -22,7 +22,7 @@ from treevote.node.ports import Addresses
 from treevote.node.sources.source import Fixed, Source
 from treevote.node.state import MemoryState
 from treevote.progress import Tell
-from treevote.protocol.job import Options, SnapshotRequest
+from treevote.protocol.job import Options
 from treevote.protocol.outcome import Outcome
 from treevote.protocol.run import check_options
 from treevote.simulation.clock import run_in_virtual_time
@@ -85,8 +85,8 @@ class Disk(MemoryState):
     is_full: bool = False
     unstored: set[int] = field(default_factory=set)
 
-    def keep_model(self, model_id: int, data: bytes, request: SnapshotRequest) -> None:
-        super().keep_model(model_id, data, request)
+    def keep_model(self, model_id: int, data: bytes) -> None:
+        super().keep_model(model_id, data)
         if self.is_full:
             self.unstored.add(model_id)
             raise OSError("No space left on device")

@@ -24,7 +24,7 @@ def teach(
     ] = False,
     json: Json = False,
 ) -> None:
-    """Store an example of a state, which every later run with windows uses.
+    """Store an example of a state, which every later vote on windows uses.
 
     Example: treevote teach --state fleet meeting --since 2026-03-02T10:00 --until 2026-03-02T11:30
     """
