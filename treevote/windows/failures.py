@@ -37,6 +37,13 @@ def sentinels_in(values: Array, before: float | None = None) -> tuple[Array, flo
     return sure, float(ordinary[-1])
 
 
+def is_code(value: float) -> bool:
+    """Whether it looks like a mark of failure: a negative number, a DS18B20's 85, nines, or a register's limit."""
+    digits = f"{abs(value):.12g}".replace(".", "").lstrip("0")
+    is_limit = digits.isdigit() and any((int(digits) + more).bit_count() == 1 for more in (0, 1)) and len(digits) > 2
+    return value < 0 or value == 85 or is_limit or set(digits) <= set("789")
+
+
 def far_values(values: Array, sample: Array, known: Collection[float] = ()) -> list[float]:
     """The few repeated values that lie far from all the others, as 85 °C does on a DS18B20 or 99 among 1 to 5.
 
@@ -52,6 +59,6 @@ def far_values(values: Array, sample: Array, known: Collection[float] = ()) -> l
             reach = _FAR * (others[-1] - others[0])
             is_far = (distinct < others[0] - reach) | (distinct > others[-1] + reach)
             if is_far.sum() == start + n_high and np.isin(sample, distinct[is_far]).mean() <= _MOST_SHARE:
-                is_code = (counts >= _LEAST_REPEATS) | np.isin(distinct, list(known))
-                return distinct[is_far & is_code & (distinct != 0)].tolist()
+                is_repeated = (counts >= _LEAST_REPEATS) | np.isin(distinct, list(known))
+                return distinct[is_far & is_repeated & (distinct != 0)].tolist()
     return []

@@ -85,14 +85,16 @@ def _figures(history: History, recipe: Recipe, use: Use, first: int, stop: int) 
             rise, elapsed = (_sums(numbers, own["start"] // window_us, own[name]) for name in ("rise", "elapsed"))
             yield numbers, rise / (window_us if use.is_held else elapsed) * _HOUR_US
         case Kind.CATEGORY:
-            # A text that is new since the recipe was made lowers no share, so it leaves the window to the known ones.
             parts = [means(category_part(text))[::2] for text in use.categories]
             if use.is_switch:
                 switch = means()
                 parts += [(switch.numbers, switch.weight * share) for share in (switch.mean, 1 - switch.mean)]
-            numbers = np.unique(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in parts)]))
-            weights = [_sums(numbers, *part) for part in parts]
-            yield from ((numbers, weight / sum(weights)) for weight in weights)
+            # A text that is new since the recipe was made takes its share from these, which a model finds unfamiliar.
+            texts = {channel.part for channel in filter(use.is_text, history.channels)}
+            new = [means(part)[::2] for part in sorted(texts - set(map(category_part, use.categories)))]
+            numbers = np.unique(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in [*parts, *new])]))
+            weights = [_sums(numbers, *part) for part in [*parts, *new]]
+            yield from ((numbers, weight / sum(weights)) for weight in weights[: len(parts)])
 
 
 def _over_time(own: Array, window_us: int, hold_us: int, first: int, stop: int) -> _Means:

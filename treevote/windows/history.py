@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from treevote.ensemble.clustering import Array
+from treevote.ensemble.windows import is_elapsed
 from treevote.windows.summaries import NO_SUMMARIES, SHAPE_PART, Channel
 
 EVER_US = 2**61
 
 _DAY_US = 86_400_000_000
-_UNSET_CLOCK_US = 3_652 * _DAY_US  # a clock that was never set reads 1970, and not 1980 or later
 _FEW_ROWS, _MOST_STRAY_GROUPS = 100, 8
 # A sensor that has missed so many readings no longer holds a window open.
 _MISSED_READINGS = 3
@@ -149,7 +149,7 @@ def _islands(own: Array, gap_us: int, channel: int) -> Array:
 
 def _is_stray(group: Array, rest: Array, now_us: int) -> bool:
     is_after = group["start"][0] > rest["start"][0]
-    if not is_after and 0 <= group["end"].max() + _DAY_US < _UNSET_CLOCK_US < rest["start"][0]:
+    if not is_after and is_elapsed(group["end"].max() / 1000) and not is_elapsed(rest["start"][0] / 1000):
         return True
     n_rows, n_others = (np.bincount(each["channel"], each["rows"]).max() for each in (group, rest))
     if is_after and group["start"][0] > now_us and n_rows < n_others:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
-from treevote.windows.failures import far_values
+from treevote.windows.failures import far_values, is_code
 from treevote.windows.history import History
 from treevote.windows.recipe import Recipe, Use, category_part
 from treevote.windows.shapes import Excerpts, Shape
@@ -16,7 +16,7 @@ from treevote.windows.summaries import Channel
 
 _ANGLE = re.compile(r"\b(direction|dir|winddir|wdir|wd|heading|bearing|azimuth|yaw|course|angle|roll|pitch)\b")
 _METER = re.compile(r"\b([km]?wh|kvarh|energy|total|meter|odometer|cumulative|pulses)\b")
-_NO_METER = re.compile(r"\b(temp|temperature|humidity|rh|pressure|level|position|altitude|co)\b")
+_NO_METER = re.compile(r"\b(temp|temperature|humidity|rh|pressure|level|depth|height|position|altitude|co)\b")
 _HOUSEKEEPING = re.compile(
     r"\b(rssi|lqi|snr|link ?quality|(wifi )?signal (strength|quality)|wifi signal|firmware|fw|version|uptime|"
     r"(free )?heap|battery|batt?|battv|vbatt?|battery (voltage|volts?|v|mv|level|state|ok|low))"
@@ -146,14 +146,23 @@ def _finished(use: Use, within: Within, excerpts: Mapping[Channel, Excerpts]) ->
         return use
     own = within(use.channel())
     low, high = own["low"], own["high"]
-    failed = []
-    for value in far_values(np.concatenate([low, high[high > low]]), own["first"]):
-        # One that lasts from window to window is a state, such as a heater at full power.
-        fills = (low == value) & (high == value)
-        if 4 * np.count_nonzero(fills[1:] & fills[:-1]) < np.count_nonzero((low == value) | (high == value)):
-            failed.append(value)
+    far = far_values(np.concatenate([low, high[high > low]]), own["first"])
+    failed = [value for value in far if not _lasts(value, own)]
     shape = Shape.learn(excerpts[use.channel()]) if use.kind is Kind.LEVEL and use.channel() in excerpts else None
     return replace(use, failed=tuple(failed), shape=shape)
+
+
+def _lasts(value: float, own: Array) -> bool:
+    """Whether a far value stays, as a heater's full power does: from window to window, or for a few rows at a time."""
+    is_low, is_high = own["low"] == value, own["high"] == value
+    fills, holds = is_low & is_high, is_low | is_high
+    if 4 * np.count_nonzero(fills[1:] & fills[:-1]) >= np.count_nonzero(holds):
+        return True
+    if is_code(value) or holds.all():
+        return False
+    repeats = own["rows"].astype(float) - own["changes"]
+    error = repeats[~holds].std() / np.sqrt(np.count_nonzero(holds))
+    return bool(repeats[holds].mean() > repeats[~holds].mean() + 0.5 + 3 * error)
 
 
 def _longest_silence_us(times: Array, end_us: int) -> int:

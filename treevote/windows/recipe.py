@@ -38,6 +38,10 @@ class Use(msgspec.Struct, frozen=True, omit_defaults=True):
     def channel(self, part: str = "") -> Channel:
         return Channel(self.sensor, self.column, part)
 
+    def is_text(self, channel: Channel) -> bool:
+        """Whether the channel stands for one of this column's texts."""
+        return channel[:2] == (self.sensor, self.column) and channel.part.startswith(category_part(""))
+
     def features(self, has_windows: bool = True) -> list[Feature]:
         match self.kind:
             case Kind.IGNORE:

@@ -3,7 +3,7 @@
 A column is an array with NaN for an empty cell, beside the same parts that a log's column has.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.views.features import Features
-from treevote.windows.failures import far_values
+from treevote.windows.failures import far_values, is_code
 from treevote.windows.kinds import LEAST_ROWS, of_kind, parts_of
 from treevote.windows.recipe import ANGLE_PARTS, Recipe, Use, category_part
 from treevote.windows.summaries import Channel
+
+_COMMON_SHARE = 0.05
 
 
 def decide(
@@ -29,9 +31,15 @@ def decide(
         if found and (not use.sensor or sum(counts.values()) >= LEAST_ROWS):
             uses.append(found)
     numbers = [columns[use.channel()] for use in uses]
-    if finds_codes and (codes := {code for values in numbers for code in far_values(values, values)}):
-        uses = [replace(use, failed=tuple(far_values(own, own, codes))) for use, own in zip(uses, numbers, strict=True)]
+    if finds_codes and (codes := {code for values in numbers for code in _failures(values)}):
+        uses = [replace(use, failed=_failures(own, codes)) for use, own in zip(uses, numbers, strict=True)]
     return Recipe(tuple(uses))
+
+
+def _failures(values: Array, known: Collection[float] = ()) -> tuple[float, ...]:
+    """A far value that many rows share, such as the price of one product, is real unless it looks like a code."""
+    far = far_values(values, values, known)
+    return tuple(value for value in far if is_code(value) or np.mean(values == value) < _COMMON_SHARE)
 
 
 def features_of(columns: Mapping[Channel, Array], recipe: Recipe, n_rows: int) -> Features:
@@ -57,6 +65,8 @@ def _figures(columns: Mapping[Channel, Array], use: Use) -> list[Array]:
             nothing = np.zeros(len(values))
             holds = [columns.get(use.channel(category_part(text)), nothing) == 1 for text in use.categories]
             holds += [values == 1, values == 0] if use.is_switch else []
-            is_known = np.any(holds, axis=0)
+            # A text that is new since the recipe was made is none of these, which a model finds unfamiliar.
+            texts = [own == 1 for channel, own in columns.items() if use.is_text(channel)]
+            is_known = np.any([*holds, *texts], axis=0)
             return [np.where(is_known, each, np.nan) for each in holds]
     return [values]
