@@ -66,3 +66,18 @@ def test_a_cut_through_a_gap_has_more_merit_than_one_through_a_lump():
     points = random.standard_normal((600, 2)) + np.outer(rows % 2, [12, 0])
     gap, lump = merits(points, [2 * side + rows // 300 for side in (rows % 2, points[:, 1] > 0)])[0]
     assert gap > lump + 0.2
+
+
+@pytest.mark.parametrize("n_clusters", [40, 70])
+def test_more_than_thirty_clusters_are_found_where_all_stand_apart(n_clusters):
+    truth = np.arange(n_clusters).repeat(25)
+    points = 10 * np.column_stack(np.divmod(truth, 8)) + np.random.default_rng(0).normal(0, 0.3, (len(truth), 2))
+    assert adjusted_rand_score(truth, best(points)) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_far_cluster_as_rare_as_glitches_is_found(side, seed):
+    truth = np.r_[np.arange(40_000) % 2, np.full(20, 2)]
+    points = np.array([[0, 0], [10, 0], [5, 30 * side]])[truth] + np.random.default_rng(seed).normal(size=(40_020, 2))
+    assert adjusted_rand_score(truth, best(points, 3)) > 0.999

@@ -91,3 +91,8 @@ def test_a_sparse_matrix_is_never_made_dense():
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 8 * 4_000 * 10_000 / 5
+
+
+def test_the_end_of_a_long_tail_is_no_far_group():
+    [found] = scaled({("x", Figure.LEVEL): np.random.default_rng(0).standard_t(2, 200_000)}, None)
+    assert np.quantile(found, [0.001, 0.999]) == pytest.approx([0, 1], abs=0.01)

@@ -27,14 +27,19 @@ class Levels:
         return [count for count, fit in self.fits.items() if fit > max(least, 0.5) and count != self.best]
 
 
-def view_levels(spaces: Sequence[Array], most: int, random: np.random.Generator) -> Levels:
-    """A count fits by how much less its leakiest cluster leaks than that of any larger count, in one of the spaces."""
+def view_levels(spaces: Sequence[Array], most: int, limit: int, random: np.random.Generator) -> Levels:
+    """A count fits by how much less its leakiest cluster leaks than that of any larger count, in one of the spaces.
+
+    Counts are tried up to `most`, and on toward `limit` for as long as the last ones leak next to nothing.
+    """
     fits: dict[int, float] = {}
     for points in spaces:
         landmarks = Landmarks(evenly(points, tuning.COUNT_OBJECTS), random, most + tuning.LOOK_AHEAD, 2)
         n_distinct = len(landmarks.distinct)
         top = min(most + tuning.LOOK_AHEAD, n_distinct, max(len(landmarks.points) // tuning.OBJECTS_PER_CLUSTER, 4))
         leaks = [tuning.LEAK_FLOOR + landmarks.leaks(quick_cut(landmarks, k)).max() for k in range(2, top + 1)]
+        if most < min(limit, top) and min(leaks[most - 1 :]) < tuning.CLEAR_LEAK:
+            return view_levels(spaces, min(2 * most, limit), limit, random)
         # Where every distinct point has a cluster, one more could only part equal points.
         leaks += [1.0] * (top == n_distinct <= most)
         for count, leak in enumerate(leaks[:-1][: most - 1], 2):

@@ -30,7 +30,7 @@ def cluster_view(
         return pool_of(view, n_clusters, random)
     levels = Levels({})
     if algorithm != Algorithm.HDBSCAN and n_clusters is None:
-        levels = view_levels([view.points], tuning.MOST_TRIED, random)
+        levels = view_levels([view.points], tuning.MOST_TRIED, tuning.MOST_CHOSEN, random)
         n_clusters = levels.best
     points = view.points if is_sparse(values) or len(view.scaler.rarity) else view.scaler.scaled(values[objects])
     return Pool([_fit_one(points, algorithm, n_clusters, seed)], levels)

@@ -6,12 +6,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from treevote.numerics.arrays import Array, evenly
+from treevote.numerics.arrays import Array, blocks, cluster_means, evenly
 from treevote.numerics.k_means import k_means, nearest
 from treevote.views import tuning
 from treevote.views.choose_k import Levels, view_levels
 from treevote.views.landmarks import Landmarks, best_cut, quick_cut
 from treevote.views.view import View
+
+_FINEST = 54  # clusters in a member, where no count is given
 
 
 class Member(IntEnum):
@@ -40,15 +42,16 @@ def pool_of(view: View, k: int | None, random: np.random.Generator) -> Pool:
     if k is not None and not 1 < k <= tuning.MOST_CLUSTERS:
         return Pool([_by_k_means(points, k, random)])
     if k is None:
-        fine = finer = max(2, math.isqrt(min(len(points), 3_000)))
+        fine = finer = max(2, min(math.isqrt(len(points)), _FINEST if view.window_ms is None else 2 * tuning.FEW))
         coarse = min(round(math.sqrt(3 * fine)), fine)
     else:
         coarse, fine, finer = (min(times * k, max(k, len(points) // 4)) for times in (1, 2, 3))
     pieces = _by_k_means(points, finer, random)
-    rows = landmark_rows(pieces, max(tuning.LANDMARKS, 8 * fine))
+    rows = np.union1d(landmark_rows(pieces, max(tuning.LANDMARKS, 8 * fine)), _far_rows(points, pieces))
     # A view alone is asked only for a trait with a few values, which the fleet may cross with those of other views.
-    most = tuning.MOST_TRIED if k is None and view.window_ms is None else min(k or tuning.FEW, tuning.FEW)
-    levels = view_levels([each[rows] for each in spaces], most, random) if most > 2 else Levels({})
+    few = min(k or tuning.FEW, tuning.FEW)
+    most, limit = (tuning.MOST_TRIED, tuning.MOST_CHOSEN) if k is None and view.window_ms is None else (few, few)
+    levels = view_levels([each[rows] for each in spaces], most, limit, random) if most > 2 else Levels({})
     count = k or levels.best
     marks = [Landmarks(each[rows], random, max(fine, count), count) for each in spaces]
     if min(len(each.distinct) for each in marks) < count:
@@ -75,6 +78,15 @@ def landmark_rows(codes: Array, count: int) -> Array:
     is_early = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < tuning.NEIGHBOURS
     rare = order[is_early & np.repeat(sizes * count < tuning.NEIGHBOURS * len(codes), sizes)]
     return np.union1d(evenly(np.arange(len(codes)), count), rare)
+
+
+def _far_rows(points: Array, codes: Array) -> Array:
+    """Some rows of a group that is too small for k-means to heed, but lies far from the means of its clusters."""
+    some = evenly(np.arange(len(codes)), tuning.K_MEANS_OBJECTS)
+    means = cluster_means(points[some], codes[some], codes.max() + 1)[0].astype(np.float32)
+    gaps = np.concatenate([np.linalg.norm(points[at] - means[codes[at]], axis=1) for at in blocks(*points.shape)])
+    far = np.flatnonzero(gaps > tuning.FAR_GROUP * np.quantile(gaps, 0.99))
+    return evenly(far, 3 * tuning.NEIGHBOURS) if len(far) >= tuning.NEIGHBOURS else far[:0]
 
 
 def nearest_landmarks(points: Array, rows: Array) -> Array:

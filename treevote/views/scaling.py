@@ -37,7 +37,8 @@ class Scaler:
         is_wide = is_table and values.shape[1] >= tuning.WIDE_COLUMNS
         knee = _knees(features, figures, is_wide)
         parts = blocks(values.shape[1], len(values), least=1)
-        low, high, median = np.hstack([_ranges(_bent(values[:, part], knee[part])) for part in parts])
+        has_rows = features.window_ms is None
+        low, high, median = np.hstack([_ranges(_bent(values[:, part], knee[part]), has_rows) for part in parts])
         if not (high > low).any():
             raise InputError(_ALL_ALIKE)
         own = np.nan_to_num(high - low)
@@ -195,13 +196,22 @@ def _bent(values: Array, knee: Array) -> Array:
     return values
 
 
-def _ranges(values: Array) -> Array:
-    """Each column's low end, high end and median, as three rows."""
+def _ranges(values: Array, keeps_groups: bool) -> Array:
+    """Each column's low end, high end and median, as three rows. One that `keeps_groups` has room for a far one."""
     ascending, last = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0) - 1
     n_wild = np.ceil(tuning.WILD_SHARE * last).astype(np.intp) * (last >= 49)
     n_wild *= _at(ascending, n_wild) < _at(ascending, last - n_wild)
     median = (_at(ascending, last // 2) + _at(ascending, (last + 1) // 2)) / 2
-    return np.array([_at(ascending, n_wild), _at(ascending, last - n_wild), median])
+    low, high = _at(ascending, n_wild), _at(ascending, last - n_wild)
+    if keeps_groups:
+        low, high = low - _room(low - ascending, high - low), high + _room(ascending - high, high - low)
+    return np.array([low, high, median])
+
+
+def _room(beyond: Array, spans: Array) -> Array:
+    """One more span, where enough values for a cluster lie further out than that, and are no mere end of a tail."""
+    n_far, n_halfway = (np.count_nonzero(beyond > share * spans, axis=0) for share in (1, 0.25))
+    return spans * ((n_far >= tuning.NEIGHBOURS) & (4 * n_far >= 3 * n_halfway))
 
 
 def _column_knees(values: Array, are_windows: bool) -> Array:

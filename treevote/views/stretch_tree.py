@@ -7,13 +7,18 @@ import numpy as np
 
 from treevote.numerics.arrays import Array
 
-MOST_STATES = 8  # unless more are asked for
+# There are at most so many states, unless more are asked for, or a cliff in the gains shows up to so many.
+_FEW_STATES, MOST_STATES = 8, 32
 # A split's worth is its gain, times its clarity to this power. One that noise alone made is less clear than the least.
 _CLARITY_POWER, _LEAST_CLARITY = 3, 0.15
 # The share of the best split's worth that another needs. Slow sensors wander, so more of their splits are no state.
 _SHARE, _SHARE_WITH_WORDS = 0.2, 0.1
 # Or it needs this many times the gain of the next split.
 _CLIFF = 8
+# Or single windows show it this clearly, which takes a gap of some 14 standard deviations.
+_PLAIN = 0.98
+# Past the first few, a split needs a lower cliff, and this clarity besides.
+_LATE_CLIFF, _LATE_CLARITY = 3, 0.93
 
 
 def ward_splits(distances: Array, sizes: Array, most_states: int) -> tuple[Array, Array]:
@@ -47,12 +52,27 @@ def clarities(gaps: Array, variances: Array) -> Array:
     return gaps.clip(min=0) ** 2 / (gaps**2 + 2 * variances + 1e-12)
 
 
-def count_worth_making(gains: Array, clarity: Array, is_step: Array, has_words: bool) -> int:
-    """How many splits to make. The last is worth a share of the best one, or far more than is left after it."""
-    worths, left = gains.clip(min=0) * clarity**_CLARITY_POWER, np.r_[gains[1:], 0].clip(min=1)
+def most_splits(gains: Array) -> int:
+    """How many of the splits are worth a closer look."""
+    cliffs = np.flatnonzero(gains > _LATE_CLIFF * _left_after(gains))
+    return max(int(cliffs[cliffs < MOST_STATES - 1].max(initial=0)) + 1, _FEW_STATES - 1)
+
+
+def count_worth_making(gains: Array, clarity: Array, is_step: Array, has_words: bool, are_windows: bool) -> int:
+    """How many of the splits that have a `clarity` to make.
+
+    The last is worth a share of the best one, or far more than is left after it. Among groups that `are_windows`, and
+    no stretches, it may instead be plain.
+    """
+    worths, left = gains[: len(clarity)].clip(min=0) * clarity**_CLARITY_POWER, _left_after(gains)[: len(clarity)]
     needed = np.minimum((_SHARE_WITH_WORDS if has_words else _SHARE) * worths.max(), _CLIFF * left)
-    is_made = (worths > needed) & is_step & (clarity > _LEAST_CLARITY)
-    return int(np.flatnonzero(is_made[: MOST_STATES - 1]).max(initial=-1)) + 1
+    needed[_FEW_STATES - 1 :] = np.where(clarity > _LATE_CLARITY, _LATE_CLIFF * left, np.inf)[_FEW_STATES - 1 :]
+    is_made = ((worths > needed) | (are_windows & (clarity > _PLAIN))) & is_step & (clarity > _LEAST_CLARITY)
+    return int(np.flatnonzero(is_made).max(initial=-1)) + 1
+
+
+def _left_after(gains: Array) -> Array:
+    return np.r_[gains[1:], 0].clip(min=1)
 
 
 def cheapest_path(costs: Array) -> Array:

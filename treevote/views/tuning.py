@@ -23,6 +23,8 @@ NARROW_COLUMNS, ALIKE_RANGES = 12, 50  # test_blobs_in_a_row_are_not_cut_across
 
 # One view's best cut. A cluster's leak is the share of the links to so many neighbours that leave it.
 NEIGHBOURS = 10  # test_shapes_are_followed
+# Rows so many times as far from their k-means centres as nearly all others are join the sample that is cut.
+FAR_GROUP = 2  # test_a_far_cluster_as_rare_as_glitches_is_found
 # What the fit by Gaussians counts beside the log of the leak.
 FIT_WEIGHT = 3  # tables
 # Leaks that are well below this count as alike.
@@ -61,8 +63,8 @@ DIMENSIONS = 20
 PROJECTION_CELLS = 10_000_000
 CATEGORY_COLUMNS = 1_000
 MOST_CLUSTERS = 256  # above it, a node holds one clustering
-MOST_TRIED = 30  # clusters in one table
-MOST_CHOSEN = 120  # clusters in several views
+MOST_TRIED = 30  # clusters in one table, unless more stand clearly apart
+MOST_CHOSEN = 120
 FEW = 8  # states in a log, or values of the trait that one view of several shows
 K_MEANS_OBJECTS = 20_000
 LANDMARKS = 2_000

@@ -114,3 +114,23 @@ def test_a_fleet_chooses_the_window_and_the_states_that_one_process_does(treevot
     found = pd.read_csv(tmp_path / "cluster.out.csv")
     assert found.equals(pd.read_csv(tmp_path / "simulate.out.csv"))
     assert adjusted_rand_score(states, found["cluster"]) > 0.85
+
+
+@pytest.mark.slow
+def test_more_than_eight_states_are_found_where_all_are_plain_and_never_in_a_random_walk():
+    n_right = 0
+    for random in map(np.random.default_rng, range(12)):
+        states = states_in_turn(random, 900, 12, 24)
+        values = np.column_stack([states, states * 5 % 12]) + random.normal(0, 0.03, (900, 2))
+        n_right += agreement(cluster(log_of(values), window="5min"), states) > 0.99
+    assert n_right >= 9
+    for random in map(np.random.default_rng, range(20, 28)):
+        assert cluster(log_of(random.normal(size=(900, 2)).cumsum(axis=0)), window="5min").k <= 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("lasting", [2, 8])
+def test_a_brief_plain_step_is_a_state_beside_a_far_larger_slow_one(lasting, seed):
+    is_brief, is_high = np.arange(800) % 50 < lasting, np.arange(800) // 200 % 2
+    values = is_brief + 3 * is_high + np.random.default_rng(seed).normal(0, 0.04, 800)
+    assert agreement(cluster(log_of(values), window="5min"), is_brief + 2 * is_high) == 1

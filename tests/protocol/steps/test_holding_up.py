@@ -54,3 +54,10 @@ def test_the_hour_decides_only_where_the_sensors_cannot():
     right = meanings(outcome, truth)[later.states] == truth[8 * DAY :]
     assert right[:-DAY].mean() > 0.95
     assert right[-DAY:].all()
+
+
+def test_a_state_that_returns_within_the_hour_is_no_stretch_of_the_calendar():
+    truth = np.arange(8 * DAY) // 2 % 2
+    outcome, _ = learn([sensor(np.random.default_rng(node), truth, 12) for node in range(2)], k=2)
+    assert outcome.held_out == 1
+    assert not any("calendar" in note for note in outcome.notes)

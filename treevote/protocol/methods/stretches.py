@@ -21,12 +21,19 @@ from treevote.protocol.methods.vote.run_off import Study, in_order, to_learn_fro
 from treevote.protocol.query import NodeContext, Query, fits
 from treevote.protocol.tree import Tree
 from treevote.views.holding import ViewHolding
-from treevote.views.stretch_tree import MOST_STATES, cheapest_path, clarities, count_worth_making, ward_splits
+from treevote.views.stretch_tree import (
+    MOST_STATES,
+    cheapest_path,
+    clarities,
+    count_worth_making,
+    most_splits,
+    ward_splits,
+)
 from treevote.views.stretches import PENALTY, Likeness
 
-_LEAST_WINDOWS, _MOST_STRETCHES = 32, 160
+_LEAST_WINDOWS, _MOST_STRETCHES = 32, 96
 # Nodes send the noise's variance in billionths, and all else in these parts of the penalty for a change of state.
-_NOISE_PARTS, _DISTANCE_PARTS, _CONTRAST_PARTS, _COST_PARTS = 10**9, 256, 4_096, 32
+_NOISE_PARTS, _DISTANCE_PARTS, _CONTRAST_PARTS, _COST_PARTS = 10**9, 64, 4_096, 12
 _LARGEST, _MOST_COST = 2**48, 3 * _COST_PARTS
 # Stretches may miss states that last under this many windows. The vote's must be this clear to take their place.
 _BRIEF_WINDOWS, _CLEAR, _CLEAR_WITH_WORDS = 16, 0.85, 0.92
@@ -213,11 +220,12 @@ async def _joined(tree: Tree, job: Job, changes: Changes, groups: Array, unsmoot
     distances[triangle] = await tree.ask(CompareStretches(*_about(groups, job, changes, unsmoothed))) / _DISTANCE_PARTS
     # One split more than may be made shows how much would be left after the last.
     sides, gains = ward_splits(distances + distances.T, sizes, k or MOST_STATES + 1)
+    sides = sides if k else sides[: most_splits(gains)]
     _, members, finest = np.unique(sides, axis=1, return_index=True, return_inverse=True)
     query = ContrastStretches(*_about(np.r_[0, finest + 1][groups], job, changes, unsmoothed), sides[:, members])
     gaps, _, steps, variances = contrasts = (await tree.ask(query)).reshape(4, -1).astype(float)
     clarity, is_step = clarities(gaps, variances), steps > _LEAST_STEP * gaps
-    n_splits = len(sides) if k else count_worth_making(gains, clarity, is_step, bool(changes.has_words))
+    n_splits = len(sides) if k else count_worth_making(gains, clarity, is_step, bool(changes.has_words), unsmoothed)
     states = np.unique(sides[:n_splits], axis=1, return_inverse=True)[1]
     return np.r_[0, states + 1].astype(np.uint16)[groups], contrasts[:, :n_splits]
 

@@ -25,7 +25,7 @@ _SELF_TRUST = 0.5
 _RIDGE = 0.02
 # Evidence is clear if under this share of the windows had as much against their true state, and it is this many nats.
 _MISLEADING, _LEAST_CLEAR = 0.01, 4.0
-# A state does not recur if one visit holds this share of it, and is no more than this share of the run.
+# A state does not recur if one visit holds this share of it, and spans no more than this share of the run.
 _ONE_VISIT, _WHOLE_RUN = 0.9, 0.8
 
 
@@ -95,7 +95,8 @@ def _calendar_states(rule: Rule, numbers: Array, codes: Array) -> dict[int, str]
     for code, cluster in enumerate(rule.clusters):
         own = numbers[codes == code]
         longest = max(visits(own, gap=max(3_600_000 // rule.window_ms, 3)), key=len)
-        if _ONE_VISIT * len(own) <= len(longest) <= _WHOLE_RUN * len(numbers):
+        n_spanned = np.count_nonzero((longest[0] <= numbers) & (numbers <= longest[-1]))
+        if len(longest) >= _ONE_VISIT * len(own) and n_spanned <= _WHOLE_RUN * len(numbers):
             since, until = (window_id(int(each), rule.window_ms) for each in (longest[0], longest[-1] + 1))
             notes[code] = (
                 f"State {cluster} is one stretch of the calendar, from {since} to {until}, and does not recur. "

@@ -94,12 +94,13 @@ def refereed(views, solutions):
     options, objects = Options(k=int(solutions[0].max()) + 1), Objects.first(0, len(views[0])).among(len(views[0]))
     holdings = holdings_of(views, options)
     tree, contexts = Tree(list(holdings)), [NodeContext(*each) for each in enumerate(holdings.values())]
-    voters = sorted(run_in_process(call_roll(tree, options), contexts).job.voters, key=lambda each: each.index)
+    job = run_in_process(call_roll(tree, options), contexts).job
+    voters = sorted(job.voters, key=lambda each: each.index)
     labels = [
         np.array([each.labels[objects] for each in (held.clustering, *held.others)]) for held in holdings.values()
     ]
     offered = [solution[objects] + 1 for solution in solutions]
-    taken = run_in_process(best_of(tree, voters, 0, Pools(labels, np.ones(len(views), int)), offered), contexts)
+    taken = run_in_process(best_of(tree, voters, job, Pools(labels, np.ones(len(views), int)), offered), contexts)
     return [each is taken for each in offered].index(True)
 
 

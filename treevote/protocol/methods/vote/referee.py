@@ -8,7 +8,7 @@ from treevote.ensemble.clustering import MISSING
 from treevote.ensemble.one_thread import one_thread
 from treevote.numerics.arrays import Array
 from treevote.protocol.gather import Objects
-from treevote.protocol.job import Voter
+from treevote.protocol.job import Job, Voter
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.steps.examine import view_holding
 from treevote.protocol.tree import Tree
@@ -21,7 +21,10 @@ _MOST_NATS = 100
 
 
 class Referee(PerNode[Array]):
-    """How much each row of `solutions` tells of your measurements of these objects, and how clear it is in them."""
+    """How much each row of `solutions` tells of your measurements, and how clear it is in them.
+
+    Its columns are these objects, in ascending order.
+    """
 
     objects: Objects
     solutions: Array
@@ -30,10 +33,11 @@ class Referee(PerNode[Array]):
 
     def value(self, context: NodeContext) -> Array:
         holding = view_holding(context)
-        rows = holding.rows[self.objects.among(len(holding.rows))]
+        objects = self.objects.among(len(holding.rows))
+        rows, places = holding.rows[objects], np.argsort(np.argsort(objects))
         seen = np.flatnonzero(rows >= 0)[: 2 * tuning.REFEREE_OBJECTS]
         with one_thread():
-            nats = merits(holding.view.points[rows[seen]], list(self.solutions[:, seen].astype(np.intp)))
+            nats = merits(holding.view.points[rows[seen]], list(self.solutions[:, places[seen]].astype(np.intp)))
         return np.rint(_PARTS_PER_NAT * np.minimum(nats, _MOST_NATS)).astype(np.uint32)
 
     def is_valid_value(self, value: Array) -> bool:
@@ -43,7 +47,7 @@ class Referee(PerNode[Array]):
         return 2 * n_nodes * len(self.solutions)
 
 
-async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, solutions: list[Array]) -> Array:
+async def best_of(tree: Tree, voters: Sequence[Voter], job: Job, pools: Pools, solutions: list[Array]) -> Array:
     """The solution that tells most of the labels and the measurements of `voters`, whose pools these are.
 
     Halving a large cluster tells more than setting small ones apart, so what is clear in most views earns more.
@@ -59,7 +63,8 @@ async def best_of(tree: Tree, voters: Sequence[Voter], seed: int, pools: Pools, 
     if asked := [voter.index for voter in voters if voter.has_view]:
         wanted = max(tuning.REFEREE_OBJECTS, 20 * max(counts)) / max(np.median(seen), 1e-9)
         shown = np.array(solutions, np.uint16)[:, : int(wanted)]
-        replies = await tree.ask(Referee(Objects.first(seed, shown.shape[1]), shown), to=asked)
+        objects = Objects.first(job.options.seed, shown.shape[1])
+        replies = await tree.ask(Referee(objects, shown[:, np.argsort(objects.among(job.n_objects))]), to=asked)
         for row, voter in enumerate(voters):
             if voter.has_view:
                 by_views[row], clearness[row] = replies[voter.index] / _PARTS_PER_NAT * seen[row]

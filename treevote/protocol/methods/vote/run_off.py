@@ -96,7 +96,7 @@ async def count_and_run_off(
     """Every object's cluster, and the tally of the nodes' guesses. An object that has a label in `held` keeps it.
 
     A solution that the nodes found is rated twice, and they learn again in between. The shortlists stay, or clusters
-    could collapse.
+    could collapse. Windows with no `k` are rated once, since their clusters are only the pieces of states.
     """
     k, sampled, known = int(solution.max()), in_order(objects, job.n_objects), np.zeros(job.n_objects, np.uint16)
     known[objects.among(job.n_objects)] = solution
@@ -117,6 +117,8 @@ async def count_and_run_off(
 
     if held is not None:
         return await decide(is_disputed & (held == MISSING)), tally
+    if job.numbers is not None and job.options.k is None:
+        return await decide(is_disputed), tally
     labels = await decide(is_disputed & (known != MISSING))
     if is_disputed.any():
         await tree.ask(Study(objects, (labels * (known != MISSING))[sampled].astype(np.uint16), k, guess=False))

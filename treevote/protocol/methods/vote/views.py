@@ -10,7 +10,8 @@ from treevote.protocol.gather import Objects
 from treevote.protocol.job import Evidence, Job, Verdict, Voter
 from treevote.protocol.methods.vote.method import vote
 from treevote.protocol.methods.vote.referee import best_of
-from treevote.protocol.methods.vote.run_off import count_and_run_off
+from treevote.protocol.methods.vote.remarks import about_chance
+from treevote.protocol.methods.vote.run_off import count_and_run_off, in_order
 from treevote.protocol.methods.vote.survey import PANEL_VOTES, Survey, blank_survey, choose_panel
 from treevote.protocol.query import NodeContext, PerNode, fits
 from treevote.protocol.tree import Tree
@@ -24,11 +25,10 @@ _SAMPLE_OBJECTS = 4_000
 _OBJECTS_PER_CLUSTER = 40
 # Among many objects a larger sample costs next to nothing, and finds a rarer cluster.
 _SAMPLE_SHARE, _LARGEST_SAMPLE = 0.02, 20_000
-_CHANCE = "The nodes agree no more than chance would have them, so these clusters may mean nothing."
 
 
 class PollOthers(PerNode[Array]):
-    """The labels, at most `n_clusters`, that each node's further clusterings give these objects: a row for each."""
+    """The labels, at most `n_clusters`, that each node's further clusterings give these objects, in ascending order."""
 
     objects: Objects
     n_clusters: int
@@ -37,7 +37,7 @@ class PollOthers(PerNode[Array]):
 
     def value(self, context: NodeContext) -> Array:
         others = context.held.others if isinstance(context.held, ViewHolding) else ()
-        objects = self.objects.among(context.clustering.n_objects)
+        objects = in_order(self.objects, context.clustering.n_objects)
         return np.array([each.labels[objects] for each in others], np.uint16).reshape(-1, len(objects))
 
     def is_valid_value(self, value: Array) -> bool:
@@ -61,13 +61,12 @@ async def vote_on_views(tree: Tree, job: Job) -> Verdict:
         solutions, levels = candidates(pools, k, MOST_CHOSEN if job.options.period is None else FEW, seed)
     if not solutions:
         return await vote(tree, job)
-    solution = await best_of(tree, voters, seed, pools, solutions)
+    solution = await best_of(tree, voters, job, pools, solutions)
     labels, tally = await count_and_run_off(tree, job, survey.objects, solution)
 
     if agreements := dict(levels.fits):
         agreements[int(solution.max())] = pools.agreement(labels[survey.objects.among(job.n_objects)])
-    notes = [_CHANCE] if survey.everyone.node_similarity.is_chance() else []
-    return Verdict(labels, tally, [Evidence(*each) for each in sorted(agreements.items())], notes)
+    return Verdict(labels, tally, [Evidence(*each) for each in sorted(agreements.items())], about_chance(survey))
 
 
 def _sample_size(job: Job, panel: Sequence[Voter]) -> int:
@@ -87,8 +86,9 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Pools]:
     }
     if asked := [voter for voter in survey.voters if voter.other_counts]:
         query = PollOthers(survey.objects, max(count for voter in asked for count in voter.other_counts))
+        places = np.argsort(np.argsort(survey.objects.among(survey.job.n_objects)))
         for index, others in (await tree.ask(query, to=[voter.index for voter in asked])).items():
-            labels[index] = np.vstack([labels[index], others])
+            labels[index] = np.vstack([labels[index], others[:, places]])
     weights = np.array([voter.weight for voter in survey.voters])
     # A view's first clustering may miss what it shares with the others, where its spectral ones show it.
     spectral = Pools([labels[voter.index] for voter in survey.voters], weights).sample(Member.FINE_GRAPH)
