@@ -216,3 +216,14 @@ def test_a_table_with_ids_of_its_own_keeps_them_and_loses_its_time(view):
 
 def test_a_minimum_is_no_minute(view):
     assert view(["time,min,max", *LINES], 60).used == ["min", "max"]
+
+
+@pytest.mark.parametrize(("mark", "cell"), [("99", "99"), ("99", "99,0"), ("-99,9", "-99,90"), ("-99.9", "-99,9")])
+@pytest.mark.parametrize("kind", ["level", "category"])
+@pytest.mark.parametrize("is_log", [False, True])
+def test_a_mark_for_missing_means_the_same_in_tables_and_logs(mark, cell, kind, is_log, view):
+    cells = ["1,5", "2,5", cell, "1,5", "2,5", "1,5"]
+    lines = ["time;q", *(f"2026-03-14 08:0{n};{each}" for n, each in enumerate(cells))]
+    found = view(lines, None, ReadOptions(missing=[mark]), kind=[f"q={kind}"], time_column=None if is_log else "none")
+    assert found.values.shape[1] == (2 if kind == "category" else 1)
+    assert np.isnan(found.values).all(axis=1).tolist() == [each == cell for each in cells]
