@@ -91,7 +91,7 @@ def test_a_column_of_a_few_categories_gives_a_share_for_each_and_keeps_them_for_
     ]
     np.testing.assert_array_equal(features.values[:, 1:], [[0, 1], [0, 1], [1, 0], [np.nan, np.nan]])
     later = read_features(save("id,shift,x\ne,late,5.5\nf,night,6.5\n"), ReadOptions(), features.recipe)
-    np.testing.assert_array_equal(later.values, [[5.5, 0, 1], [6.5, np.nan, np.nan]])
+    np.testing.assert_array_equal(later.values, [[5.5, 0, 1], [6.5, 0, 0]])
 
 
 def test_a_surveys_codes_and_a_sensors_sentinel_are_empty_cells_but_a_long_tail_is_not(save):
