@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,9 @@ def labels(is_large: bool) -> Iterator[Case]:
     rows = np.array([each.labels for each in ensemble.clusterings])
     frame = pd.DataFrame(rows.T).add_prefix("run_").rename("cell-{}".format).rename_axis("id")
     long = frame.reset_index().melt("id", var_name="node", value_name="cluster")
-    frame.to_csv("wide.csv"), frame.to_parquet("wide.parquet"), long.to_csv("long.csv", index=False)
+    frame.to_csv("wide.csv")
+    frame.to_parquet("wide.parquet")
+    long.to_csv("long.csv", index=False)
     pd.Series(truth.labels, frame.index, name="class").to_csv("truth.csv")
     each = [f"{name}.csv" for name in frame]
     for name in frame:
@@ -51,9 +54,9 @@ def labels(is_large: bool) -> Iterator[Case]:
     yield "local wide.csv", wide
     yield "simulate wide.csv --report tree.html", wide
     yield "combine(array)", lambda: treevote.combine(rows)
-    yield "combine(lists)", lambda given=rows.tolist(): treevote.combine(given)
+    yield "combine(lists)", partial(treevote.combine, rows.tolist())
     yield "combine(frame).to_frame()", lambda: treevote.combine(frame).to_frame()
-    yield "combine(frame of text)", lambda given="type " + frame.astype(str): treevote.combine(given)
+    yield "combine(frame of text)", partial(treevote.combine, "type " + frame.astype(str))
     yield "combine(long frame)", lambda: treevote.combine(long)
     series = [pd.read_csv(name, index_col=0)["cluster"] for name in each]
     yield "combine(series with other ids)", lambda: treevote.combine(series)
@@ -78,7 +81,7 @@ def tables(is_large: bool) -> Iterator[Case]:
     yield "local --features view*.csv --k 6", files
     yield "cluster(array, 6)", lambda: treevote.cluster(views[0], 6)
     yield "cluster(frames, 6)", lambda: treevote.cluster(frames, 6)
-    yield "predict(arrays)", lambda model=treevote.cluster(views, 6): model.predict(views)
+    yield "predict(arrays)", partial(treevote.cluster(views, 6).predict, views)
 
 
 def made_log(node: int, n_rows: int) -> pd.DataFrame:
@@ -106,7 +109,7 @@ def logs(is_large: bool) -> Iterator[Case]:
         yield f"cluster {name} --window 5min --k 3", ["long.csv" if name == "long.csv" else "log0.csv"]
     yield "local log?.csv --window 5min --k 3", files
     yield "cluster(frames, 3, window)", lambda: treevote.cluster(frames, 3, window="5min")
-    yield "label(frames)", lambda model=treevote.cluster(frames, 3, window="5min"): model.label(frames)
+    yield "label(frames)", partial(treevote.cluster(frames, 3, window="5min").label, frames)
 
 
 def fleet(is_large: bool) -> Iterator[Case]:

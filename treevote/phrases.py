@@ -1,7 +1,8 @@
-"""Lists, counts and users' own text, as they stand in a message."""
+"""Lists, counts and users' own text, as they stand in a message, and the words of a name."""
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 LENGTHS_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000, "ms": 1}
 
@@ -12,6 +13,12 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     if len(items) > most:
         return f"{', '.join(items[: most - 2])} and {len(items) - most + 2:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+@lru_cache(4_096)
+def words(name: str) -> list[str]:
+    """A name's words in lower case: `CellID_2` gives cell and id, and `meter_kWh` gives meter, k and wh."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def counted(count: int, noun: str) -> str:

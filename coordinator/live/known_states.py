@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from treevote.coordinator.store.timeline import TimelineStore
 from treevote.ensemble.windows import window_ids, window_numbers
+from treevote.numerics.arrays import ascending_set
 from treevote.protocol.job import Numbering, Options, Period
 from treevote.protocol.timeline import Example, example_windows, namesakes
 
@@ -75,7 +76,7 @@ def _guides(known: Numbering, named: dict[int, str], taught: Numbering, window_m
     assert known.ids is not None and taught.ids is not None  # noqa: PT018
     past, held = window_numbers(known.ids, window_ms), window_numbers(taught.ids, window_ms)
     is_named = np.isin(known.clusters, list(named))
-    numbers = np.union1d(past[is_named], held)
+    numbers = ascending_set(past[is_named], held)
     clusters, places = np.full(len(numbers), -1), np.searchsorted(numbers, held)
     clusters[np.searchsorted(numbers, past[is_named])] = known.clusters[is_named]
     names = dict(named)

@@ -4,6 +4,7 @@ import pytest
 
 import treevote
 from benchmarks.one_table import separated_blobs
+from treevote.files.cells.typed import column_of
 
 pytestmark = pytest.mark.slow
 
@@ -170,3 +171,11 @@ def test_unknown_examples_are_marked_as_in_a_label_file(names, mark, missing, tm
     for given in (examples, tmp_path / "known.csv"):
         result = treevote.cluster(POINTS, examples=given, missing=missing)
         assert sorted(result.names.values()) == list(map(str, names))
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Berlin", "America/St_Johns"])
+@pytest.mark.parametrize("step", ["20min", "1200250ms", "1200000000001ns"])
+def test_a_frames_times_are_read_as_pandas_writes_them(step, zone):
+    times = pd.date_range("2026-10-24 20:00", periods=600, freq=step, tz=zone)
+    for values in (times, pd.Series(times)):
+        assert column_of(1, values).cells.to_pylist() == list(map(str, times))

@@ -223,8 +223,9 @@ def _of_long(table: "Table", long: "LongColumns", items: _Items) -> tuple[_Items
 
 
 def _first_values(column: "Column", values: Any) -> list[Any]:
-    every = _values(values)
-    return [every[row] for row in np.unique(column.codes, return_index=True)[1].tolist()]
+    firsts = np.full(len(column.texts), len(column.codes))
+    np.minimum.at(firsts, column.codes, np.arange(len(column.codes)))
+    return _values(values.iloc[firsts]) if hasattr(values, "iloc") else list(map(_values(values).__getitem__, firsts))
 
 
 def _joined(items: _Items) -> tuple[_Items, Any, _Notes]:
@@ -237,17 +238,41 @@ def _joined(items: _Items) -> tuple[_Items, Any, _Notes]:
         return items, None, []
     if len(indexes) < len(vectors):
         ids: Any = list(dict.fromkeys(chain.from_iterable(vector.keys() for vector in vectors)))
+        items = [(key, _at(vector, ids, f"Clustering {key!r}")) for key, vector in items]
     elif all(each.equals(indexes[0]) for each in indexes):
         return items, indexes[0], []
     else:
-        ids = indexes[0].append(indexes[1:]).unique()
-    items = [(key, _at(vector, ids, f"Clustering {key!r}")) for key, vector in items]
+        ids, places = united(indexes)
+        items = [(key, _placed(vector, at, len(ids), key)) for (key, vector), at in zip(items, places, strict=True)]
     n_most = max(map(len, vectors))
     if len(ids) == n_most:
         return items, ids, []
     if (union := sorted_ids(ids)) is None and len({type(each) for each in ids}) > 1:
         raise InputError("Some ids are numbers in one clustering and text in another. Give them one type.")
     return items, ids, [*check_spelling(union[0], n_most)] if union else []
+
+
+def united(indexes: Sequence[Any]) -> tuple[Any, list[Array]]:
+    """The ids of these pandas indexes, each once, and where those of each index stand among them."""
+    every = indexes[0].append(indexes[1:])
+    codes, ids = every.factorize(use_na_sentinel=False)
+    return ids.set_names(every.names), np.split(codes, np.cumsum([len(each) for each in indexes[:-1]]))
+
+
+def _placed(series: Any, places: Array, n_objects: int, key: Hashable) -> Array:
+    """The labels of a Series at these places among so many objects, with the others masked."""
+    labels = np.asarray(series, None if isinstance(series.dtype, np.dtype) else object)
+    placed: Any = np.ma.MaskedArray(np.zeros(n_objects, labels.dtype), mask=True)
+    placed[places] = labels
+    if placed.count() < len(places):
+        _refuse_repeats(series, f"Clustering {key!r}")
+    return placed
+
+
+def _refuse_repeats(series: Any, what: str) -> None:
+    if not series.index.is_unique:
+        repeated = series.index[series.index.duplicated()][0]
+        raise InputError("{what} has the id {id} more than once.", what=what, id=repr(repeated))
 
 
 def _has_ids(vector: Any) -> bool:
@@ -260,10 +285,7 @@ def _at(labels: Any, ids: Any, what: str) -> Any:
         return list(map(labels.get, ids))
     if labels.index.equals(ids):
         return labels
-    if not labels.index.is_unique:
-        raise InputError(
-            "{what} has the id {id} more than once.", what=what, id=repr(labels.index[labels.index.duplicated()][0])
-        )
+    _refuse_repeats(labels, what)
     return labels.astype(object).reindex(ids)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treevote.api.containers import partly_without_ids, sorted_ids
+from treevote.api.containers import partly_without_ids, sorted_ids, united
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.errors import InputError
@@ -72,7 +72,7 @@ def check_joinable(views: Sequence[Features]) -> None:
 def own_ids(tables: Sequence[Any], ids: Ids | None, rows: Array) -> Any:
     """The ids of these objects as the user gave them, if they are the tables' pandas index, and otherwise as text."""
     indexes = [table.index for table in tables if hasattr(table, "reindex")]
-    index = indexes[0].append(indexes[1:]).unique() if len(indexes) == len(tables) else None
+    index = united(indexes)[0] if len(indexes) == len(tables) else None
     if ids is None:
         return index if index is not None and len(index) == len(rows) else None
     if index is not None and len(index) == len(rows) and (own := sorted_ids(index)) and own[0].digest == ids.digest:

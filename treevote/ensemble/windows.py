@@ -10,6 +10,7 @@ import numpy as np
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.ids import Ids
 from treevote.limits import MAX_OBJECTS
+from treevote.numerics.arrays import ascending_set
 
 # Between these times a year has four digits, so ids are all of one length and sort as their windows do.
 FIRST_MS, LAST_MS = -30_610_224_000_000, 253_402_300_799_999
@@ -79,7 +80,7 @@ class Windows(msgspec.Struct, frozen=True, eq=False, array_like=True):
 
     @classmethod
     def union(cls, many: Sequence["Windows"]) -> Self:
-        return cls.of(np.unique(np.concatenate([each.numbers() for each in many])))
+        return cls.of(ascending_set(*(each.numbers() for each in many)))
 
     def __len__(self) -> int:
         return int(self.runs[::2].sum())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treevote.ensemble.clustering import Array
+from treevote.numerics.arrays import Array, entropy
 
 # The headers of a query and its reply on one link.
 ROUND_BITS = 8 * 90
@@ -41,19 +41,14 @@ def usual_sizes(n_nodes: int) -> Array:
     return sizes
 
 
-def entropy(counts: Array) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-shares @ np.log2(shares))
-
-
 def mask_bits(share: float) -> float:
     """Per object, to name that share of them."""
-    return entropy(np.array([share, 1 - share]))
+    return entropy(np.array([share, 1 - share])) / math.log(2)
 
 
 def label_bits(labels: Array) -> float:
     """Per label, for one node's labels in the order of their objects. Long runs cost little."""
-    alone = entropy(np.bincount(labels))
+    alone = entropy(np.bincount(labels)) / math.log(2)
     changes = np.count_nonzero(labels[1:] != labels[:-1]) / max(len(labels) - 1, 1)
     return min(alone, mask_bits(changes) + changes * max(alone, 1))
 

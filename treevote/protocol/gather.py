@@ -16,7 +16,7 @@ from treevote.ensemble.holdings import Holding
 from treevote.ensemble.matching import cross_count
 from treevote.ensemble.randomness import sample
 from treevote.limits import check_memory
-from treevote.numerics.arrays import blocks
+from treevote.numerics.arrays import ascending_set, blocks
 from treevote.protocol.count_cost import ROUND_BITS, label_bits, loads
 from treevote.protocol.job import Job, Voter
 from treevote.protocol.query import NodeContext, PerNode, Query, Value, fits
@@ -96,7 +96,7 @@ class Gather(Query[Rows], dict=True, omit_defaults=True):
         if isinstance(objects, slice):
             return cls(*about, start=objects.start, stop=objects.stop)
         if isinstance(objects, Objects):
-            gaps = _gaps(np.unique(objects.extra))
+            gaps = _gaps(ascending_set(objects.extra))
             return cls(*about[:2], objects.seed, objects.stop, objects.start, gaps=gaps)
         return cls(*about, gaps=_gaps(objects))
 

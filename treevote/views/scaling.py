@@ -204,7 +204,9 @@ def _ranges(values: Array, keeps_groups: bool) -> Array:
     median = (_at(ascending, last // 2) + _at(ascending, (last + 1) // 2)) / 2
     low, high = _at(ascending, n_wild), _at(ascending, last - n_wild)
     if keeps_groups:
-        low, high = low - _room(low - ascending, high - low), high + _room(ascending - high, high - low)
+        ranks = np.arange(n_wild.max())[:, None]
+        lowest, highest = (_at(ascending, np.clip(each, 0, last)) for each in (ranks, last - ranks))
+        low, high = low - _room(low - lowest, high - low), high + _room(highest - high, high - low)
     return np.array([low, high, median])
 
 

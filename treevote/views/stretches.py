@@ -134,14 +134,22 @@ class Likeness:
 
 def _best_cuts(points: Array, apart: int, penalty: float) -> Array:
     """The starts of the stretches with the most likeness per window within them, less a penalty for each."""
-    edges = np.arange(len(points) + 1)
-    sums = np.pad(np.triu(points @ points.T, apart), (1, 0)).cumsum(axis=1, dtype=float).cumsum(axis=0)
-    # At [stop, start], the sum over the pairs that end before `stop`, less those that begin before `start`.
-    lengths = edges[:, None] - edges
-    gains = np.where(lengths >= _SHORTEST_STRETCH, 2 * (sums.diagonal()[:, None] - sums.T) / lengths.clip(1), -np.inf)
-    best, starts = np.where(edges, -np.inf, 0), [0]
-    for stop in edges[1:].tolist():
-        totals = best[:stop] + gains[stop, :stop]
+    edges, zero = np.arange(len(points) + 1), np.zeros(1)
+    # The pairs of a stretch add up to the square of its sum, less the near pairs: a part at each of its ends.
+    sums = np.vstack([np.zeros(points.shape[1]), points.cumsum(axis=0, dtype=float)])
+    at_stop, at_start = np.tile(np.einsum("ij,ij->i", sums, sums), (2, 1))
+    for lag in range(min(apart, len(points))):
+        near = np.einsum("ij,ij->i", points[: len(points) - lag], points[lag:], dtype=float) * (1 + (lag > 0))
+        so_far = np.concatenate([zero, near.cumsum()])
+        at_stop[lag:] -= so_far
+        at_start[: len(so_far)] += so_far
+    ones = np.ones(len(edges))
+    gains = np.column_stack([-2 * sums, at_stop, ones]) @ np.column_stack([sums, ones, at_start]).T
+    divisors = 1 / edges[:0:-1]
+    best, starts = np.where(edges, -np.inf, 0), [0] * min(_SHORTEST_STRETCH, len(edges))
+    for stop in edges[_SHORTEST_STRETCH:].tolist():
+        n_starts = stop - _SHORTEST_STRETCH + 1
+        totals = gains[stop, :n_starts] * divisors[-stop : 1 - _SHORTEST_STRETCH] + best[:n_starts]
         starts.append(int(totals.argmax()))
         best[stop] = totals[starts[stop]] - penalty
     path = [starts[-1]]

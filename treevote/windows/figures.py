@@ -9,6 +9,7 @@ from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.windows import window_ids
 from treevote.limits import check_memory, check_size
+from treevote.numerics.arrays import ascending_set
 from treevote.views.features import Features
 from treevote.windows.history import History
 from treevote.windows.recipe import ANGLE_PARTS, Recipe, Use, category_part
@@ -40,9 +41,7 @@ def features_of(history: History, recipe: Recipe, spans: list[tuple[int, int]]) 
 def _block(history: History, recipe: Recipe, first: int, stop: int, n_columns: int) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         figures = [figure for use in recipe.uses for figure in _figures(history, recipe, use, first, stop)]
-    numbers = np.zeros(0, np.int64)
-    for own, values in figures:
-        numbers = np.union1d(numbers, own[np.isfinite(values)])
+    numbers = ascending_set(np.zeros(0, np.int64), *(own[np.isfinite(values)] for own, values in figures))
     check_memory(24 * n_columns * len(numbers), "Holding so many windows", "Use longer ones.")
     block = np.full((len(numbers), n_columns), np.nan)
     for place, (own, values) in enumerate(figures):
@@ -81,7 +80,7 @@ def _figures(history: History, recipe: Recipe, use: Use, first: int, stop: int) 
             yield from (means(part)[:2] for part in (ANGLE_PARTS if use.kind is Kind.ANGLE else [""]))
         case Kind.TOTAL:
             own = summaries()
-            numbers = means().numbers if use.is_held else np.unique(own["start"] // window_us)
+            numbers = means().numbers if use.is_held else ascending_set(own["start"] // window_us)
             rise, elapsed = (_sums(numbers, own["start"] // window_us, own[name]) for name in ("rise", "elapsed"))
             yield numbers, rise / (window_us if use.is_held else elapsed) * _HOUR_US
         case Kind.CATEGORY:
@@ -92,7 +91,7 @@ def _figures(history: History, recipe: Recipe, use: Use, first: int, stop: int) 
             # A text that is new since the recipe was made takes its share from these, which a model finds unfamiliar.
             texts = {channel.part for channel in filter(use.is_text, history.channels)}
             new = [means(part)[::2] for part in sorted(texts - set(map(category_part, use.categories)))]
-            numbers = np.unique(np.concatenate([np.zeros(0, np.int64), *(own for own, _ in [*parts, *new])]))
+            numbers = ascending_set(np.zeros(0, np.int64), *(own for own, _ in [*parts, *new]))
             weights = [_sums(numbers, *part) for part in [*parts, *new]]
             yield from ((numbers, weight / sum(weights)) for weight in weights[: len(parts)])
 

@@ -133,7 +133,8 @@ class History:
 
 
 def _in_order(*parts: Array) -> Array:
-    joined = np.concatenate(parts, dtype=parts[0].dtype)
+    # NumPy copies records field by field, and plain bytes at once.
+    joined = np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(parts[0].dtype)
     starts = joined["start"]
     return joined if (starts[1:] >= starts[:-1]).all() else joined[np.argsort(starts, kind="stable")]
 

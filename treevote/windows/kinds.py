@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
+from treevote.phrases import words
 from treevote.windows.failures import far_values, is_code
 from treevote.windows.history import History
 from treevote.windows.recipe import Recipe, Use, category_part
@@ -172,5 +173,4 @@ def _longest_silence_us(times: Array, end_us: int) -> int:
 
 
 def _words(name: str) -> str:
-    """`BattV_Min` gives "batt v min", and `meter_kWh` gives "meter k wh"."""
-    return " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    return " ".join(words(name))

@@ -1,7 +1,8 @@
 """What a column's name says about its role, whatever its letter case and punctuation."""
 
 import re
-from functools import lru_cache
+
+from treevote.phrases import words
 
 _ID = {"id", "ids", "idx", "index", "barcode", "barcodes", "uuid", "uid", "cellid", "rowname", "rownames", "unnamed"}
 _INDEX = {"idx", "index"}
@@ -38,12 +39,6 @@ _MEASUREMENT = {
     *("pressure", "price", "quantity", "size", "speed", "temp", "temperature", "total", "weight", "width", "year"),
     *("degree", "indegree", "outdegree", "eccentricity", "triangles"),
 }
-
-
-@lru_cache(4_096)
-def words(name: str) -> list[str]:
-    """The name's words in lower case: `CellID_2` gives cell and id."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def says_id(name: str) -> bool:

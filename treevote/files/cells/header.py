@@ -15,7 +15,7 @@ from treevote.files.cells.blocks import longest_block
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, outline
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import FEW_ROWS, Column, Table, coded
-from treevote.phrases import quoted
+from treevote.phrases import quoted, words
 
 _MOST_ROWS_ABOVE = 25
 _ROWS_COMPARED = 100
@@ -99,8 +99,8 @@ class _Cell:
 
     def _shares_a_word(self) -> bool:
         """Whether it is text like "Cluster A" above "Cluster B"."""
-        first, *more = column_names.words(self.text)
-        return bool(more) and 2 * sum(column_names.words(text)[:1] == [first] for text in self.below) > len(self.below)
+        first, *more = words(self.text)
+        return bool(more) and 2 * sum(words(text)[:1] == [first] for text in self.below) > len(self.below)
 
 
 def find_header(

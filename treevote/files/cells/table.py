@@ -18,6 +18,7 @@ from treevote.errors import InputError, Message, Option, Public
 from treevote.files.cells.arrow import Cells, array_of, factorized, joined, taken, texts_of
 from treevote.files.cells.cells import MISSING_MARKS, is_fraction, is_number, text_of, unguard
 from treevote.files.cells.messages import about, line_number, listing, refusal, said
+from treevote.numerics.arrays import ascending_set
 from treevote.phrases import quoted
 
 # Enough distinct cells to tell what kind a column is.
@@ -128,7 +129,9 @@ class Column:
     def is_listed_again(self) -> bool:
         """Whether most of its texts come before any repeats, or each stands exactly twice. Labels recur far sooner."""
         first = self.codes[: len(self.texts) // 2 + 1]
-        return len(np.unique(first)) == len(first) < len(self.texts) < len(self.codes) or bool((self.counts == 2).all())
+        return len(ascending_set(first)) == len(first) < len(self.texts) < len(self.codes) or bool(
+            (self.counts == 2).all()
+        )
 
     def cell(self, row: int) -> str:
         if isinstance(self.stored, tuple):

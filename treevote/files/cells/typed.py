@@ -3,8 +3,8 @@
 Nothing here imports pandas. Arrow's `to_numpy` and `array` do, wherever it is installed, so they are not used.
 """
 
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, time, timedelta, timezone
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from treevote.ensemble.clustering import Array, rename
 from treevote.errors import InputError
-from treevote.files.cells.arrow import array_of, numbers_of
+from treevote.files.cells.arrow import Cells, array_of, numbers_of, texts_of
 from treevote.files.cells.cells import is_arrow, text_of
 from treevote.files.cells.cells import is_frame as is_frame
 from treevote.files.cells.table import Column, Table, coded, distinct_names, tidied
@@ -35,11 +35,33 @@ def column_of(place: int, values: Any, name: str = "") -> Column:
     kind = values.dtype.kind if isinstance(getattr(values, "dtype", None), np.dtype) else ""
     if kind == "f":
         return Column(place, array_of(np.asarray(values, np.float64)), name)
-    if kind == "M" and ((seconds := np.asarray(values, "M8[s]")) == np.asarray(values)).all():
-        return Column(place, array_of(seconds.view(np.int64)).cast(pa.timestamp("s")).cast(pa.string()), name)
+    has_zone = hasattr(getattr(values, "dtype", None), "tz")
+    if (kind == "M" or has_zone) and (texts := _time_texts(values, has_zone)) is not None:
+        return Column(place, texts, name)
     if getattr(values, "type", None) == pa.float64() and not values.null_count:
         return Column(place, values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values, name)
     return coded_column(place, *factorize(values), name)
+
+
+def _time_texts(values: Any, has_zone: bool) -> Cells | None:
+    """NumPy's or pandas' times as `str` writes them, far sooner. None if one is missing, or finer than that shows."""
+    import pyarrow.compute as pc
+
+    wall = np.asarray(values.array.tz_localize(None) if has_zone else values)
+    if not ((micros := wall.astype("M8[us]")) == wall).all():
+        return None
+    seconds, fractions = np.divmod(micros.view(np.int64), 1_000_000)
+    parts = [array_of(seconds).cast(pa.timestamp("s")).cast(pa.string())]
+    parts.append(_spelt(fractions, lambda fraction: f".{fraction:06}" if fraction else ""))
+    if has_zone:
+        offsets = (wall - np.asarray(values.array.tz_convert(None))) // np.timedelta64(1, "s")
+        parts.append(_spelt(offsets, lambda offset: str(time(tzinfo=timezone(timedelta(seconds=offset))))[8:]))
+    return pc.binary_join_element_wise(*parts, texts_of([""])[0])
+
+
+def _spelt(numbers: Array, spell: Callable[[int], str]) -> Cells:
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return texts_of(list(map(spell, distinct.tolist())), codes)
 
 
 def coded_column(place: int, codes: Array, distinct: Iterable[Any], name: str = "") -> Column:

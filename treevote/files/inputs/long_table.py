@@ -18,6 +18,8 @@ from treevote.files.inputs.objects import objects_of, without_empty_rows
 from treevote.files.roles.ids import counts_rows
 from treevote.files.roles.labels import label_columns
 from treevote.limits import check_memory, check_size
+from treevote.numerics.arrays import ascending_set
+from treevote.phrases import words
 
 # Unnamed columns are taken for objects and nodes only if there are this many times as many of the one as of the other.
 _LOPSIDED = 3
@@ -85,7 +87,7 @@ def widened(table: Table, long: LongColumns, about_objects: Sequence[Column] = (
         codes[place_of_row[rows]] = own
         torn = place_of_row[rows[meaning[used[codes[place_of_row[rows]]]] != meaning[used[own]]]]
         codes[torn] = -1
-        n_torn += len(np.unique(torn))
+        n_torn += len(ascending_set(torn))
         columns.append(coded_column(len(columns) + 1, codes, [labels.texts[code] for code in used], name))
     for column in about_objects:
         # A known class is often written on only some of an object's rows.
@@ -152,7 +154,7 @@ def _names_objects(table: Table, column: Column) -> bool:
         return False
     if not column.name:
         return not column.is_numeric
-    return column_names.says_object(column.name) and not _ROW_WORDS.issuperset(column_names.words(column.name))
+    return column_names.says_object(column.name) and not _ROW_WORDS.issuperset(words(column.name))
 
 
 def _toss_up(table: Table, objects: Column, nodes: Column, labels: Sequence[Column]) -> InputError:
@@ -171,4 +173,4 @@ def _pair_share(one: Column, other: Column) -> float:
     if len(one.texts) * len(other.texts) < 0.3 * len(one.codes):
         return 0.0
     pairs: Array = one.codes.astype(np.int64) * len(other.texts) + other.codes
-    return len(np.unique(pairs)) / len(pairs)
+    return len(ascending_set(pairs)) / len(pairs)

@@ -13,7 +13,7 @@ from treevote.files.cells.numbers import read_numbers
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.reader import read_table
 from treevote.files.cells.table import Column, Table
-from treevote.phrases import quoted
+from treevote.phrases import quoted, words
 
 _NODE = {"node", "name", "id", "host", "sensor", "mote", "mac", "clustering", "file"}
 _MOST_ROWS_ABOVE = 5
@@ -26,7 +26,7 @@ _ENDS = [
 def read_weights(path: Path) -> dict[str, float]:
     """From a table with the columns `node,weight`."""
     table, nodes, others = _node_table(path)
-    columns = [column for column in others if {"weight", "weights"} & set(column_names.words(column.name))]
+    columns = [column for column in others if {"weight", "weights"} & set(words(column.name))]
     columns = columns or [column for column in others if column.is_numeric]
     if len(columns) != 1:
         raise _needs(table, "node,weight")
@@ -42,8 +42,8 @@ def read_layout(path: Path) -> dict[str, tuple[float, ...]]:
     """From a table with the columns `node,x,y` or `node,x,y,z`."""
     table, nodes, others = _node_table(path)
     others = [column for column in others if column.texts != [""]]
-    columns = [column for axis in "xyz" for column in others if axis in column_names.words(column.name)]
-    if any({"lat", "latitude"} & set(column_names.words(column.name)) for column in others) and not columns:
+    columns = [column for axis in "xyz" for column in others if axis in words(column.name)]
+    if any({"lat", "latitude"} & set(words(column.name)) for column in others) and not columns:
         raise table.error("latitude and longitude are not lengths. Give x and y in metres.")
     columns = columns or [column for column in others if column.is_numeric]
     if len(columns) not in (2, 3):
@@ -74,9 +74,7 @@ def _link_header(table: Table) -> tuple[int, list[Column]]:
     """The header's row, or -1, and the two columns of names."""
     varied = [column for column in table.columns if not column_names.says_aside(column.cell(0))]
     for row in range(min(table.n_rows, _MOST_ROWS_ABOVE)):
-        said = [
-            (set(column_names.words(column.cell(row))), column) for column in varied if _stands_once(table, column, row)
-        ]
+        said = [(set(words(column.cell(row))), column) for column in varied if _stands_once(table, column, row)]
         said = [(words, column) for words, column in said if len(words - {"node", "id", "name", "a", "b"}) <= 1]
         for one, other in _ENDS:
             firsts = [column for words, column in said if one in words]
@@ -106,7 +104,7 @@ def _node_table(path: Path) -> tuple[Table, Column, list[Column]]:
     table = read_table(path, ReadOptions())
     table = table.without(table.empty_rows())
     columns = [column for column in table.columns if column.name or not table.has_header]
-    named = [column for column in columns if _NODE & set(column_names.words(column.name))]
+    named = [column for column in columns if _NODE & set(words(column.name))]
     text = [column for column in table.columns if not column.is_numeric and not column_names.says_aside(column.name)]
     nodes = ([column for column in named if column in text] or named or text or table.columns)[0]
     return table, nodes, [column for column in columns if column is not nodes]

@@ -20,6 +20,7 @@ from treevote.files.logs.cursor import is_pattern
 from treevote.files.logs.options import LogOptions
 from treevote.files.logs.timed import moments_of, timed_cells
 from treevote.files.logs.times import NO_TIME
+from treevote.phrases import words
 from treevote.protocol.job import Numbering
 from treevote.protocol.timeline import Example, example_windows
 
@@ -69,8 +70,8 @@ def _edges(source: PathOrTable, reading: ReadOptions) -> list[str]:
     """The columns of a table of stretches in which each starts and ends. A log has none."""
     columns = [] if not isinstance(source, Table) and is_pattern(source) else sample_of(source, reading).table.columns
     named = (
-        [c.name for c in columns if set(column_names.words(c.name)) - _FILLERS in [{word} for word in words]]
-        for words in (_STARTS, _ENDS)
+        [c.name for c in columns if set(words(c.name)) - _FILLERS in [{word} for word in wanted]]
+        for wanted in (_STARTS, _ENDS)
     )
     edges = [names[0] for names in named if names]
     return edges if len(set(edges)) == 2 else []

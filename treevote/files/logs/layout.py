@@ -6,10 +6,9 @@ from pathlib import Path
 import msgspec
 
 from treevote.errors import InputError, Message, Option, Public
-from treevote.files.cells.column_names import words
 from treevote.files.cells.messages import listing, said
 from treevote.files.logs.options import UNITS_US
-from treevote.phrases import quoted
+from treevote.phrases import quoted, words
 
 _VALUE_WORDS = {"value", "val", "state", "reading", "payload"}
 

@@ -10,7 +10,7 @@ from treevote.choices import Kind
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError, Option, Reader
 from treevote.files.cells import column_names
-from treevote.files.cells.column_names import says_id, words
+from treevote.files.cells.column_names import says_id
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure, units_of
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Column, Table
@@ -20,6 +20,7 @@ from treevote.files.logs.sensors import find_sensors, groups_of, says_sensors, s
 from treevote.files.logs.time_columns import find_clock, moments_in, mostly, says_stamp, time_columns
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import id_column, is_counter
+from treevote.phrases import words
 from treevote.windows.kinds import says_meter
 from treevote.windows.recipe import MAX_CATEGORIES
 

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 
 from treevote.ensemble.clustering import Array
-from treevote.files.cells.column_names import words
 from treevote.files.cells.numbers import numbers_in
 from treevote.files.cells.table import Column
 from treevote.files.logs.layout import says_value
 from treevote.files.logs.times import NO_TIME
 from treevote.files.roles.ids import is_counter
+from treevote.phrases import words
 
 # Text under these names can only be a sensor's name, even while the log has just one.
 _SENSOR_WORDS = {"sensor", "entity", "field", "measurement", "metric", "topic", "device", "meter", "probe"}

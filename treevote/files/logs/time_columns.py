@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from treevote.ensemble.clustering import Array
 from treevote.errors import InputError
-from treevote.files.cells.column_names import words
 from treevote.files.cells.dates import is_clock, is_date
 from treevote.files.cells.messages import about, said
 from treevote.files.cells.numbers import decimal_mark, is_reading, numbers_in, says_failure
@@ -19,6 +18,8 @@ from treevote.files.cells.table import Column, Table, titles
 from treevote.files.logs.layout import Clock, Count, NoTimeError
 from treevote.files.logs.options import UNITS_US, LogOptions
 from treevote.files.logs.times import ISO_DATE, NO_TIME, as_written, read_times, ticks
+from treevote.numerics.arrays import ascending_set
+from treevote.phrases import words
 
 _DATE_FORMATS = (
     *(ISO_DATE, "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%Y%m%d"),
@@ -117,7 +118,7 @@ def find_clock(table: Table, log: LogOptions) -> Clock:
     if not clocks:
         raise no_time(table.path)
     written = {clock: _read(table, clock) for clock in clocks}
-    n_times = {clock: len(np.unique(times)) for clock, (times, _) in written.items()}
+    n_times = {clock: len(ascending_set(times)) for clock, (times, _) in written.items()}
     dated = [clock for clock in clocks if clock.count in (Count.EPOCH, Count.SPREADSHEET)] or clocks
     # A coarse time, such as the day or when the logger started, is no rival to a fine one.
     fine = [clock for clock in dated if 2 * n_times[clock] > max(map(n_times.__getitem__, dated))]

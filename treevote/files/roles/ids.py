@@ -12,13 +12,13 @@ import numpy as np
 from treevote.errors import Option
 from treevote.files.cells import column_names
 from treevote.files.cells.cells import outline
-from treevote.files.cells.column_names import says_id, words
+from treevote.files.cells.column_names import says_id
 from treevote.files.cells.dates import is_clock, is_date
 from treevote.files.cells.messages import listing
 from treevote.files.cells.numbers import numbers_in
 from treevote.files.cells.options import ReadOptions
 from treevote.files.cells.table import Column, Table
-from treevote.phrases import printable
+from treevote.phrases import printable, words
 
 _NUMBER_WORDS = {"no", "nr", "num", "number", "index", "idx", "id"}
 _COUNTER_WORDS = {"record", "row", "rownum", "seq", "sequence", "counter", "entry", "line", "frame", "packet", "scan"}
