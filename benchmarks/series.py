@@ -48,7 +48,7 @@ def scores(recording: Path, states: np.ndarray) -> tuple[float, float]:
 def accuracy(data: Path, n_seeds: int) -> None:
     print("| Benchmark | Recordings | AMI | ARI | Range of AMI over seeds | AMI, ARI of every third |")
     print("|---|--:|--:|--:|--:|--:|")
-    for folder in sorted(data.iterdir()):
+    for folder in sorted((data / "series").iterdir()):
         paths = sorted(folder.glob("*.npz"))
         found = np.array([[scores(path, states_of(path, seed)) for path in paths] for seed in range(n_seeds)])
         (ami, ari), spread = found.mean(axis=(0, 1)), np.ptp(found[..., 0].mean(axis=1))
@@ -67,7 +67,7 @@ def peer(data: Path, step: int, most_rows: int) -> None:
         # Its detection fails on a recording in which it found no change.
         return AgglomerativeCLaPDetection(n_jobs=1).fit_predict(x, changes) if len(changes) else np.zeros(len(x), int)
 
-    paths = [path for path in sorted(data.glob("*/*.npz")) if len(np.load(path)["y"]) <= most_rows][::step]
+    paths = [path for path in sorted(data.glob("series/*/*.npz")) if len(np.load(path)["y"]) <= most_rows][::step]
     totals = np.zeros((2, 2))
     for method in (states_of, clap):
         method(min(paths, key=lambda path: path.stat().st_size))

@@ -9,7 +9,6 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array, Clustering
 from treevote.ensemble.distances.metrics import Metric
-from treevote.ensemble.matching import contingency
 from treevote.ensemble.one_thread import one_thread
 
 # Contingency tables are measured together, about this many cells at a time.
@@ -48,10 +47,10 @@ class _Bundle:
 
 def distances_to(consensus: Clustering, clusterings: Sequence[Clustering], metric: Metric) -> Array:
     """Shape (n_nodes,). Every clustering must have a cluster."""
-    distances = []
-    for batch in _batches([each.n_clusters * consensus.n_clusters for each in clusterings]):
-        tables = [contingency(clusterings[node], consensus) for node in batch]
-        distances.append(metric.distances(np.concatenate(tables), _starts([len(table) for table in tables])))
+    bundles, own, distances = list(_bundles(clusterings)), _Bundle.of([consensus], range(1)), []
+    for batch in _batches([each.n_codes * consensus.n_clusters for each in bundles]):
+        sizes = [clusterings[node].n_clusters for place in batch for node in bundles[place].nodes]
+        distances.append(metric.distances(_tables(bundles[batch.start : batch.stop], own), _starts(sizes)))
     return np.concatenate(distances)
 
 
