@@ -2,8 +2,8 @@
 
 python -m benchmarks.series --data DIR [accuracy] [peer] [year]
 
-DIR has a folder for each benchmark, with an .npz file for each recording: `x` (rows by channels), `y` (each row's
-state) and `nodes` (each channel's node). All are taken to run at 50 Hz. `peer` needs `pip install claspy`.
+DIR/series has a folder for each benchmark, with an .npz file for each recording: `x` (rows by channels), `y` (each
+row's state) and `nodes` (each channel's node). All are taken to run at 50 Hz. `peer` needs `pip install claspy`.
 """
 
 import argparse
