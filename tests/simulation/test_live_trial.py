@@ -25,8 +25,16 @@ def test_two_dozen_seeds_keep_every_promise():
     assert {LiveTrial.draw(seed).run() for seed in range(24)} == {"caught up"}
 
 
-@pytest.mark.parametrize("seed", [1321, 1478], ids=["a window not yet announced", "pruned and learnt anew"])
-def test_what_happens_between_two_looks_breaks_no_promise(seed):
+RARE = {
+    1321: "a window that is stored but not yet announced",
+    1478: "a window pruned and learnt anew between two looks",
+    3014: "an earlier model taken up again under a wrong clock",
+    3753: "a log emptied, and then rotated while its node is down",
+}
+
+
+@pytest.mark.parametrize("seed", RARE, ids=RARE.values())
+def test_a_rare_turn_of_events_breaks_no_promise(seed):
     assert LiveTrial.draw(seed).run() == "caught up"
 
 

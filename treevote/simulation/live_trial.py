@@ -115,6 +115,10 @@ class LiveTrial:
         found = fleet.store.timeline.between(numbers.start * window_ms, numbers.stop * window_ms)
         states = {each.start_ms // window_ms: (each.cluster, each.voters) for each in found}
         expected = expected_states(fleet, logs, plan, numbers, lambda name, number: number in excused[name])
+        for number in set().union(*excused.values()):
+            # A state that was stored before the clock went wrong stays, though its votes are not all cast again.
+            if states.get(number, (None,))[0] is not None and expected.get(number, (None,))[0] is None:
+                expected |= expected_states(fleet, logs, plan, range(number, number + 1))
         pairs = {n - plan.first: (states.get(n), expected.get(n)) for n in numbers if n in states or n not in pruned}
         if wrong := {n: pair for n, pair in pairs.items() if pair[0] != pair[1]}:
             raise TrialError(f"the timeline is not the one that no fault would have given: {wrong}")

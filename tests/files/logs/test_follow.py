@@ -189,6 +189,22 @@ def test_rotation_loses_no_row_and_counts_none_twice(rotate, name, tmp_path, who
     assert not read.log.cursor.damage.found
 
 
+@pytest.mark.parametrize("shifts", [False, True], ids=["by date", "by number"])
+def test_a_file_that_was_empty_when_last_seen_is_read_after_it_is_rotated(shifts, tmp_path, whole):
+    path, first, second = (tmp_path / f"log.csv{ending}" for ending in ("", ".1", ".2"))
+    path.write_bytes(HEADER + rows(0, 300))
+    (read := Reader(path))()
+    os.utime(path.rename(first), (1_000, 1_000))
+    path.touch()
+    read()
+    append(path, HEADER + rows(300, 350))
+    if shifts:
+        first.rename(second)
+    path.rename(first if shifts else second)
+    path.write_bytes(HEADER + rows(350, 400))
+    assert read() == whole(rows(0, 400))
+
+
 def test_a_logger_may_go_on_with_the_old_file_for_a_while(tmp_path, whole):
     path, old = tmp_path / "log.csv", tmp_path / "log.csv.1"
     path.write_bytes(HEADER + rows(0, 30))

@@ -44,8 +44,9 @@ def locate(source: Path | Table, reading: ReadOptions, log: LogOptions, cursor: 
     lost = [place for place in lost if not _is_found(place, list(unknown), unknown)]
     # A file that was rotated away may have rows that were not read, and its logger may not have let go of it yet.
     found = [place.path for place in cursor.places if place not in lost]
-    beside = {path: version for path, version in _beside(source).items() if path not in found} if lost else {}
-    rotating = [place for place in lost if place.path == source]
+    # If no file of the log's own name has been read, the one that had it may be gone by now too.
+    rotating = [] if source in found else [place for place in lost if place.path == source] or cursor.places[-1:]
+    beside = {p: version for p, version in _beside(source).items() if p not in found} if lost or rotating else {}
     gone = [place for place in lost if not _is_found(place, [place.path, *beside], beside)]
     for place in (place for place in rotating if place not in gone):
         unknown |= _rotated_after(place.path, beside)
