@@ -104,7 +104,9 @@ class FollowedLog:
             followed = self._keep(await self._new(window_ms, recipe))
         followed.first_us, followed.asked_at_s = first_us, _now_s()
         lead_s = _START_S if window_ms > 1_000 * _LINGER_S else 0
-        is_early = followed.answer and 1_000 * (self._clock() + lead_s) // window_ms <= followed.answer[1][1]
+        # Rows that are dated ahead may have closed windows whose own rows are yet to come.
+        now, soon = (1_000 * (self._clock() + ahead_s) // window_ms for ahead_s in (0, lead_s))
+        is_early = followed.answer and now == soon == followed.answer[1][1]
         if not (is_early and self._has_only_grown(followed, _STALE_S)):
             self._polled_at_s = _now_s()
             await self._catch_up(followed)

@@ -30,6 +30,7 @@ RARE = {
     1478: "a window pruned and learnt anew between two looks",
     3014: "an earlier model taken up again under a wrong clock",
     3753: "a log emptied, and then rotated while its node is down",
+    4972: "a few rows dated under a minute ahead",
 }
 
 
