@@ -74,7 +74,7 @@ def _points(holding: ViewHolding, outcome: Outcome, objects: Array) -> Array:
     """These objects in one view, centred and with a variance of 1 in all. One that the view lacks is at its centre."""
     rows = holding.rows
     if holding.ids is not None and outcome.ids is not None:
-        rows = np.append(rows, -1)[outcome.ids.positions_in(holding.ids)]
+        rows = np.pad(rows, (0, 1), constant_values=-1)[outcome.ids.positions_in(holding.ids)]
     rows = rows[objects]
     points = np.zeros((len(objects), holding.view.points.shape[1]))
     if (is_seen := rows >= 0).any():
