@@ -1,6 +1,5 @@
 """The `treevote` program, and how each kind of ending becomes an exit status."""
 
-import gc
 import io
 import signal
 import sys
@@ -9,15 +8,11 @@ from typing import NoReturn
 from treevote.cli.daemon_start import Serve, ending_of, parse_apart
 from treevote.errors import InputError, TreevoteError
 
-_OBJECTS_PER_COLLECTION = 50_000
-
 
 def main() -> None:
     """Exit with 0 for a result, 2 for bad input, 1 for a failed run, and 128 + the number of a signal."""
     # Like Ctrl-C, this unwinds the stack, which stops child processes and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Imports make many objects and no garbage. By default, the collector spends a tenth of a start on them.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
