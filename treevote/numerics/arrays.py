@@ -28,6 +28,11 @@ def ascending_set(*arrays: Array) -> Array:
     return values[np.r_[True, values[1:] != values[:-1]][: len(values)]]
 
 
+def ranks(values: Array) -> Array:
+    """Each value's place in ascending order. Equal values keep their order."""
+    return np.argsort(np.argsort(values, kind="stable"))
+
+
 def unit_rows(matrix: Array) -> Array:
     """Each row divided by its length. A row of zeros stays so."""
     return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)

@@ -8,7 +8,7 @@ import numpy as np
 
 from treevote.ensemble.one_thread import one_thread
 from treevote.limits import BLOCK_CELLS
-from treevote.numerics.arrays import Array, blocks, cluster_means, evenly, squared_distances
+from treevote.numerics.arrays import Array, blocks, cluster_means, evenly, ranks, squared_distances
 from treevote.numerics.k_means import k_means, nearest
 from treevote.views.decision import MOST_NATS
 from treevote.views.sequence import N_FOLDS, days_of, folds_of
@@ -160,11 +160,11 @@ def losses(nats: Array, codes: Array) -> Array:
 def _days_and_folds(view: View, rows: Array, codes: Array) -> tuple[Array | None, Array]:
     """A table's objects are dealt out cluster by cluster. Windows go in whole days, and neighbouring days together."""
     if view.numbers is None or view.window_ms is None:
-        return None, np.argsort(np.argsort(codes, kind="stable")) % N_FOLDS
+        return None, ranks(codes) % N_FOLDS
     numbers = view.numbers[rows]
     if (days := days_of(numbers, view.window_ms)) is not None:
         return days, folds_of(days)
-    spells = np.argsort(np.argsort(numbers)) * _SPELLS // len(rows)
+    spells = ranks(numbers) * _SPELLS // len(rows)
     return spells, spells % N_FOLDS
 
 

@@ -34,6 +34,11 @@ class ReadOptions:
         """The columns that hold known classes, and so are no input."""
         return [name for name in (self.truth, self.examples) if name]
 
+    @property
+    def given_marks(self) -> frozenset[int | str] | None:
+        """The `marks`, if the user chose them."""
+        return None if self.missing is None else self.marks
+
     def marks_among(self, labels: Collection[int | str]) -> set[int | str]:
         """What means "no label" in a column that holds these labels."""
         return {*self.marks, *(missing_by_default({*labels} - self.marks) if self.missing is None else ())}

@@ -24,6 +24,7 @@ from treevote.files.inputs.orientation import CORNER, refuse_transposed
 from treevote.files.roles.ids import id_column, named_id_column, refuse_private_ids
 from treevote.files.roles.labels import Roles, label_columns, lists_members, member_columns
 from treevote.limits import check_size
+from treevote.numerics.arrays import ascending_set
 from treevote.phrases import listed, printable, quoted
 
 _BLANK_WORDS = {"-", ".", "?", "na", "nan", "n/a", "none", "null", "unassigned"}
@@ -186,7 +187,7 @@ def _built(table: Table, ids: Column | None, roles: Roles, truth: list[Column], 
 def _settled(objects: ObjectRows, codes: Array) -> tuple[Array, Array]:
     """Each object's code, or 0 for one that has two, and the rows that give a second."""
     torn = objects.torn(codes)
-    if len(set(objects.of_row[torn].tolist())) > _MOST_TORN * len(objects.ids):
+    if len(ascending_set(objects.of_row[torn])) > _MOST_TORN * len(objects.ids):
         objects.gather(codes)
     settled = codes.take(objects.rows)
     settled[objects.of_row[torn]] = 0

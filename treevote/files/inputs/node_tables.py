@@ -75,10 +75,10 @@ def _link_header(table: Table) -> tuple[int, list[Column]]:
     varied = [column for column in table.columns if not column_names.says_aside(column.cell(0))]
     for row in range(min(table.n_rows, _MOST_ROWS_ABOVE)):
         said = [(set(words(column.cell(row))), column) for column in varied if _stands_once(table, column, row)]
-        said = [(words, column) for words, column in said if len(words - {"node", "id", "name", "a", "b"}) <= 1]
+        said = [(own, column) for own, column in said if len(own - {"node", "id", "name", "a", "b"}) <= 1]
         for one, other in _ENDS:
-            firsts = [column for words, column in said if one in words]
-            seconds = [column for words, column in said if other in words and column not in firsts[:1]]
+            firsts = [column for own, column in said if one in own]
+            seconds = [column for own, column in said if other in own and column not in firsts[:1]]
             if firsts and seconds and not _in_series(table, firsts[0], row) and (one != other or not row):
                 return row, [firsts[0], seconds[0]]
     unnamed_index = len(varied) > 2 and not varied[0].cell(0)

@@ -37,7 +37,7 @@ class BatchReader:
         self, batch: Batch, layout: Layout, direction: int, reading: ReadOptions, log: LogOptions, cursor: Cursor
     ) -> None:
         self._batch, self._layout, self._log, self._cursor = batch, layout, log, cursor
-        self._missing = None if reading.missing is None else reading.marks
+        self._missing = reading.given_marks
         self.lines = batch.lines
         self.rows = cursor.damage.n_rows + np.arange(len(batch.lines))  # each row's place in the log
         self.written, late = self._written()

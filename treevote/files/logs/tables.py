@@ -52,9 +52,7 @@ def read_table_view(source: Path | Table, reading: ReadOptions, log: LogOptions,
     for column in texts:
         columns[Channel("", column.key)] = np.full(table.n_rows, np.nan)
         mark = decimal_mark(column.sample, table.separator) or "."
-        own = np.array(
-            [category_of(text, None if reading.missing is None else reading.marks, mark) for text in column.texts]
-        )
+        own = np.array([category_of(text, reading.given_marks, mark) for text in column.texts])
         for text in filter(None, np.unique(own)[: MAX_CATEGORIES**2].tolist()):
             columns[Channel("", column.key, category_part(text))] = np.where(own == text, 1, np.nan)[column.codes]
     if recipe is None:
@@ -101,7 +99,7 @@ def _measurements(
 
 def _numbers(table: Table, columns: Sequence[Column], reading: ReadOptions) -> tuple[Table, dict[Channel, Array]]:
     """The table may have gained a note."""
-    values = read_numbers(table, columns, None if reading.missing is None else reading.marks).T
+    values = read_numbers(table, columns, reading.given_marks).T
     if reading.missing is None and (found := np.array([sentinels_in(own)[0] for own in values])).any():
         values[found] = np.nan
         template = "took {cells} for a sensor's mark of a failed reading (first on {where}). {--missing} sets others."

@@ -6,7 +6,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import MISSING
 from treevote.ensemble.one_thread import one_thread
-from treevote.numerics.arrays import Array
+from treevote.numerics.arrays import Array, ranks
 from treevote.protocol.gather import Objects
 from treevote.protocol.job import Job, Voter
 from treevote.protocol.query import NodeContext, PerNode, fits
@@ -34,7 +34,7 @@ class Referee(PerNode[Array]):
     def value(self, context: NodeContext) -> Array:
         holding = view_holding(context)
         objects = self.objects.among(len(holding.rows))
-        rows, places = holding.rows[objects], np.argsort(np.argsort(objects))
+        rows, places = holding.rows[objects], ranks(objects)
         seen = np.flatnonzero(rows >= 0)[: 2 * tuning.REFEREE_OBJECTS]
         with one_thread():
             nats = merits(holding.view.points[rows[seen]], list(self.solutions[:, places[seen]].astype(np.intp)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from treevote.ensemble.clustering import Array
 from treevote.ensemble.one_thread import one_thread
+from treevote.numerics.arrays import ranks
 from treevote.protocol.gather import Objects
 from treevote.protocol.job import Evidence, Job, Verdict, Voter
 from treevote.protocol.methods.vote.method import vote
@@ -86,7 +87,7 @@ async def _with_others(tree: Tree, survey: Survey) -> tuple[list[Voter], Pools]:
     }
     if asked := [voter for voter in survey.voters if voter.other_counts]:
         query = PollOthers(survey.objects, max(count for voter in asked for count in voter.other_counts))
-        places = np.argsort(np.argsort(survey.objects.among(survey.job.n_objects)))
+        places = ranks(survey.objects.among(survey.job.n_objects))
         for index, others in (await tree.ask(query, to=[voter.index for voter in asked])).items():
             labels[index] = np.vstack([labels[index], others[:, places]])
     weights = np.array([voter.weight for voter in survey.voters])
