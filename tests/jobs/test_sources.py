@@ -1,5 +1,7 @@
 """A job reads no file more often than it must."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +44,9 @@ def test_a_file_that_cannot_be_read_by_lines_is_parsed_once(options, name, parse
     assert len(parses) == 1
 
 
-def test_a_log_is_laid_out_and_read_once_to_choose_a_length_learn_and_replay(treevote, log, calls):
+def test_a_log_is_laid_out_and_read_once_to_choose_a_length_learn_and_replay(treevote, log, calls, monkeypatch):
+    # A result says how long it took, so two are equal only if the clock stands still.
+    monkeypatch.setattr("treevote.protocol.run.time", SimpleNamespace(perf_counter=lambda: 0.0))
     log.to_csv("a.csv", index=False)
     words = ["cluster", "a.csv", "-k", 2, "--learn-until", "2026-03-01T06:00", "--truth", "state", "--json", "--window"]
     batches, layouts, truths = calls(follow, "BatchReader"), calls(locate, "find_layout"), calls(classes, "timed_cells")
